@@ -1,0 +1,38 @@
+"""Closed forms and maximum likelihood, in NumPy and SciPy alone.
+
+Nothing here imports `loadstone.models`, so that each can be a check on the other.
+"""
+
+from loadstone.analytic.components import PrincipalComponents, pca
+from loadstone.analytic.estimation import Estimate, fit_factor_analysis, fit_ppca
+from loadstone.analytic.gaussian import Gaussian
+from loadstone.analytic.latent import (
+    Posterior,
+    Simulation,
+    joint,
+    log_density,
+    marginal,
+    posterior,
+    simulate,
+)
+from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.rotation import Rotation, rotate
+
+__all__ = [
+    "Estimate",
+    "Gaussian",
+    "Parameters",
+    "Posterior",
+    "PrincipalComponents",
+    "Rotation",
+    "Simulation",
+    "fit_factor_analysis",
+    "fit_ppca",
+    "joint",
+    "log_density",
+    "marginal",
+    "pca",
+    "posterior",
+    "rotate",
+    "simulate",
+]

@@ -1,0 +1,183 @@
+"""EM on the likelihood of the observed cells, plain and accelerated."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import optimize
+
+from loadstone.analytic.gaussian import LOG_2PI
+from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.sample import Block, Sample
+from loadstone.checks import Array
+
+
+class Climb(NamedTuple):
+    """Where a search ended, and the log-likelihood after each of its steps."""
+
+    parameters: Parameters
+    history: list[float]
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """Sums over each feature's observed cells, expected under equation 3.7.
+
+    With w = (z, 1) and the noise ε = x − μ − Λz, they are Σ wwᵀ, Σ εw and Σ ε².
+    """
+
+    log_likelihood: float
+    regressors: Array
+    cross: Array
+    squares: Array
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    @property
+    def counts(self) -> Array:
+        """The number of observed cells of each feature."""
+        return self.regressors[:, -1, -1]
+
+
+def expect(sample: Sample, parameters: Parameters) -> Expectations:
+    """Take the E step: equation 3.7 for every row."""
+    complete = sample.complete
+    # The scatter's root stands in for the deviations, and one weighted row for the mean.
+    weights = np.append(np.zeros(len(complete.root)), np.sqrt(complete.count))
+    deviations = np.vstack([complete.root, weights[-1] * (complete.mean - parameters.intercept)])
+    mask, which = np.ones((1, parameters.n_features)), np.zeros(len(weights), dtype=np.intp)
+    sums = _expect(parameters, deviations, weights, mask, np.array([complete.count]), which)
+    return sums + sample.total(partial(_expect_block, parameters)) if sample.total else sums
+
+
+def maximise(parameters: Parameters, sums: Expectations, floor: Array, tied: bool) -> Parameters:
+    """Take the M step: regress each feature on the expected z. `tied` keeps Ψ = σ²I."""
+    step = np.linalg.solve(sums.regressors, sums.cross[..., None])[..., 0]
+    squares = sums.squares - np.sum(step * sums.cross, axis=1)
+    noise = squares.sum() / sums.counts.sum() if tied else squares / sums.counts
+    return Parameters(
+        parameters.loadings + step[:, :-1],
+        np.maximum(noise, floor),
+        parameters.intercept + step[:, -1],
+    )
+
+
+def plain_em(sample: Sample, start: Parameters, floor: Array, max_steps: int = 20_000) -> Climb:
+    """Alternate E and M steps for factor analysis. The likelihood never falls, but may crawl."""
+    parameters, sums = start, expect(sample, start)
+    history = [sums.log_likelihood]
+    for _ in range(max_steps):
+        last, parameters = parameters, maximise(parameters, sums, floor, tied=False)
+        sums = expect(sample, parameters)
+        history.append(sums.log_likelihood)
+        moved = np.abs(parameters.noise_variance / last.noise_variance - 1).max()
+        if moved < 1e-8 and history[-1] - history[-2] < 1e-12 * sums.counts.sum():
+            return Climb(parameters, history, True)
+    return Climb(parameters, history, False)
+
+
+def accelerated_em(
+    sample: Sample, start: Parameters, floor: Array, tied: bool, tolerance: float = 1e-12
+) -> Climb:
+    """Alternate an EM step with quasi-Newton steps, until a round gains under `tolerance` a cell."""
+    parameters, sums = start, expect(sample, start)
+    history = [sums.log_likelihood]
+    for _ in range(40):
+        parameters = maximise(parameters, sums, floor, tied)
+        parameters = _quasi_newton(sample, parameters, floor, tied, tolerance)
+        sums = expect(sample, parameters)
+        history.append(sums.log_likelihood)
+        if history[-1] - history[-2] < 10 * tolerance * sums.counts.sum():
+            return Climb(parameters, history, True)
+    return Climb(parameters, history, False)
+
+
+def _expect_block(parameters: Parameters, block: Block) -> Expectations:
+    deviations = (block.values - parameters.intercept) * block.seen
+    weights = np.ones(len(deviations))
+    return _expect(parameters, deviations, weights, block.masks, block.counts, block.which)
+
+
+def _expect(
+    parameters: Parameters,
+    deviations: Array,
+    weights: Array,
+    masks: Array,
+    counts: Array,
+    which: np.ndarray,
+) -> Expectations:
+    loadings, noise = parameters.loadings, parameters.noise_variance
+    q = parameters.n_factors
+    scaled, seen, cells = loadings / noise[:, None], masks[which], counts @ masks
+    precision = np.eye(q) + _weighted(masks, scaled[:, :, None] * loadings[:, None, :])
+    covariance = np.linalg.inv(precision)
+    mean = np.einsum("njk,nk->nj", covariance[which], deviations @ scaled)
+    residual = (deviations - mean @ loadings.T) * seen
+    squares = np.einsum("ni,ni->i", residual, residual)
+    log_det = counts @ np.linalg.slogdet(precision)[1] + cells @ np.log(noise)
+    quadratic = squares @ (1 / noise) + np.sum(mean**2)
+
+    w = np.column_stack([mean, weights])
+    regressors, cross = _weighted(seen.T, w[:, :, None] * w[:, None, :]), residual.T @ w
+    # The uncertainty of z adds to each of the three sums.
+    spread = _weighted(masks.T * counts, covariance)
+    leak = np.einsum("ijk,ik->ij", spread, loadings)
+    regressors[:, :q, :q] += spread
+    cross[:, :q] -= leak
+    log_likelihood = -float(cells.sum() * LOG_2PI + log_det + quadratic) / 2
+    return Expectations(log_likelihood, regressors, cross, squares + np.sum(leak * loadings, 1))
+
+
+def _weighted(weights: Array, matrices: Array) -> Array:
+    """Return one weighted sum of the matrices for each row of weights."""
+    return np.tensordot(weights, matrices, axes=1)
+
+
+def _quasi_newton(
+    sample: Sample, start: Parameters, floor: Array, tied: bool, tolerance: float
+) -> Parameters:
+    """Climb by L-BFGS. By Fisher's identity the E step holds the likelihood's gradient.
+
+    The coordinates make the information at `start` nearly the identity: (Λ, μ) moves in units of
+    a square root of ΛΛᵀ + Ψ, and ψᵢ in units of feature i's variance given the others.
+    """
+    p, q = start.loadings.shape
+    sd = np.sqrt(start.noise_variance)[:, None]
+    basis, singular, _ = np.linalg.svd(start.loadings / sd, full_matrices=False)
+    stretch = basis * (np.sqrt(1 + singular**2) - 1)
+    unit = start.noise_variance / (1 - basis**2 @ (singular**2 / (1 + singular**2)))
+    if tied:
+        unit = start.noise_variance[:1] / np.sqrt(p)
+    k, origin = len(unit), np.column_stack([start.loadings, start.intercept])
+
+    def at(point: Array) -> Parameters:
+        move = point[k:].reshape(p, q + 1)
+        both = origin + sd * (move + stretch @ (basis.T @ move))
+        noise = np.maximum(start.noise_variance + point[:k] * unit, floor)
+        return Parameters(both[:, :q], noise, both[:, q])
+
+    reference = expect(sample, start).log_likelihood
+
+    def loss(point: Array) -> tuple[float, Array]:
+        parameters = at(point)
+        sums, noise = expect(sample, parameters), parameters.noise_variance
+        by_noise = (sums.squares / noise - sums.counts) / (2 * noise)
+        by_move = sd * sums.cross / noise[:, None]
+        by_move += stretch @ (basis.T @ by_move)
+        slope = np.append((by_noise.sum() if tied else by_noise) * unit, by_move)
+        return (reference - sums.log_likelihood) / sample.n_rows, -slope / sample.n_rows
+
+    lowest = np.full(k + origin.size, -np.inf)
+    lowest[:k] = (np.maximum(floor, start.noise_variance / 100) - start.noise_variance)[:k] / unit
+    result = optimize.minimize(
+        loss,
+        np.zeros(len(lowest)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(lowest, np.inf),
+        options={"maxiter": 60, "ftol": tolerance / 10, "gtol": np.sqrt(tolerance) / 100},
+    )
+    return at(result.x)

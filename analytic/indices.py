@@ -1,0 +1,75 @@
+"""Classical measures of how well a factor model fits, and of whether a table suits one."""
+
+import numpy as np
+from scipy import optimize, special
+
+from loadstone.analytic.gaussian import LOG_2PI
+from loadstone.analytic.moments import correlation_of
+from loadstone.checks import Array
+
+
+def n_parameters(p: int, q: int, model: str) -> int:
+    """Count the free parameters of ΛΛᵀ + Ψ. As in lavaan, the means are not counted."""
+    return p * q - q * (q - 1) // 2 + (p if model == "fa" else 1)
+
+
+def bic(log_likelihood: float, n: int, p: int, q: int, model: str) -> float:
+    """Return the Bayesian information criterion; lower is better."""
+    return float(-2 * log_likelihood + n_parameters(p, q, model) * np.log(n))
+
+
+def saturated_log_likelihood(covariance: Array, n: int) -> float:
+    """Return the log-likelihood of n complete rows at their own mean and covariance."""
+    return float(-n * (len(covariance) * (LOG_2PI + 1) + np.linalg.slogdet(covariance)[1]) / 2)
+
+
+def likelihood_ratio_indices(
+    fitted: float, saturated: float, independent: float, n: int, p: int, q: int, model: str
+) -> dict[str, float]:
+    """Return the chi-square test, RMSEA, TLI and CFI from three maximised log-likelihoods.
+
+    A model with no degrees of freedom fits any table, and so gets no test.
+    """
+    df, null_df = p * (p + 1) // 2 - n_parameters(p, q, model), p * (p - 1) // 2
+    if df <= 0:
+        return {}
+    statistic, null = max(2 * (saturated - fitted), 0), 2 * (saturated - independent)
+    corrected = statistic * (n - 1 - (2 * p + 5) / 6 - 2 * q / 3) / n
+    excess = max(statistic - df, 0)
+    return {
+        "chi_square": statistic,
+        "df": df,
+        "p_value": special.chdtrc(df, statistic),
+        "corrected_chi_square": corrected,
+        "corrected_p_value": special.chdtrc(df, corrected),
+        "rmsea": np.sqrt(excess / (df * n)),
+        "rmsea_lower": np.sqrt(_noncentrality(statistic, df, 0.95) / (df * n)),
+        "rmsea_upper": np.sqrt(_noncentrality(statistic, df, 0.05) / (df * n)),
+        "tli": (null / null_df - statistic / df) / (null / null_df - 1),
+        "cfi": 1 - excess / max(null - null_df, excess) if excess else 1.0,
+    }
+
+
+def adequacy(covariance: Array, n: int) -> dict[str, float]:
+    """Return the Kaiser-Meyer-Olkin measure, and Bartlett's test that no columns correlate."""
+    correlation, p = correlation_of(covariance), len(covariance)
+    plain = np.sum(np.triu(correlation, 1) ** 2)
+    partial = np.sum(np.triu(correlation_of(np.linalg.inv(correlation)), 1) ** 2)
+    statistic = -(n - 1 - (2 * p + 5) / 6) * np.linalg.slogdet(correlation)[1]
+    df = p * (p - 1) // 2
+    return {
+        "kmo": plain / (plain + partial),
+        "bartlett_chi_square": statistic,
+        "bartlett_df": df,
+        "bartlett_p_value": special.chdtrc(df, statistic),
+    }
+
+
+def _noncentrality(statistic: float, df: int, quantile: float) -> float:
+    """Return the noncentrality at which the statistic is that quantile of chi-square."""
+
+    def gap(noncentrality: float) -> float:
+        return float(special.chndtr(statistic, df, noncentrality) - quantile)
+
+    beyond = statistic + 10 * np.sqrt(statistic) + 50
+    return float(optimize.brentq(gap, 0, beyond)) if gap(0) > 0 else 0.0

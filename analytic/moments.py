@@ -1,0 +1,87 @@
+"""Count, mean and scatter of complete rows: all that a Gaussian likelihood needs of them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from loadstone.checks import Array, row_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The count, mean and scatter of some rows. Adding two gives those of all their rows.
+
+    The scatter matrix is held as `root`, with rootᵀroot = Σₙ (xₙ − x̄)(xₙ − x̄)ᵀ. It has at most
+    min(N, p) rows, so a wide table never needs a p × p matrix.
+    """
+
+    count: int
+    mean: Array
+    root: Array
+
+    @classmethod
+    def of(cls, x: Array) -> Self:
+        """Summarise complete rows in one pass."""
+        count, p = x.shape
+        if count == 0:
+            return cls(0, np.zeros(p), np.zeros((0, p)))
+        # Deviations from a typical row lose no digits to a large offset, and are exactly zero in
+        # a constant column.
+        typical = np.median(x[:: max(1, count // 50)], axis=0)
+        if count <= p:
+            offset = (x - typical).mean(axis=0)
+            return cls(count, typical + offset, x - typical - offset)
+        total, products = np.zeros(p), np.zeros((p, p))
+        for block in row_blocks(count, p, least=4 * p):
+            deviations = x[block] - typical
+            total += np.ones(len(deviations)) @ deviations
+            products += deviations.T @ deviations
+        return cls(count, typical + total / count, root_of(products - np.outer(total, total) / count))
+
+    def __add__(self, other: Self) -> Self:
+        if self.count == 0 or other.count == 0:
+            return self if self.count else other
+        count = self.count + other.count
+        gap = other.mean - self.mean
+        root = np.vstack([self.root, other.root, gap * np.sqrt(self.count * other.count / count)])
+        if len(root) > len(gap):
+            root = np.linalg.qr(root, mode="r")
+        return type(self)(count, self.mean + gap * (other.count / count), root)
+
+    @property
+    def variance(self) -> Array:
+        """The variance of each column, with divisor N."""
+        return np.sum(self.root**2, axis=0) / self.count
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance matrix, with divisor N."""
+        return self.root.T @ self.root / self.count
+
+    @property
+    def rank(self) -> int:
+        """The number of directions in which the rows vary, whatever the columns' units."""
+        norms = np.linalg.norm(self.root, axis=0)
+        unit = self.root / np.where(norms > 0, norms, 1)
+        eigenvalues = np.linalg.eigvalsh(unit @ unit.T)
+        return int(np.sum(eigenvalues > 1e-13 * eigenvalues.sum()))
+
+    def scaled(self, center: Array, scale: Array) -> Self:
+        """Return the moments of (x − center) / scale."""
+        return type(self)(self.count, (self.mean - center) / scale, self.root / scale)
+
+
+def root_of(scatter: Array) -> Array:
+    """Return a square R with RᵀR = scatter, taking any negative eigenvalue as zero."""
+    # On the correlation scale, columns in small units keep their digits beside large ones.
+    scale = np.sqrt(np.diag(scatter).clip(0))
+    divisor = np.where(scale > 0, scale, 1)
+    eigenvalues, vectors = np.linalg.eigh(scatter / np.outer(divisor, divisor))
+    return (vectors * np.sqrt(eigenvalues.clip(0))).T * scale
+
+
+def correlation_of(covariance: Array) -> Array:
+    """Scale a covariance matrix, or a stack of them, to a unit diagonal."""
+    sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+    return covariance / (sd[..., :, None] * sd[..., None, :])

@@ -1,0 +1,96 @@
+"""The parameters of equations 3.1 and 3.2."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loadstone.analytic.gaussian import as_covariance
+from loadstone.checks import Array, as_finite
+from loadstone.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Parameters:
+    """Λ, Ψ and μ of the model z ~ N(0, I), x | z ~ N(μ + Λz, Ψ).
+
+    Parameters
+    ----------
+    loadings : array of shape (p, q)
+        Λ. A vector is one factor.
+    noise_variance : float or array of shape (p,)
+        The diagonal of Ψ. A single number is PPCA's σ², and is repeated for every feature.
+    intercept : float or array of shape (p,), optional
+        μ. Zero by default.
+    factor_correlation : array of shape (q, q), optional
+        Φ, after an oblique rotation. It takes the place of I in z ~ N(0, I).
+    """
+
+    loadings: Array
+    noise_variance: Array
+    intercept: Array
+    factor_correlation: Array | None
+
+    def __init__(
+        self,
+        loadings: ArrayLike,
+        noise_variance: ArrayLike,
+        intercept: ArrayLike | None = None,
+        *,
+        factor_correlation: ArrayLike | None = None,
+    ) -> None:
+        loadings = as_finite(loadings, "loadings")
+        if loadings.ndim == 1:
+            loadings = loadings[:, None]
+        if loadings.ndim != 2 or len(loadings) == 0:
+            raise InputError(
+                f"loadings must have shape (features, factors), but has shape {loadings.shape}."
+            )
+        p, q = loadings.shape
+        noise_variance = _per_feature(noise_variance, "noise_variance", p)
+        if noise_variance.min() <= 0:
+            raise InputError(f"noise_variance must be positive, but holds {noise_variance.min()}.")
+        intercept = _per_feature(0 if intercept is None else intercept, "intercept", p)
+        if factor_correlation is not None:
+            factor_correlation = as_covariance(factor_correlation, "factor_correlation", q)
+        object.__setattr__(self, "loadings", loadings)
+        object.__setattr__(self, "noise_variance", noise_variance)
+        object.__setattr__(self, "intercept", intercept)
+        object.__setattr__(self, "factor_correlation", factor_correlation)
+
+    @property
+    def n_features(self) -> int:
+        """The number of features, p."""
+        return len(self.loadings)
+
+    @property
+    def n_factors(self) -> int:
+        """The number of factors, q."""
+        return int(self.loadings.shape[1])
+
+
+def factor_root(parameters: Parameters) -> Array:
+    """Return C with CCᵀ = Φ, so that z = Cw for a standard normal w, whose loadings are ΛC."""
+    if parameters.factor_correlation is None:
+        return np.eye(parameters.n_factors)
+    return np.linalg.cholesky(parameters.factor_correlation)
+
+
+def rescaled(parameters: Parameters, center: Array, scale: Array) -> Parameters:
+    """Return the parameters of center + scale · x."""
+    return Parameters(
+        parameters.loadings * scale[:, None],
+        parameters.noise_variance * scale**2,
+        center + parameters.intercept * scale,
+        factor_correlation=parameters.factor_correlation,
+    )
+
+
+def _per_feature(value: ArrayLike, name: str, p: int) -> Array:
+    array = as_finite(value, name)
+    if array.shape not in ((), (p,)):
+        raise InputError(
+            f"{name} must be one number, or one for each of the {p} rows of loadings, "
+            f"but has shape {array.shape}."
+        )
+    return np.broadcast_to(array, (p,))

@@ -1,0 +1,25 @@
+"""Names of the dimensions, variables and marks that all layers agree on."""
+
+CHAIN = "chain"
+DRAW = "draw"
+OBS = "obs"
+FEATURE = "feature"
+FACTOR = "factor"
+OTHER_FACTOR = "other_factor"
+
+Z = "z"
+X = "x"
+LOADINGS = "loadings"
+NOISE_VARIANCE = "noise_variance"
+INTERCEPT = "intercept"
+FACTOR_CORRELATION = "factor_correlation"
+STANDARDIZED_LOADINGS = "standardized_loadings"
+UNIQUENESS = "uniqueness"
+
+# The attribute carried by draws of z that were made from equation 3.7, which prove nothing.
+FROM_FORMULA = "drawn_from_equation_3_7"
+
+
+def factor_labels(n_factors: int) -> list[str]:
+    """Return F1, F2, and so on."""
+    return [f"F{j + 1}" for j in range(n_factors)]
