@@ -1,0 +1,180 @@
+"""Compile a PyMC model for nutpie, once for each structure and never again for other data.
+
+nutpie's own compiler fixes every shape in the machine code, and rewrites the graph in every new
+process, which takes many times longer than sampling these models. Here the arrays reach the code
+through a table of addresses and shapes, and the code is cached on disk under a hash of the graph
+as PyMC built it. A cached graph is neither differentiated nor rewritten.
+"""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from numba.extending import overload
+from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.link.numba.cache import compile_numba_function_src, hash_from_pickle_dump
+
+from loadstone.checks import Array
+from loadstone.models.tensors import Tensor
+
+DRAW = "values"
+
+# nutpie calls these two with a position, and reads 0 as success and 3 as a divergence.
+_DENSITY = (
+    "int64(uint64, CPointer(float64), CPointer(float64), CPointer(float64), voidptr)",
+    """
+def function(n, position, gradient, value, table):
+    x, t = carray(position, n), carray(table, {length}, np.int64)
+    logp, slope = evaluate({arrays})
+    value[0], total = logp.item(), logp.item()
+    for i in range(n):
+        gradient[i] = slope[i]
+        total += slope[i]
+    return 0 if np.isfinite(total) else 3
+""",
+)
+_EXPAND = (
+    "int64(uint64, uint64, CPointer(float64), CPointer(float64), voidptr)",
+    """
+def function(n, size, position, out, table):
+    x, t = carray(position, n), carray(table, {length}, np.int64)
+    (values,) = evaluate({arrays})
+    for i in range(size):
+        out[i] = values[i]
+    return 0
+""",
+)
+
+_WRAPPED = ("scalar_op", "core_op")
+_loaded: dict[str, Any] = {}
+
+
+def compile_model(
+    model: pm.Model, point: Mapping[str, Array], outputs: list[Tensor], n_outputs: int
+) -> CompiledPyMCModel:
+    """Compile the model's log-density, and a function that gives `outputs` as one vector.
+
+    `point` gives the shape of each value variable. The result still needs its starting point.
+    """
+    values, logp = model.value_vars, model.logp()
+    joined = pt.concatenate([each.ravel() for each in outputs])
+    data = [v for v in graph_inputs([logp, joined]) if isinstance(v, SharedVariable)]
+    arrays = [np.asarray(each.get_value(borrow=True), order="C") for each in data]
+
+    table, offset = [], 0
+    for value in values:
+        table += [offset, *point[value.name].shape]
+        offset += point[value.name].nbytes
+    for array in arrays:
+        table += [array.ctypes.data, *array.shape]
+
+    def with_gradient() -> list[Tensor]:
+        stable = rewrite_pregrad(logp)
+        return [stable, pt.concatenate([each.ravel() for each in pt.grad(stable, values)])]
+
+    return CompiledPyMCModel(
+        compiled_logp_func=_native(_DENSITY, values, data, logp, with_gradient),
+        compiled_expand_func=_native(_EXPAND, values, data, joined, lambda: [joined]),
+        user_data=np.array(table, dtype=np.int64),
+        shared_data=dict(enumerate(arrays)),  # This keeps the addresses alive.
+        _n_dim=offset // 8,
+        n_expanded=n_outputs,
+        shape_info=([DRAW], None, [(n_outputs,)]),
+        _shapes={DRAW: (n_outputs,)},
+        _coords={},
+        dims={},
+        shared_var_keys={},
+        initial_point_func=None,
+        logp_func=None,
+        expand_func=None,
+    )
+
+
+@cache
+def source_key(module: str) -> str:
+    """Return a hash of a module's source, so that editing it retires its cached code."""
+    return hashlib.sha256(inspect.getsource(sys.modules[module]).encode()).hexdigest()
+
+
+def _native(
+    template: tuple[str, str],
+    values: list[Tensor],
+    data: list[Tensor],
+    graph: Tensor,
+    outputs: Callable[[], list[Tensor]],
+) -> Any:
+    """Return a C function that evaluates `outputs`, which must follow from `graph` alone."""
+    arrays, length = [], 0
+    for position, variable in enumerate([*values, *data]):
+        address = f"np.int64(x.ctypes.data) + t[{length}]" if position < len(values) else f"t[{length}]"
+        shape = "".join(f"t[{length + 1 + axis}], " for axis in range(variable.ndim))
+        arrays.append(f"carray(pointer({address}), ({shape}), np.{variable.dtype})")
+        length += 1 + variable.ndim
+    signature, source = template[0], template[1].format(length=length, arrays=", ".join(arrays))
+    key = _structure_key(graph, [*values, *data], source)
+    if key in _loaded:
+        return _loaded[key]
+
+    @cache
+    def jitted() -> Any:
+        inputs = {each: each.type() for each in data}
+        graphs = clone_replace(outputs(), inputs)
+        arguments = [*values, *inputs.values()]
+        # As in PyMC's own samplers, a parameter out of range gives −∞ and not an exception.
+        function = pm.compile(arguments, graphs, mode="NUMBA", on_unused_input="ignore")
+        return function.vm.jit_fn
+
+    def evaluate(*arrays: Any) -> None:
+        """Stand for the graph, which numba asks for only if its cache has no code."""
+
+    @overload(evaluate, strict=False)  # type: ignore[untyped-decorator]
+    def _(*arrays: Any) -> Any:
+        function = jitted()
+        return lambda *arrays: function(*arrays)
+
+    names = {"carray": numba.carray, "pointer": address_as_void_pointer, "np": np}
+    function = compile_numba_function_src(
+        source, "function", {**globals(), **names, "evaluate": evaluate}, cache_key=key
+    )
+    native = numba.cfunc(signature, cache=bool(key) and pytensor.config.numba__cache)(function)
+    if key:
+        _loaded[key] = native
+    return native
+
+
+def _structure_key(graph: Tensor, inputs: list[Tensor], source: str) -> str | None:
+    """Hash all that the machine code depends on; None if the graph has a user's own operation."""
+    places: dict[Tensor, object] = {variable: i for i, variable in enumerate(inputs)}
+    versions = pytensor.__version__, pm.__version__, pytensor.config.numba__fastmath
+    parts: list[object] = [source, source_key(__name__), versions, [v.type.shape for v in inputs]]
+
+    def place(variable: Tensor) -> object:
+        if isinstance(variable, Constant):
+            return hash_from_pickle_dump((str(variable.type), variable.data))
+        return places[variable]
+
+    for number, node in enumerate(toposort([graph])):
+        for operation in (node.op, *(getattr(node.op, name, node.op) for name in _WRAPPED)):
+            module = type(operation).__module__
+            if module.startswith("loadstone."):
+                parts.append(source_key(module))
+            elif not module.startswith(("pytensor.", "pymc.")) or hasattr(operation, "fgraph"):
+                return None
+        properties = {name: getattr(node.op, name) for name in getattr(node.op, "__props__", ())}
+        parts.append((str(node.op), str(properties), [place(each) for each in node.inputs]))
+        parts.append([str(each.type) for each in node.outputs])
+        places |= {each: (number, i) for i, each in enumerate(node.outputs)}
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

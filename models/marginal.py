@@ -1,0 +1,95 @@
+"""The likelihood with z integrated out: x ~ N(μ, ΛΛᵀ + Ψ), over the observed cells.
+
+With M = I + ΛᵀΨ⁻¹Λ and b = ΛᵀΨ⁻¹d, the determinant lemma and Woodbury's identity give
+
+    log det(ΛΛᵀ + Ψ) = log det Ψ + log det M        dᵀ(ΛΛᵀ + Ψ)⁻¹d = dᵀΨ⁻¹d − bᵀM⁻¹b
+
+so only q × q matrices are ever factorised. A missing cell has its entry of Ψ⁻¹ set to zero.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.tensor.math import Sum
+from pytensor.tensor.rewriting.basic import register_canonicalize
+
+from loadstone.checks import Array
+from loadstone.models.summary import Summary
+from loadstone.models.tensors import Tensor, Tensors
+from loadstone.names import FEATURE, OBS, X
+
+
+def log_likelihood(parameters: Tensors, summary: Summary) -> Tensor:
+    """Return the total log-likelihood. This is the statement that the kernel is tested against."""
+    rows, weights, pattern, masks, counts = map(pt.as_tensor, summary)
+    deviations = rows - pt.outer(weights, parameters.intercept)
+    constants, quadratics = _terms(parameters, deviations, masks, pattern)
+    return -(pt.sum(counts * constants) + pt.sum(quadratics)) / 2
+
+
+def observe(x: Array, parameters: Tensors) -> None:
+    """Add x to the current model, with a log-density for each row.
+
+    LOO needs the rows apart. A sampler needs only their sum, which is rewritten to work from the
+    scatter matrix, so that a gradient costs no more for a million complete rows than for p.
+    """
+    pm.CustomDist(
+        X,
+        *parameters,
+        dist=_draw_rows,
+        logp=_row_log_density,
+        signature="(p,q),(p),(p)->(p)",
+        observed=pt.as_tensor(x),  # As a tensor, its NaNs are not imputed.
+        dims=(OBS, FEATURE),
+    )
+
+
+def _terms(
+    parameters: Tensors, deviations: Tensor, masks: Tensor, pattern: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return log det 2π(ΛΛᵀ + Ψ) for each pattern, and the quadratic form of each row."""
+    loadings, noise, _ = parameters
+    precision = masks / noise
+    m = pt.eye(loadings.shape[1]) + (loadings.T * precision[:, None, :]) @ loadings
+    log_det_m = 2 * pt.log(pt.diagonal(pt.linalg.cholesky(m), axis1=1, axis2=2)).sum(axis=1)
+    weighted = deviations * precision[pattern]
+    b = weighted @ loadings
+    explained = pt.sum(b[:, :, None] * pt.linalg.inv(m)[pattern] * b[:, None, :], axis=(1, 2))
+    constants = pt.sum(masks * pt.log(2 * np.pi * noise), axis=1) + log_det_m
+    return constants, pt.sum(weighted * deviations, axis=1) - explained
+
+
+class _RowLogDensity(OpFromGraph):  # type: ignore[misc]
+    """The log-density of each row, kept as one node so that its sum can be recognised."""
+
+
+def _row_log_density(x: Tensor, loadings: Tensor, noise: Tensor, intercept: Tensor) -> Tensor:
+    # PyMC gives the parameters a leading axis of length one, to broadcast over the rows.
+    outer = [x, loadings.reshape(loadings.shape[-2:]), noise.ravel(), intercept.ravel()]
+    rows, *inner = (each.type() for each in outer)
+    parameters, missing = Tensors(*inner), pt.isnan(rows)
+    deviations = pt.where(missing, 0, rows) - parameters.intercept
+    masks = pt.where(missing, 0.0, 1.0)
+    constants, quadratics = _terms(parameters, deviations, masks, pt.arange(rows.shape[0]))
+    return _RowLogDensity([rows, *inner], [-(constants + quadratics) / 2], inline=True)(*outer)
+
+
+def _draw_rows(loadings: Tensor, noise: Tensor, intercept: Tensor, size: Tensor) -> Tensor:
+    loadings = loadings.reshape(loadings.shape[-2:])
+    z = pm.Normal.dist(shape=(*size, loadings.shape[1]))
+    return pm.Normal.dist(intercept + z @ loadings.T, pt.sqrt(noise))
+
+
+@register_canonicalize  # type: ignore[untyped-decorator]
+@node_rewriter([Sum])  # type: ignore[untyped-decorator]
+def _sum_from_scatter(_graph: FunctionGraph, node: Apply) -> list[Tensor] | None:
+    summed = node.inputs[0].owner
+    if summed and isinstance(summed.op, _RowLogDensity) and node.outputs[0].ndim == 0:
+        x, *parameters = summed.inputs
+        if isinstance(x, Constant):
+            return [log_likelihood(Tensors(*parameters), Summary.of(x.data))]
+    return None
