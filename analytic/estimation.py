@@ -1,12 +1,14 @@
 """Maximum likelihood for PPCA and factor analysis."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
 from loadstone.analytic.em import Climb, accelerated_em, expect, plain_em
+from loadstone.analytic.indices import bic
 from loadstone.analytic.moments import Moments
 from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.profile import Profile
@@ -37,7 +39,7 @@ class Estimate:
     rivals: tuple["Estimate", ...] = ()
     """The other local optima that the search met, best first."""
     history: tuple[float, ...] = ()
-    """The log-likelihood after each step of EM, if EM was used."""
+    """The log-likelihood after each step of plain EM, if that was the algorithm."""
 
 
 def fit_ppca(x: ArrayLike, n_factors: int) -> Estimate:
@@ -78,17 +80,40 @@ def fit_factor_analysis(
     profile = Profile(sample.pairwise, _checked(sample, n_factors, "fa"), floor)
     floors = floor * sample.variance
     climb = plain_em(sample, profile.parameters(np.full(len(floors), 0.5)), floors)
-    return _ranked([climb], floors, "fa")
+    return replace(_ranked([climb], floors, "fa"), history=tuple(climb.history))
 
 
-def estimate(sample: Sample, n_factors: int, model: str, floor: float = NOISE_FLOOR) -> Estimate:
-    """Return the best optimum of either model, with its rivals."""
+def estimate(
+    sample: Sample, n_factors: int, model: str, floor: float = NOISE_FLOOR, search: bool = True
+) -> Estimate:
+    """Return the best optimum of either model with its rivals or, without `search`, the first."""
     q = _checked(sample, n_factors, model)
     if model == "ppca":
         floors = np.full(len(sample.mean), 1e-10 * sample.variance[sample.variance > 0].min())
-        return _ranked(_search_ppca(sample, q, floors), floors, model)
-    floors = floor * sample.variance
-    return _ranked(_search_factor_analysis(sample, q, floor), floors, model)
+        return _ranked(_search_ppca(sample, q, floors, search), floors, model)
+    climbs = _search_factor_analysis(sample, q, floor, search)
+    return _ranked(climbs, floor * sample.variance, model)
+
+
+def comparable_optima(best: Estimate) -> list[Estimate]:
+    """Return the best optimum, and the rivals with at least a thousandth of its likelihood."""
+    least = best.log_likelihood - np.log(1000)
+    return [best, *(rival for rival in best.rivals if rival.log_likelihood > least)]
+
+
+def supported_factors(sample: Sample, n_factors: int, model: str) -> int:
+    """Return how many of these factors BIC supports, judged quickly on pairwise covariances."""
+    complete = Sample(sample.pairwise)
+    n, p = sample.n_rows, len(sample.mean)
+
+    @cache
+    def criterion(q: int) -> float:
+        return bic(estimate(complete, q, model, search=False).log_likelihood, n, p, q, model)
+
+    q = min(n_factors, most_factors(complete, model)[0])
+    while q > 0 and criterion(q - 1) < criterion(q):
+        q -= 1
+    return q
 
 
 def most_factors(sample: Sample, model: str) -> tuple[int, str]:
@@ -133,21 +158,21 @@ def _ppca(moments: Moments, q: int, floor: float) -> Parameters:
     return Parameters(right[:q].T * np.sqrt((eigenvalues[:q] - noise).clip(0)), noise, moments.mean)
 
 
-def _search_ppca(sample: Sample, q: int, floors: Array) -> list[Climb]:
+def _search_ppca(sample: Sample, q: int, floors: Array, search: bool) -> list[Climb]:
     start = _ppca(sample.pairwise, q, floors[0])
     if sample.total is None:
         return [Climb(start, [expect(sample, start).log_likelihood], True)]
     rng, sd = np.random.default_rng(0), np.sqrt(sample.variance)[:, None]
     extra = [
         Parameters(sd * rng.standard_normal((len(sd), q)), np.mean(sd**2), sample.mean)
-        for _ in range(_affordable_starts(sample, q) // 3)
+        for _ in range(_affordable_starts(sample, q) // 3 if search else 0)
     ]
     return _climb_all(sample, [start, *extra], floors, tied=True)
 
 
-def _search_factor_analysis(sample: Sample, q: int, floor: float) -> list[Climb]:
+def _search_factor_analysis(sample: Sample, q: int, floor: float, search: bool) -> list[Climb]:
     profile = Profile(sample.pairwise, q, floor)
-    optima = profile.optima()
+    optima = profile.optima() if search else [profile.climb(profile.first_guess())]
     climbs = [
         Climb(profile.parameters(each.noise), [profile.log_likelihood(each)], each.converged)
         for each in optima
@@ -158,7 +183,7 @@ def _search_factor_analysis(sample: Sample, q: int, floor: float) -> list[Climb]
     missing = 1 - sample.counts.mean() / sample.n_rows
     margin = 10 + missing * sample.n_rows
     starts = [c.parameters for c in climbs[:12] if c.history[-1] > climbs[0].history[-1] - margin]
-    if missing > 0.02 and not profile.is_clear(optima[0]):
+    if search and missing > 0.02 and not profile.is_clear(optima[0]):
         extra = profile.random_starts(np.random.default_rng(1), _affordable_starts(sample, q))
         starts += [profile.parameters(noise) for noise in extra]
     return _climb_all(sample, starts, floor * sample.variance, tied=False)
@@ -185,7 +210,6 @@ def _ranked(climbs: list[Climb], floors: Array, model: str) -> Estimate:
             climb.history[-1],
             climb.converged,
             at_floor=tuple(np.flatnonzero(noise <= floors * 1.001).tolist()),
-            history=tuple(climb.history) if len(climb.history) > 1 else (),
         )
         if not any(_same(found, other) for other in distinct):
             distinct.append(found)

@@ -40,7 +40,7 @@ def joint(parameters: Parameters) -> Gaussian:
     cross = parameters.loadings @ root @ root.T
     return Gaussian(
         np.concatenate([np.zeros(parameters.n_factors), parameters.intercept]),
-        np.block([[root @ root.T, cross.T], [cross, marginal(parameters).covariance]]),
+        np.block([[root @ root.T, cross.T], [cross, marginal_covariance(parameters)]]),
     )
 
 
@@ -49,10 +49,13 @@ def marginal(parameters: Parameters) -> Gaussian:
 
     x ~ N(μ, ΛΛᵀ + Ψ)
     """
+    return Gaussian(parameters.intercept, marginal_covariance(parameters))
+
+
+def marginal_covariance(parameters: Parameters) -> Array:
+    """Return ΛΛᵀ + Ψ, or ΛΦΛᵀ + Ψ if the factors are correlated."""
     loadings = parameters.loadings @ factor_root(parameters)
-    return Gaussian(
-        parameters.intercept, loadings @ loadings.T + np.diag(parameters.noise_variance)
-    )
+    return loadings @ loadings.T + np.diag(parameters.noise_variance)
 
 
 def posterior(parameters: Parameters, x: ArrayLike) -> Posterior:

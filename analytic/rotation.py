@@ -95,6 +95,19 @@ def correlation_after(matrix: Array) -> Array:
     return inverse @ inverse.mT
 
 
+def to_pairs(correlation: Array) -> Array:
+    """Return the entries above the diagonal, row by row."""
+    return correlation[..., *np.triu_indices(correlation.shape[-1], 1)]
+
+
+def from_pairs(pairs: Array) -> Array:
+    """Return the correlation matrix that has these entries above its diagonal."""
+    q = int(np.sqrt(2 * pairs.shape[-1])) + 1
+    upper = np.zeros((*pairs.shape[:-1], q, q))
+    upper[..., *np.triu_indices(q, 1)] = pairs
+    return upper + upper.mT + np.eye(q)
+
+
 def column_signs(matrix: Array) -> Array:
     """Return the signs that give each column a positive sum."""
     return np.where(matrix.sum(axis=0) < 0, -1.0, 1.0)

@@ -1,16 +1,18 @@
 """A table reduced to what its likelihood depends on, whether it is held in memory or not."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
-from typing import Any, Protocol, Self
+from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
 
 from loadstone.analytic.moments import Moments, root_of
 from loadstone.analytic.patterns import distinct_patterns
 from loadstone.checks import Array, row_blocks
+from loadstone.errors import InputError
 
 
 class Block:
@@ -26,6 +28,12 @@ class Block:
     def seen(self) -> Array:
         """One for each observed cell, and zero for each missing one."""
         return self.masks[self.which]
+
+    def scaled(self, unit: Array) -> Self:
+        """Return the block of x / unit."""
+        block = copy(self)
+        block.values = self.values / unit
+        return block
 
 
 class Total(Protocol):
@@ -58,6 +66,24 @@ class Sample:
             return reduce(add, map(function, blocks))
 
         return cls(reduce(add, (moments for moments, _ in parts)), total)
+
+    @classmethod
+    def remembered(cls, complete: Moments, **totals: object) -> Self:
+        """Return a sample whose incomplete rows are gone, and of which these totals remain."""
+
+        def gone(_function: object) -> NoReturn:
+            raise InputError("This needs the rows, which the saved fit does not hold.")
+
+        sample = cls(complete, gone)
+        vars(sample).update(totals)
+        return sample
+
+    def scaled(self, unit: Array) -> Self:
+        """Return the sample of x / unit."""
+        complete, total = self.complete.scaled(0 * unit, unit), self.total
+        if total is None:
+            return type(self)(complete)
+        return type(self)(complete, lambda function: total(lambda b: function(b.scaled(unit))))
 
     @cached_property
     def n_incomplete(self) -> int:

@@ -1,8 +1,9 @@
 """The likelihood with z integrated out: x ~ N(μ, ΛΛᵀ + Ψ), over the observed cells.
 
-With M = I + ΛᵀΨ⁻¹Λ and b = ΛᵀΨ⁻¹d, the determinant lemma and Woodbury's identity give
+With M = I + ΛᵀΨ⁻¹Λ and w = M⁻¹ΛᵀΨ⁻¹d, the determinant lemma and Woodbury's identity give
 
-    log det(ΛΛᵀ + Ψ) = log det Ψ + log det M        dᵀ(ΛΛᵀ + Ψ)⁻¹d = dᵀΨ⁻¹d − bᵀM⁻¹b
+    log det(ΛΛᵀ + Ψ) = log det Ψ + log det M
+    dᵀ(ΛΛᵀ + Ψ)⁻¹d = (d − Λw)ᵀΨ⁻¹(d − Λw) + wᵀw
 
 so only q × q matrices are ever factorised. A missing cell has its entry of Ψ⁻¹ set to zero.
 """
@@ -10,6 +11,7 @@ so only q × q matrices are ever factorised. A missing cell has its entry of Ψ�
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.fg import FunctionGraph
@@ -56,11 +58,11 @@ def _terms(
     precision = masks / noise
     m = pt.eye(loadings.shape[1]) + (loadings.T * precision[:, None, :]) @ loadings
     log_det_m = 2 * pt.log(pt.diagonal(pt.linalg.cholesky(m), axis1=1, axis2=2)).sum(axis=1)
-    weighted = deviations * precision[pattern]
-    b = weighted @ loadings
-    explained = pt.sum(b[:, :, None] * pt.linalg.inv(m)[pattern] * b[:, None, :], axis=(1, 2))
+    b = (deviations * precision[pattern]) @ loadings
+    w = pt.sum(pt.linalg.inv(m)[pattern] * b[:, None, :], axis=2)
+    unexplained = pt.sum((deviations - w @ loadings.T) ** 2 * precision[pattern], axis=1)
     constants = pt.sum(masks * pt.log(2 * np.pi * noise), axis=1) + log_det_m
-    return constants, pt.sum(weighted * deviations, axis=1) - explained
+    return constants, unexplained + pt.sum(w**2, axis=1)
 
 
 class _RowLogDensity(OpFromGraph):  # type: ignore[misc]
@@ -80,7 +82,8 @@ def _row_log_density(x: Tensor, loadings: Tensor, noise: Tensor, intercept: Tens
 
 def _draw_rows(loadings: Tensor, noise: Tensor, intercept: Tensor, size: Tensor) -> Tensor:
     loadings = loadings.reshape(loadings.shape[-2:])
-    z = pm.Normal.dist(shape=(*size, loadings.shape[1]))
+    batch = () if rv_size_is_none(size) else tuple(size)
+    z = pm.Normal.dist(shape=(*batch, loadings.shape[1]))
     return pm.Normal.dist(intercept + z @ loadings.T, pt.sqrt(noise))
 
 

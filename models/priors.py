@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
+from pymc.printing import str_for_dist
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.op import RNGConsumerOp
@@ -54,6 +55,11 @@ def checked_priors(priors: Priors | None) -> dict[str, Tensor]:
         if name == NOISE_VARIANCE and not _has_bounds(prior):
             raise InputError(f"The prior of {name} must allow positive values only.")
     return dict(priors or {})
+
+
+def describe(prior: Tensor) -> str:
+    """Write a prior as text, for the record of a fit."""
+    return str(str_for_dist(prior)).split("~ ")[-1]
 
 
 def is_rotation_invariant(priors: Priors) -> bool:
@@ -132,5 +138,5 @@ def _draw_matrix_t(scale: Tensor, _constant: Tensor, _size: Tensor) -> Tensor:
 
 def _matrix_t_logp(value: Tensor, scale: Tensor, constant: Tensor) -> Tensor:
     unit, (p, q) = value / scale, value.shape
-    root = pt.linalg.cholesky(pt.eye(q) + unit.T @ unit)
-    return constant - (p + q + _DEGREES_OF_FREEDOM - 1) * pt.log(pt.diagonal(root)).sum()
+    log_det = pt.log(pt.linalg.det(pt.eye(q) + unit.T @ unit))
+    return constant - (p + q + _DEGREES_OF_FREEDOM - 1) / 2 * log_det

@@ -5,7 +5,7 @@ DRAW = "draw"
 OBS = "obs"
 FEATURE = "feature"
 FACTOR = "factor"
-OTHER_FACTOR = "other_factor"
+FACTOR_PAIR = "factor_pair"
 
 Z = "z"
 X = "x"
@@ -15,6 +15,8 @@ INTERCEPT = "intercept"
 FACTOR_CORRELATION = "factor_correlation"
 STANDARDIZED_LOADINGS = "standardized_loadings"
 UNIQUENESS = "uniqueness"
+COMMUNALITY = "communality"
+VARIANCE_EXPLAINED = "variance_explained"
 
 # The attribute carried by draws of z that were made from equation 3.7, which prove nothing.
 FROM_FORMULA = "drawn_from_equation_3_7"

@@ -1,0 +1,1 @@
+"""Judges of draws from any sampler. Nothing here imports PyMC or `loadstone.models`."""

@@ -1,0 +1,160 @@
+"""Equations 3.6 and 3.7 averaged over draws of the parameters.
+
+For one pattern of observed cells, each draw's answer is an affine function of the row. The mean
+and covariance of those functions are all that the rows need, so no array holds draws × rows.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from loadstone.analytic.gaussian import LOG_2PI
+from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.patterns import Indices, Mask, by_pattern
+from loadstone.checks import Array, row_blocks
+
+# Each pattern of missing cells costs a q × q inverse a draw, and each density a pass over the row.
+_THINNED = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Equally weighted sets of parameters, stacked along a first axis. One set is a point."""
+
+    loadings: Array
+    noise_variance: Array
+    intercept: Array
+    factor_correlation: Array
+
+    def __len__(self) -> int:
+        return len(self.loadings)
+
+    def __getitem__(self, which: slice | Indices) -> Self:
+        return type(self)(*(each[which] for each in vars(self).values()))
+
+    def __iter__(self) -> Iterator[Parameters]:
+        for *values, correlation in zip(*vars(self).values(), strict=True):
+            yield Parameters(*values, factor_correlation=correlation)
+
+    def thinned(self, most: int = _THINNED) -> Self:
+        """Return at most this many draws, evenly spaced."""
+        return self[:: -(-len(self) // most)]
+
+    def scores(self, x: Array) -> tuple[Array, Array]:
+        """Return the mean and sd of z for each row, by the law of total variance."""
+        mean, variance = np.empty((2, len(x), self.loadings.shape[2]))
+        for pattern, rows in self._patterns(x):
+            within = np.diagonal(pattern.covariance, axis1=1, axis2=2).mean(axis=0)
+            average = pattern.averager(pattern.gain)
+            for block in _blocks(rows, x):
+                mean[block], between = average(x[block])
+                variance[block] = within + between
+        return mean, np.sqrt(variance)
+
+    def predictions(self, x: Array, missing_only: bool) -> tuple[Array, Array]:
+        """Return the mean and sd of μ + Λz, or of the missing cells, which add their noise."""
+        mean, variance = x.copy(), np.zeros(x.shape)
+        for pattern, rows in self.thinned()._patterns(x):
+            draws = pattern.draws
+            for i in np.flatnonzero(~pattern.seen | (not missing_only)):
+                loading = draws.loadings[:, [i]]
+                within = np.mean(loading @ pattern.covariance @ loading.mT)
+                within += draws.noise_variance[:, i].mean() if missing_only else 0
+                gain = loading @ pattern.gain
+                gain[:, 0, -1] += draws.intercept[:, i]
+                average = pattern.averager(gain)
+                for block in _blocks(rows, x):
+                    cell, between = average(x[block])
+                    mean[block, i], variance[block, i] = cell[:, 0], within + between[:, 0]
+        return mean, np.sqrt(variance)
+
+    def log_likelihoods(self, x: Array) -> Array:
+        """Return the log-density of each row's observed cells under each draw, as (draw, row)."""
+        result = np.empty((len(self), len(x)))
+        for seen, rows in by_pattern(x):
+            pattern = _Pattern(self, seen)
+            for block in row_blocks(len(rows), len(self), least=64):
+                result[:, rows[block]] = pattern.log_densities(x[rows[block]])
+        return result
+
+    def log_density(self, x: Array) -> Array:
+        """Return the logarithm of each row's mean density."""
+        result, draws = np.empty(len(x)), self.thinned()
+        for pattern, rows in draws._patterns(x):
+            for block in row_blocks(len(rows), max(len(draws), x.shape[1]), least=64):
+                densities = pattern.log_densities(x[rows[block]])
+                result[rows[block]] = special.logsumexp(densities, axis=0) - np.log(len(draws))
+        return result
+
+    def draw_scores(self, x: Array, rng: np.random.Generator) -> Array:
+        """Draw z from equation 3.7 once for each draw of the parameters, as (draw, row, factor)."""
+        z = rng.standard_normal((len(self), len(x), self.loadings.shape[2]))
+        for seen, rows in by_pattern(x):
+            pattern = _Pattern(self, seen)
+            mean = pattern.regressors(x[rows]) @ pattern.gain.mT
+            z[:, rows] = mean + z[:, rows] @ np.linalg.cholesky(pattern.covariance).mT
+        return z
+
+    def _patterns(self, x: Array) -> Iterator[tuple["_Pattern", Indices]]:
+        for seen, rows in by_pattern(x):
+            yield _Pattern(self if seen.all() else self.thinned(), seen), rows
+
+
+class _Pattern:
+    """Equation 3.7 under every draw, for rows with one pattern of observed cells."""
+
+    def __init__(self, draws: Mixture, seen: Mask) -> None:
+        self.draws, self.seen = draws, seen
+        self.noise = draws.noise_variance[:, seen]
+        # Rows are measured from one centre for all draws, so that a large offset costs no digits.
+        self.center = draws.intercept[0, seen]
+        self.shift = draws.intercept[:, seen] - self.center
+        loadings = draws.loadings[:, seen]
+        self.scaled = (loadings / self.noise[:, :, None]).mT
+        self.precision = np.linalg.inv(draws.factor_correlation) + self.scaled @ loadings
+        self.covariance = np.linalg.inv(self.precision)
+        self.gain = self._affine(self.covariance @ self.scaled)
+
+    def regressors(self, x: Array) -> Array:
+        """Return (x − centre, 1) over the observed cells."""
+        return np.column_stack([x[:, self.seen] - self.center, np.ones(len(x))])
+
+    def averager(self, gain: Array) -> Callable[[Array], tuple[Array, Array]]:
+        """Return a function from rows to the mean and variance over draws of gain · regressors."""
+        mean = gain.mean(axis=0)
+        spread = (gain - mean).transpose(1, 2, 0) / np.sqrt(len(gain))
+
+        def average(x: Array) -> tuple[Array, Array]:
+            nonlocal spread
+            if min(len(x), spread.shape[2]) > spread.shape[1]:  # A square root is then cheaper.
+                spread = np.linalg.qr(spread.mT, mode="r").mT
+            regressors = self.regressors(x)
+            between = np.stack([np.linalg.vecdot(y := regressors @ each, y) for each in spread], 1)
+            return regressors @ mean.T, between
+
+        return average
+
+    def log_densities(self, x: Array) -> Array:
+        """Return equation 3.6 for each draw and row, by Woodbury's identity."""
+        regressors, weights = self.regressors(x), 1 / self.noise
+        deviations = regressors[:, :-1]
+        quadratic = weights @ deviations.T**2 - 2 * (weights * self.shift) @ deviations.T
+        root = np.linalg.cholesky(self.precision)
+        for row in (root.mT @ self.gain).transpose(1, 0, 2):
+            quadratic -= (row @ regressors.T) ** 2
+        constant = (
+            np.sum(LOG_2PI + np.log(self.noise) + weights * self.shift**2, axis=1)
+            + 2 * np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
+            + np.linalg.slogdet(self.draws.factor_correlation)[1]
+        )
+        return -(constant[:, None] + quadratic) / 2
+
+    def _affine(self, slope: Array) -> Array:
+        return np.concatenate([slope, -slope @ self.shift[:, :, None]], axis=2)
+
+
+def _blocks(rows: Indices, x: Array) -> Iterator[Indices]:
+    return (rows[block] for block in row_blocks(len(rows), x.shape[1], least=1024))

@@ -1,0 +1,118 @@
+"""Does the model fit? Indices, residual correlations, and a predictive check."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from loadstone import analytic
+from loadstone.analytic import indices
+from loadstone.analytic.gaussian import LOG_2PI
+from loadstone.analytic.latent import marginal_covariance
+from loadstone.analytic.mixture import Mixture
+from loadstone.analytic.moments import Moments, correlation_of
+from loadstone.analytic.parameters import factor_root
+from loadstone.analytic.rotation import to_pairs
+from loadstone.analytic.sample import Sample
+from loadstone.checks import Array, as_count
+from loadstone.errors import InputError
+from loadstone.problem import Problem
+from loadstone.table import Table
+
+# Beyond this many operations a step, EM for a full covariance is not attempted.
+_SATURATED_WORK = 2e9
+
+
+class PredictiveCheck(NamedTuple):
+    """The observed correlations among those of tables simulated from a fit."""
+
+    p_value: float
+    """The share of simulated tables whose correlations are as far from the model's as the real."""
+    pairs: pd.DataFrame
+    """For each pair of columns, worst first: observed, simulated mean and sd, and their z score."""
+
+
+class Assessment:
+    """Compares a table's correlations with a fit's."""
+
+    def __init__(self, problem: Problem, mixture: Mixture) -> None:
+        self.problem, self.table, self.mixture = problem, problem.table, mixture
+        self.varying = np.flatnonzero(self.table.sample.variance)
+
+    @cached_property
+    def saturated(self) -> tuple[Array, float] | None:
+        """The unrestricted covariance and its log-likelihood, if the table determines one."""
+        sample, frame, p = self.table.sample, self.table.frame, len(self.table.columns)
+        if sample.total is None:
+            if sample.complete.rank < p:
+                return None
+            covariance = sample.complete.covariance
+            return covariance, indices.saturated_log_likelihood(covariance, sample.n_rows)
+        if frame is None or min(sample.n_incomplete, 2**p) * (p**3 + 50_000) > _SATURATED_WORK:
+            return None
+        try:
+            gaussian = analytic.Gaussian.fit(frame)
+        except InputError:  # The likelihood has no maximum.
+            return None
+        return gaussian.covariance, float(gaussian.log_density(frame).sum())
+
+    def indices(self) -> pd.Series:
+        """Return every index that has a meaning for this table."""
+        sample, settings = self.table.sample, self.problem.settings
+        fitted, n = self.problem.estimate.log_likelihood, sample.n_rows
+        size = len(self.table.columns), settings.n_factors, settings.model
+        values = {
+            "log_likelihood": fitted,
+            "n_parameters": indices.n_parameters(*size),
+            "aic": 2 * indices.n_parameters(*size) - 2 * fitted,
+            "bic": indices.bic(fitted, n, *size),
+        }
+        if self.saturated:
+            covariance, saturated = self.saturated
+            independent = -float(sample.counts @ (LOG_2PI + 1 + np.log(sample.variance))) / 2
+            values |= indices.likelihood_ratio_indices(fitted, saturated, independent, n, *size)
+            values |= indices.adequacy(covariance, n)
+        return pd.Series(values, dtype=float)
+
+    def residuals(self) -> pd.DataFrame:
+        """Return observed less implied correlations, among the columns that vary."""
+        observed = self.saturated[0] if self.saturated else self.table.sample.pairwise.covariance
+        draws = self.mixture.thinned(200)
+        implied = sum(self._correlation(marginal_covariance(each)) for each in draws) / len(draws)
+        labels = self.table.columns[self.varying]
+        return pd.DataFrame(self._correlation(observed) - implied, labels, labels)
+
+    def predictive_check(self, replicates: int, rng: np.random.Generator) -> PredictiveCheck:
+        """Simulate tables with the same missing cells, one for each of some draws."""
+        count = as_count(replicates, "replicates", least=2)
+        observed = to_pairs(self._correlation(self.table.sample.pairwise.covariance))
+        total, squares, worse = np.zeros_like(observed), np.zeros_like(observed), 0
+        for parameters in self.mixture[np.arange(count) * len(self.mixture) // count]:
+            implied = to_pairs(self._correlation(marginal_covariance(parameters)))
+            simulated = to_pairs(self._correlation(replicate(parameters, self.table, rng).covariance))
+            worse += np.sum((simulated - implied) ** 2) >= np.sum((observed - implied) ** 2)
+            total, squares = total + simulated, squares + simulated**2
+        mean, sd = total / count, np.sqrt((squares - total**2 / count) / (count - 1))
+        labels = self.table.columns[self.varying]
+        index = pd.MultiIndex.from_arrays([labels[each] for each in np.triu_indices(len(labels), 1)])
+        pairs = pd.DataFrame({"observed": observed, "mean": mean, "sd": sd}, index)
+        pairs["z"] = (observed - mean) / sd
+        return PredictiveCheck(float(worse / count), pairs.sort_values("z", key=abs, ascending=False))
+
+    def _correlation(self, covariance: Array) -> Array:
+        return correlation_of(covariance[np.ix_(self.varying, self.varying)])
+
+
+def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:
+    """Return the pairwise moments of a simulated table with this one's size and missing cells."""
+    n, (p, q) = table.sample.n_rows, parameters.loadings.shape
+    if table.sample.total:
+        rows = table.rows("Simulating the missing cells").to_numpy()
+        x = analytic.simulate(parameters, len(rows), seed=rng).x
+        return Sample.of(np.where(np.isnan(rows), np.nan, x)).pairwise
+    # A triangle of normals and chi-squares has the scatter of n standard normal rows (Bartlett).
+    root = np.triu(rng.standard_normal((min(n - 1, p + q), p + q)), 1)
+    np.fill_diagonal(root, np.sqrt(rng.chisquare(n - 1 - np.arange(len(root)))))
+    common = root[:, :q] @ (parameters.loadings @ factor_root(parameters)).T
+    return Moments(n, parameters.intercept, common + root[:, q:] * np.sqrt(parameters.noise_variance))

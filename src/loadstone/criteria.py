@@ -1,0 +1,77 @@
+"""Evidence for a number of factors: parallel analysis, and how well each number predicts."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from loadstone import analytic
+from loadstone.analytic.estimation import estimate
+from loadstone.analytic.mixture import Mixture
+from loadstone.analytic.moments import Moments
+from loadstone.analytic.sample import Sample
+from loadstone.assessment import replicate
+from loadstone.checks import Array, row_blocks
+from loadstone.errors import InputError
+from loadstone.table import Table
+
+FOLDS = 5
+LOO_ROWS = 5000
+
+_SIMULATIONS, _LEAST_SIMULATIONS, _SIMULATED_CELLS = 100, 20, 20_000_000
+
+
+def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Return the leading eigenvalues of the correlations, and the 95th percentiles of pure noise.
+
+    The noise has the table's size and missing cells.
+    """
+    sample, p = table.sample, len(table.columns)
+    varying, noise = sample.variance > 0, analytic.Parameters(np.zeros((p, 0)), 1)
+
+    def eigenvalues(moments: Moments) -> Array:
+        root = moments.root[:, varying] / np.linalg.norm(moments.root[:, varying], axis=0).clip(1e-300)
+        return np.linalg.eigvalsh(root @ root.T if len(root) < p else root.T @ root)[::-1][:count]
+
+    cells = p * (sample.n_rows if sample.total else min(sample.n_rows, p))
+    simulations = np.clip(_SIMULATED_CELLS // cells, _LEAST_SIMULATIONS, _SIMULATIONS)
+    null = [eigenvalues(replicate(noise, table, rng)) for _ in range(simulations)]
+    columns = {"eigenvalue": eigenvalues(sample.pairwise), "noise": np.quantile(null, 0.95, axis=0)}
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(null[0]) + 1, name="n_factors"))
+
+
+def count_above_noise(eigenvalues: pd.DataFrame) -> int:
+    """Count the eigenvalues before the first that does not stand above noise."""
+    return int((eigenvalues["eigenvalue"] > eigenvalues["noise"]).cumprod().sum())
+
+
+def leave_one_out(draws: Mixture, x: Array) -> tuple[Array, Array]:
+    """Return each row's PSIS-LOO log predictive density and its Pareto k, a chunk at a time."""
+    from arviz_stats.base import array_stats
+
+    parts = [
+        array_stats.loo(draws.log_likelihoods(x[block]).T[:, None, :])[:2]
+        for block in row_blocks(len(x), len(draws), least=1000)
+    ]
+    elpd, pareto_k = np.concatenate(parts, axis=1)
+    return elpd, pareto_k
+
+
+class CrossValidation:
+    """The rows split at random into folds, for scoring maximum likelihood on unseen rows."""
+
+    def __init__(self, x: Array, rng: np.random.Generator) -> None:
+        self.fold = rng.permutation(len(x)) % FOLDS
+        # A column that is constant in some training set could not be fitted there.
+        varying = [Sample.of(x[self.fold != k]).variance > 0 for k in range(FOLDS)]
+        self.x = x[:, np.all(varying, axis=0)]
+        self.training = [Sample.of(self.x[self.fold != k]) for k in range(FOLDS) if self.x.size]
+
+    def log_densities(self, n_factors: int, model: str) -> Array:
+        """Return each row's log-density under the fit to the other folds; NaN if there is none."""
+        result = np.full(len(self.x), np.nan)
+        for k, sample in enumerate(self.training):
+            with suppress(InputError):  # The training rows are too few for this many factors.
+                parameters = estimate(sample, n_factors, model, search=False).parameters
+                result[self.fold == k] = analytic.log_density(parameters, self.x[self.fold == k])
+        return result

@@ -1,0 +1,116 @@
+"""Whether a fit can be trusted, and in plain sentences what needs attention."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from loadstone import names
+from loadstone.analytic import Estimate
+from loadstone.analytic.estimation import comparable_optima
+from loadstone.checks import counted, listing
+from loadstone.table import Table, duplicates
+from loadstone.validation.convergence import mixing
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+
+_WATCHED = (names.LOADINGS, names.NOISE_VARIANCE, names.INTERCEPT, names.FACTOR_CORRELATION)
+
+
+class Convergence(NamedTuple):
+    """The worst diagnostics over all aligned parameters."""
+
+    r_hat: float
+    ess_bulk: float
+    divergences: int
+    n_draws: int
+
+    @property
+    def sound(self) -> bool:
+        """Whether all three meet their thresholds."""
+        return self.r_hat <= MOST_R_HAT and self.ess_bulk >= LEAST_ESS and self.divergences == 0
+
+    @property
+    def curable(self) -> bool:
+        """Whether better steps could make it sound, as they cannot if the draws are too few."""
+        return self.n_draws >= 2 * LEAST_ESS
+
+    def __str__(self) -> str:
+        return (
+            f"largest R-hat {self.r_hat:.3f}, smallest bulk ESS {self.ess_bulk:,.0f}, "
+            f"{counted(self.divergences, 'divergence')}"
+        )
+
+
+def convergence(posterior: xr.Dataset, sample_stats: xr.Dataset) -> Convergence:
+    """Diagnose aligned draws."""
+    parts = [mixing(posterior[name].to_numpy()) for name in _WATCHED if name in posterior]
+    r_hat, ess = (np.concatenate([each.ravel() for each in side]) for side in zip(*parts, strict=True))
+    diverging = sample_stats["diverging"]
+    return Convergence(float(r_hat.max()), float(ess.min()), int(diverging.sum()), diverging.size)
+
+
+def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) -> str | None:
+    """Say why the sampling did not converge and what to try, or None if it did."""
+    if state.sound and n_optima <= chains:
+        return None
+    if state.sound:
+        # The optima that surplus factors make are shallow, and chains pass freely among them.
+        return None if overfactored else (
+            f"The sampling did not converge for certain: {counted(chains, 'chain')} cannot start "
+            f"at all of {n_optima} possible modes. Use more chains."
+        )
+    if not state.curable:
+        advice = "Take more draws."
+    elif n_optima > 1 and state.r_hat > 1.05:
+        advice = (
+            "The chains sit in different modes, so the summaries mix different answers. Try "
+            "another number of factors: one more often joins two modes."
+        )
+    elif overfactored:
+        advice = "Try fewer factors, or more draws."
+    elif state.divergences:
+        advice = "Try target_accept=0.99, or fewer factors."
+    else:
+        advice = "Try more draws, or fewer factors."
+    return (
+        f"The sampling did not converge: {state}, where R-hat ≤ {MOST_R_HAT}, ESS ≥ {LEAST_ESS} "
+        f"and no divergences are needed. {advice}"
+    )
+
+
+def cautions(table: Table, estimate: Estimate, model: str, supported: int) -> list[str]:
+    """Say what the data and the likelihood give cause for, however the fit is made."""
+    sentences, q = [], estimate.parameters.n_factors
+    if estimate.at_floor:
+        floored = listing(list(table.columns[list(estimate.at_floor)]))
+        sentences.append(
+            f"The maximum-likelihood noise variance is at its floor for column {floored} (a "
+            "Heywood case): the factors can explain such a column almost exactly. Look for "
+            "near-duplicate columns, or try fewer factors."
+        )
+    if len(optima := comparable_optima(estimate)) > 1:
+        heights = ", ".join(f"{each.log_likelihood:.3f}" for each in optima[:4])
+        count = "two" if len(optima) == 2 else len(optima)
+        sentences.append(
+            f"The likelihood has {count} modes of comparable height (log-likelihoods {heights}), "
+            "so the data allow more than one set of factors. Try another number of factors."
+        )
+    if supported < q:
+        sentences.append(
+            f"BIC supports {counted(supported, 'factor')}, not {q}, so the weakest may be poorly "
+            "determined. `select` compares the numbers."
+        )
+    if model == "ppca" and (repeated := duplicates(table)):
+        name, why = next(iter(repeated.items()))
+        sentences.append(
+            f"Column {listing([name])} {why}, and so counts twice "
+            f"({counted(len(repeated), 'such column')} in all). Remove it, unless that is meant."
+        )
+    if table.frame is not None and (empty := len(table.frame) - table.sample.n_rows):
+        sentences.append(
+            f"Every cell is empty in {counted(empty, 'row')}, whose scores are therefore the "
+            "prior's: mean 0 and sd 1."
+        )
+    return sentences

@@ -1,0 +1,103 @@
+"""scikit-learn transformers over `fit`. They need the extra: install loadstone[sklearn]."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from loadstone.analytic.estimation import most_factors
+from loadstone.checks import Array, as_count
+from loadstone.fitting import fit_table
+from loadstone.progress import Stages
+from loadstone.settings import Settings
+from loadstone.table import as_table, usable
+
+__all__ = ["PPCA", "FactorAnalysis"]
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    _model: ClassVar[str]
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        method: str = "ml",
+        rotation: str = "varimax",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.rotation = rotation
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit the model to the rows of X."""
+        x = self._check(X, reset=True, ensure_min_samples=3, ensure_min_features=2)
+        table = usable(as_table(x), self._model, drop=False)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        q = as_count(self.n_components, "n_components")
+        self.fit_ = fit_table(table, Settings(q, self._model, self.method, seed, self.rotation), Stages())
+        parameters = self.fit_.parameters
+        self.components_, self.mean_ = parameters.loadings.T, parameters.intercept
+        self.noise_variance_, self._n_features_out = parameters.noise_variance, q
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return the mean of z for each row (equation 3.7), which is not a projection."""
+        x = self._check(X)
+        return np.array(self.fit_.scores(x).iloc[:, : self._n_features_out])
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Return μ + Λz for each row of scores (equation 3.3)."""
+        check_is_fitted(self)
+        return np.asarray(self.mean_ + check_array(X) @ self.components_)
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Return the log-density of each row's observed cells."""
+        x = self._check(X)
+        return np.array(self.fit_.log_density(x))
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """Return the mean log-density of the rows."""
+        return float(self.score_samples(X).mean())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _check(self, X: ArrayLike, reset: bool = False, **limits: int) -> Any:
+        if not reset:
+            check_is_fitted(self)
+        return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan", **limits)
+
+
+class FactorAnalysis(_Transformer):
+    """Factor analysis as a transformer that accepts NaN.
+
+    Parameters
+    ----------
+    n_components : int
+    method, rotation : str
+        As for `loadstone.fit`, but maximum likelihood by default.
+    random_state : int, optional
+        Seeds NUTS.
+
+    Attributes
+    ----------
+    fit_ : loadstone.Fit
+    components_ : array of shape (n_components, n_features)
+    mean_, noise_variance_ : arrays of shape (n_features,)
+    """
+
+    _model = "fa"
+
+
+class PPCA(_Transformer):
+    """Probabilistic PCA as a transformer that accepts NaN, with `FactorAnalysis`'s interface."""
+
+    _model = "ppca"

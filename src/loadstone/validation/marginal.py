@@ -1,0 +1,63 @@
+"""Judge a model's rows and log-density against equation 3.6."""
+
+import numpy as np
+from scipy import special
+
+from loadstone import analytic
+from loadstone.checks import Array, counted
+from loadstone.validation.verdict import Check, Verdict, above, conclude, judge, percent
+
+_ROUNDING = 1e-8
+
+
+def validate_marginal(
+    parameters: analytic.Parameters, simulated: Array, x: Array, log_density: Array, alpha: float
+) -> Verdict:
+    """Test independent rows from a generative model, and a model's log-density of the rows x.
+
+    The rows are whitened along the principal axes of 3.6's correlation matrix. That gathers the
+    effect of the factors in the first few components, where an error in it is easiest to see.
+    """
+    gaussian, (n, p) = analytic.marginal(parameters), simulated.shape
+    sd = np.sqrt(np.diag(gaussian.covariance))
+    values, vectors = np.linalg.eigh(gaussian.covariance / np.outer(sd, sd))
+    u = (simulated - gaussian.mean) / sd @ (vectors / np.sqrt(values))[:, ::-1]
+    products, share = u.T @ u / n, alpha / 4
+
+    mean = judge("mean", "sd", u.mean(axis=0), np.sqrt(1 / n), np.inf, share)
+    # The cube root of a chi-square is very nearly normal (Wilson and Hilferty).
+    cube_roots = np.cbrt(np.diag(products)) - 1 + 2 / (9 * n)
+    variance = judge("variance", "relative", 3 * cube_roots, np.sqrt(2 / n), np.inf, share)
+    explained = [
+        (mean, f"Along principal axis {mean.member + 1}, the mean is off by {mean.error:.2g} sd."),
+        (
+            variance,
+            f"Along principal axis {variance.member + 1}, the simulated variance is "
+            f"{percent(products[variance.member, variance.member] - 1)} {above(variance.error)} "
+            "the formula's.",
+        ),
+    ]
+    if p > 1:
+        j, k = np.triu_indices(p, 1)
+        r = products[j, k] / np.sqrt(products[j, j] * products[k, k])
+        pairs = judge("correlation", "", r / np.sqrt(1 - r**2), (n - 1) ** -0.5, n - 1, share)
+        axes = f"{j[pairs.member] + 1} and {k[pairs.member] + 1}"
+        explained.append((pairs, f"Principal axes {axes} correlate, by {r[pairs.member]:.2g}."))
+    # The squared lengths are chi-square, so these are uniform, and each cosine has variance ½.
+    uniform = special.chdtr(p, np.sum(u**2, axis=1))
+    waves = np.cos(np.pi * np.outer(np.arange(1, 5), uniform)).mean(axis=1)
+    shape = judge("shape", "", waves, np.sqrt(0.5 / n), np.inf, share)
+    explained.append((shape, "The rows' distances from the mean are not those of this Gaussian."))
+
+    exact = analytic.log_density(parameters, x)
+    gaps = (log_density - exact) / np.maximum(np.abs(exact), 1)
+    row = int(np.argmax(np.abs(gaps)))
+    explained.append(
+        (
+            Check("log-density", "relative", gaps[row], _ROUNDING, gaps[row] / _ROUNDING, 1, row),
+            f"The model's log-density of row {row} is {log_density[row]:.10g}, but the formula's "
+            f"is {exact[row]:.10g}.",
+        )
+    )
+    note = f"{counted(n, 'row')} were simulated, and {len(x):,} real rows' log-densities compared."
+    return conclude("simulated x and its log-density, against equation 3.6", explained, (), [note])

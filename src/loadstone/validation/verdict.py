@@ -1,0 +1,189 @@
+"""The outcome of a validation, and how it explains itself."""
+
+import html
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from loadstone.checks import Array
+
+type Status = Literal["pass", "fail", "inconclusive"]
+
+_POWER = 0.95
+
+
+class Check(NamedTuple):
+    """One family of statistics, told by the member that is farthest from its expectation."""
+
+    name: str
+    unit: str
+    error: float
+    detectable: float
+    score: float
+    limit: float
+    member: int
+
+    @property
+    def failed(self) -> bool:
+        """Whether the member lies beyond what chance allows."""
+        return not abs(self.score) <= self.limit
+
+
+def judge(name: str, unit: str, error: Array, se: Array, df: float, alpha: float) -> Check:
+    """Test that a family's errors are all zero, sharing alpha equally among its members."""
+    error, se = np.ravel(error), np.broadcast_to(se, np.shape(error)).ravel()
+    scores = error / np.maximum(se, 1e-150)
+    limit = -float(special.stdtrit(df, alpha / (2 * len(error))))
+    worst = int(np.argmax(np.abs(scores)))
+    detectable = (limit + special.stdtrit(df, _POWER)) * se.max()
+    return Check(name, unit, error[worst], detectable, scores[worst], limit, worst)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verdict:
+    """Whether draws agree with a formula, and if not, where they differ.
+
+    It is true only if it passed. In a test, call `assert_passed`.
+    """
+
+    subject: str
+    """What was compared with what."""
+    status: Status
+    """"pass", "fail", or "inconclusive" if the draws were too poor to tell."""
+    findings: tuple[str, ...] = ()
+    """What is wrong and where, or why nothing could be concluded; the gravest first."""
+    notes: tuple[str, ...] = ()
+    """Which draws, rows and parameter values were used."""
+    parts: Mapping[str, "Verdict"] = field(default_factory=dict)
+    """The verdicts that this one combines, by name."""
+    evidence: xr.Dataset = field(default_factory=xr.Dataset)
+    """The numbers that the plots draw."""
+    _checks: tuple[Check, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        """Whether the status is "pass"."""
+        return self.status == "pass"
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """One row for each check.
+
+        `error` is the discrepancy of the check's worst member, in `unit`, and `score` is the same
+        in standard errors. It fails beyond `limit`. `detectable` is the smallest error that it
+        would have seen 19 times in 20, in whichever member is hardest to see.
+        """
+        if self.parts:
+            return pd.concat({k: part.checks for k, part in self.parts.items()}, names=["part"])
+        table = pd.DataFrame(self._checks, columns=Check._fields).drop(columns="member")
+        table["passed"] = np.array([not check.failed for check in self._checks], dtype=bool)
+        return table.rename(columns={"name": "check"}).set_index("check")
+
+    def assert_passed(self) -> None:
+        """Raise an AssertionError that holds the whole explanation, unless the verdict passed."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(str(self))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        lines = [f"{self.status.upper()}: {self.subject}"]
+        lines += [_wrap(finding, "  - ") for finding in self.findings]
+        if len(table := self._display()):
+            cells = [list(table.columns), *table.to_numpy().tolist()]
+            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+            rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+            lines += ["", *(f"  {row}" for row in rows)]
+        if self.notes:
+            lines += ["", *(_wrap(note, "  ") for note in self.notes)]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        colour = {"pass": "#1a7f4b", "fail": "#c62828", "inconclusive": "#a86500"}[self.status]
+        findings = "".join(f"<li>{html.escape(finding)}</li>" for finding in self.findings)
+        table = self._display()
+        return (
+            f'<div><p><strong style="color: {colour}">{self.status.upper()}</strong>: '
+            f"{html.escape(self.subject)}</p>{f'<ul>{findings}</ul>' if findings else ''}"
+            f"{table.to_html(index=False, border=0) if len(table) else ''}"
+            f"<p><small>{html.escape(' '.join(self.notes))}</small></p></div>"
+        )
+
+    def _display(self) -> pd.DataFrame:
+        """Return the checks as text. Of many parts, show each one's worst check only."""
+        rows = []
+        for label, part in (self.parts or {"": self}).items():
+            checks = part._checks
+            if len(self.parts) > 3:
+                checks = tuple(sorted(checks, key=_gravity)[:1])
+            for check in checks:
+                result = "FAIL" if check.failed else "ok"
+                rows.append(
+                    {"part": label}
+                    | {"check": check.name, "worst error": _amount(check.error, check.unit, "+")}
+                    | {"could see": _amount(check.detectable, check.unit)}
+                    | {"score/limit": f"{abs(check.score):.1f}/{check.limit:.1f}"}
+                    | {"result": "?" if part.status == "inconclusive" else result}
+                )
+        return pd.DataFrame(rows).drop(columns=[] if self.parts else "part", errors="ignore")
+
+
+def conclude(
+    subject: str,
+    explained: Sequence[tuple[Check, str]],
+    doubts: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    evidence: xr.Dataset | None = None,
+) -> Verdict:
+    """Reach a verdict from checks, each with what to say if it failed, and doubts of the draws."""
+    ranked = sorted(explained, key=lambda pair: _gravity(pair[0]))
+    findings = [sentence for check, sentence in ranked if check.failed]
+    return Verdict(
+        subject,
+        "inconclusive" if doubts else "fail" if findings else "pass",
+        tuple(doubts or findings),
+        tuple(notes),
+        evidence=xr.Dataset() if evidence is None else evidence,
+        _checks=tuple(check for check, _ in explained),
+    )
+
+
+def combine(subject: str, parts: Mapping[str, Verdict], notes: Sequence[str] = ()) -> Verdict:
+    """Return a verdict that passes only if every part does. The parts must have shared alpha."""
+    order: list[Status] = ["fail", "inconclusive", "pass"]
+    status = min((part.status for part in parts.values()), key=order.index)
+    findings = [f"{label}: {part.findings[0]}" for label, part in parts.items() if part.findings]
+    return Verdict(subject, status, tuple(findings), tuple(notes), dict(parts))
+
+
+def percent(share: float) -> str:
+    """Write the size of a share as a percentage, to two significant digits or a whole number."""
+    size = 100 * abs(share)
+    return f"{size:.2g}%" if size < 9.95 else f"{size:,.0f}%"
+
+
+def above(difference: float) -> str:
+    """Return "above" or "below"."""
+    return "above" if difference > 0 else "below"
+
+
+def _gravity(check: Check) -> float:
+    return -abs(check.score) / check.limit
+
+
+def _amount(value: float, unit: str, sign: str = "") -> str:
+    if unit == "relative" and abs(value) > 1e-6:
+        return ("-" if value < 0 else sign) + percent(value)
+    return f"{value:{sign}.2g} {unit}".strip()
+
+
+def _wrap(text: str, indent: str) -> str:
+    return textwrap.fill(text, 96, initial_indent=indent, subsequent_indent=" " * len(indent))
