@@ -14,7 +14,15 @@ from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.profile import Profile
 from loadstone.analytic.rotation import rotate
 from loadstone.analytic.sample import Sample
-from loadstone.checks import Array, as_count, as_probability, as_rows, check_choice, counted, listing
+from loadstone.checks import (
+    Array,
+    as_count,
+    as_probability,
+    as_rows,
+    check_choice,
+    counted,
+    listing,
+)
 from loadstone.errors import InputError
 
 NOISE_FLOOR = 0.005

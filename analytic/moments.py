@@ -37,7 +37,9 @@ class Moments:
             deviations = x[block] - typical
             total += np.ones(len(deviations)) @ deviations
             products += deviations.T @ deviations
-        return cls(count, typical + total / count, root_of(products - np.outer(total, total) / count))
+        return cls(
+            count, typical + total / count, root_of(products - np.outer(total, total) / count)
+        )
 
     def __add__(self, other: Self) -> Self:
         if self.count == 0 or other.count == 0:

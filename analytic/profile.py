@@ -159,4 +159,6 @@ class Profile:
 
 
 def _same(one: Optimum, other: Optimum) -> bool:
-    return abs(one.deviance - other.deviance) < 1e-4 and np.abs(one.noise - other.noise).max() < 0.05
+    return (
+        abs(one.deviance - other.deviance) < 1e-4 and np.abs(one.noise - other.noise).max() < 0.05
+    )

@@ -236,6 +236,10 @@ def _descend(
         new_value, new_slope = evaluate(loadings[live], trial)
         better = value[live] - new_value > 0.25 * step[live] * size[live] ** 2
         moved = live[better]
-        axes[moved], value[moved], slope[moved] = trial[better], new_value[better], new_slope[better]
+        axes[moved], value[moved], slope[moved] = (
+            trial[better],
+            new_value[better],
+            new_slope[better],
+        )
         step[live] *= np.where(better, 1.5, 0.5)
     return np.linalg.inv(axes).mT, value

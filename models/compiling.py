@@ -119,7 +119,9 @@ def _native(
     """Return a C function that evaluates `outputs`, which must follow from `graph` alone."""
     arrays, length = [], 0
     for position, variable in enumerate([*values, *data]):
-        address = f"np.int64(x.ctypes.data) + t[{length}]" if position < len(values) else f"t[{length}]"
+        address = (
+            f"np.int64(x.ctypes.data) + t[{length}]" if position < len(values) else f"t[{length}]"
+        )
         shape = "".join(f"t[{length + 1 + axis}], " for axis in range(variable.ndim))
         arrays.append(f"carray(pointer({address}), ({shape}), np.{variable.dtype})")
         length += 1 + variable.ndim

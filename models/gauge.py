@@ -5,6 +5,10 @@ orthonormal basis that starts with the left singular vectors of Ψ̂^(−½) Λ�
 of T lower triangular, with a positive diagonal, picks one Λ from each set of rotations. Adding
 Σⱼ (q − j) log Tⱼⱼ to the log-density, for j = 1…k, restores the volume of the others. So under a
 rotation-invariant prior, ΛΛᵀ and Ψ have exactly the posterior that they have with a free Λ.
+
+The rows of T below the triangle L are sampled relative to it, as BL. The data fix a factor's
+direction apart from its size, so with many columns B and L are nearly independent, where those rows
+and L would form a funnel. This adds (p − k) Σⱼ log Tⱼⱼ.
 """
 
 import numpy as np
@@ -28,29 +32,37 @@ class Gauge:
     ) -> None:
         p, q = self.shape = loadings.shape
         self.n_pinned, self.center, self.sd = n_pinned, intercept, np.sqrt(noise_variance)
+        leading, sizes, _ = np.linalg.svd(loadings / self.sd[:, None], full_matrices=False)
         # V = I − YZ is a product of q Householder reflections, so no p × p matrix is needed.
-        leading = np.linalg.svd(loadings / self.sd[:, None], full_matrices=False)[0]
         packed, factor = lapack.dgeqrt(q, leading)[:2] if q else (leading, np.zeros((0, 0)))
         self.y = np.tril(packed, -1) + np.eye(p, q)
         self.z = factor @ self.y.T
-        row, column = np.indices((p, q))
-        diagonal, free = (row == column) & (row < n_pinned), (column < row) | (row >= n_pinned)
-        self.cells = np.append(np.flatnonzero(diagonal), np.flatnonzero(free))
+        # L is held in units of each factor's size, so that every unknown has an sd near 1/√N.
+        self.sizes = sizes[:n_pinned]
 
     def declare_loadings(self, prior: Tensor) -> Tensor:
-        """Add Λ = UT to the current model. The unknowns are log Tⱼⱼ, then T's other cells."""
-        model = pm.modelcontext(None)
-        model.add_coord("gauge_cell", range(len(self.cells)))
+        """Add Λ = UT to the current model. The unknowns are log Lⱼⱼ, the rest of L, and B."""
+        (p, q), k = self.shape, self.n_pinned
+        n, below = p * q - k * q + k * (k + 1) // 2, np.tril_indices(k, -1)
+        # T is a product of two matrices, whose cells are picked from the unknowns and constants.
+        zero, one, sizes = n, n + 1, n + 2 + np.arange(k)
+        tall, square = np.full((p, q), zero), np.where(np.eye(q, dtype=bool), one, zero)
+        square[range(k), range(k)], square[below] = range(k), k + np.arange(len(below[0]))
+        tall[range(k), range(k)], tall[k:] = sizes, np.arange(n - (p - k) * q, n).reshape(p - k, q)
+
+        pm.modelcontext(None).add_coord("gauge_cell", range(n))
         unknowns = pm.Flat(_TRIANGLE, dims="gauge_cell")
-        powers = shared(self.powers(), "gauge_powers")
+        # Sampling logarithms adds one power of each Tⱼⱼ, and sampling B adds p − k.
+        powers = shared(self.powers() + 1 + p - k, "gauge_powers")
         log_diagonal, others = unknowns[: powers.shape[0]], unknowns[powers.shape[0] :]
-        p, q = model.dim_lengths[FEATURE], model.dim_lengths[FACTOR]
-        entries = pt.concatenate([pt.exp(log_diagonal), others])
-        triangle = pt.zeros(p * q)[shared(self.cells, "gauge_cells")].set(entries).reshape((p, q))
-        loadings = pm.Deterministic(LOADINGS, self._times(triangle, LOADINGS), dims=(FEATURE, FACTOR))
+        constants = shared(np.append([0.0, 1.0], self.sizes), "gauge_constants")
+        cells = pt.concatenate([pt.exp(log_diagonal), others, constants])
+        triangle = cells[shared(tall, "gauge_tall")] @ cells[shared(square, "gauge_square")]
+        loadings = pm.Deterministic(
+            LOADINGS, self._times(triangle, LOADINGS), dims=(FEATURE, FACTOR)
+        )
         pm.Potential("loadings_prior", pm.logp(prior, loadings).sum())
-        # One more power of each Tⱼⱼ accounts for sampling its logarithm.
-        pm.Potential("gauge_jacobian", pt.sum((powers + 1) * log_diagonal))
+        pm.Potential("gauge_jacobian", pt.sum(powers * log_diagonal))
         return loadings
 
     def declare_intercept(self, prior: Tensor) -> Tensor:
@@ -74,9 +86,12 @@ class Gauge:
 
     def coordinates(self, loadings: Array, intercept: Array) -> dict[str, Array]:
         """Return the values of the unknowns at these parameters."""
-        entries = self.triangle(loadings).ravel()[self.cells]
-        entries[: self.n_pinned] = np.log(entries[: self.n_pinned].clip(0.1))
-        return {_TRIANGLE: entries, _SHIFT: self._solve((intercept - self.center)[:, None])[:, 0]}
+        triangle, k = self.triangle(loadings), self.n_pinned
+        square = triangle[:k, :k] / self.sizes[:, None]
+        triangle[k:, :k] = triangle[k:, :k] @ np.linalg.inv(square)
+        parts = np.log(np.diag(square)), square[np.tril_indices(k, -1)], triangle[k:].ravel()
+        shift = self._solve((intercept - self.center)[:, None])[:, 0]
+        return {_TRIANGLE: np.concatenate(parts), _SHIFT: shift}
 
     def _times(self, matrix: Tensor, owner: str) -> Tensor:
         sd, y, z = (shared(getattr(self, name), f"{owner}_{name}") for name in ("sd", "y", "z"))

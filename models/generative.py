@@ -132,7 +132,9 @@ def _check_known(kind: str, known: Known, n_factors: int | None, priors: Priors 
     if priors:
         raise InputError("Fixed parameters have no priors. Give n_factors instead of parameters.")
     if n_factors not in (None, known.loadings.shape[1]):
-        raise InputError(f"n_factors is {n_factors}, but loadings has shape {known.loadings.shape}.")
+        raise InputError(
+            f"n_factors is {n_factors}, but loadings has shape {known.loadings.shape}."
+        )
     if kind == "ppca" and not np.allclose(known.noise_variance, known.noise_variance[0], atol=0):
         raise InputError("PPCA has one noise variance, but these differ. Use factor_analysis.")
 

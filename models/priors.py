@@ -24,6 +24,15 @@ type Priors = Mapping[str, Tensor]
 COMMON_NOISE_VARIANCE = "common_noise_variance"
 _DEGREES_OF_FREEDOM = 4
 
+_SHARED = {
+    LOADINGS: "Matrix-t, under which each loading is Student-t with 4 df and scale 0.5",
+    INTERCEPT: "Normal(0, 1)",
+}
+DESCRIPTIONS = {
+    "fa": _SHARED | {NOISE_VARIANCE: "InverseGamma(1, 0.1)"},
+    "ppca": _SHARED | {NOISE_VARIANCE: "LogNormal(−1, 2)"},
+}
+
 
 def default_priors(model: str, center: Array, scale: Array, n_factors: int) -> dict[str, Tensor]:
     """Return weakly informative priors for columns of the given centres and scales."""

@@ -50,9 +50,10 @@ class Effort:
     draws: int = 1000
     tune: int = 400
     chains: int = 4
-    target_accept: float = 0.8
-    min_depth: int = 0
+    target_accept: float = 0.9
     sampler: str = "nutpie"
+    min_depth: int = 0
+    adaptation: str = "diag"
 
 
 def sample(
@@ -136,7 +137,10 @@ def _unconstrain(
         results = [function(*(start[each.name] for each in model.free_RVs)) for start in starts]
     # A start outside the support of a user's prior moves to the middle of that support.
     points = [
-        {v.name: np.where(np.isfinite(r), r, 0) for v, r in zip(model.value_vars, row, strict=False)}
+        {
+            v.name: np.where(np.isfinite(r), r, 0)
+            for v, r in zip(model.value_vars, row, strict=False)
+        }
         for row in results
     ]
     return points, [each.shape for each in results[0][len(inputs) :]]
@@ -165,6 +169,7 @@ def _nutpie(
             seed=seeds[chain],
             target_accept=effort.target_accept,
             mindepth=effort.min_depth,
+            adaptation=effort.adaptation,
             save_warmup=False,
             progress_bar=False,
             progress_callback=note if report else None,
@@ -212,7 +217,9 @@ def _numpyro(
         from pymc.sampling.jax import sample_jax_nuts
         import numpyro  # noqa: F401
     except ImportError as error:
-        raise InputError('sampler="numpyro" needs the extra: install loadstone[numpyro].') from error
+        raise InputError(
+            'sampler="numpyro" needs the extra: install loadstone[numpyro].'
+        ) from error
     back = pytensor.function(
         model.value_vars, model.replace_rvs_by_values(model.free_RVs), mode=INTERPRETED
     )
@@ -232,4 +239,6 @@ def _numpyro(
         quiet=True,
         compute_convergence_checks=False,
     )
-    return xr.DataTree.from_dict({name: trace[name].dataset for name in ("posterior", "sample_stats")})
+    return xr.DataTree.from_dict(
+        {name: trace[name].dataset for name in ("posterior", "sample_stats")}
+    )

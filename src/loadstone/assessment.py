@@ -90,15 +90,21 @@ class Assessment:
         total, squares, worse = np.zeros_like(observed), np.zeros_like(observed), 0
         for parameters in self.mixture[np.arange(count) * len(self.mixture) // count]:
             implied = to_pairs(self._correlation(marginal_covariance(parameters)))
-            simulated = to_pairs(self._correlation(replicate(parameters, self.table, rng).covariance))
+            simulated = to_pairs(
+                self._correlation(replicate(parameters, self.table, rng).covariance)
+            )
             worse += np.sum((simulated - implied) ** 2) >= np.sum((observed - implied) ** 2)
             total, squares = total + simulated, squares + simulated**2
         mean, sd = total / count, np.sqrt((squares - total**2 / count) / (count - 1))
         labels = self.table.columns[self.varying]
-        index = pd.MultiIndex.from_arrays([labels[each] for each in np.triu_indices(len(labels), 1)])
+        index = pd.MultiIndex.from_arrays(
+            [labels[each] for each in np.triu_indices(len(labels), 1)]
+        )
         pairs = pd.DataFrame({"observed": observed, "mean": mean, "sd": sd}, index)
         pairs["z"] = (observed - mean) / sd
-        return PredictiveCheck(float(worse / count), pairs.sort_values("z", key=abs, ascending=False))
+        return PredictiveCheck(
+            float(worse / count), pairs.sort_values("z", key=abs, ascending=False)
+        )
 
     def _correlation(self, covariance: Array) -> Array:
         return correlation_of(covariance[np.ix_(self.varying, self.varying)])
@@ -115,4 +121,6 @@ def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Gene
     root = np.triu(rng.standard_normal((min(n - 1, p + q), p + q)), 1)
     np.fill_diagonal(root, np.sqrt(rng.chisquare(n - 1 - np.arange(len(root)))))
     common = root[:, :q] @ (parameters.loadings @ factor_root(parameters)).T
-    return Moments(n, parameters.intercept, common + root[:, q:] * np.sqrt(parameters.noise_variance))
+    return Moments(
+        n, parameters.intercept, common + root[:, q:] * np.sqrt(parameters.noise_variance)
+    )

@@ -80,11 +80,16 @@ def calibrate(
     priors, rng = checked_priors(priors), np.random.default_rng(settings.seed)
     _, variables = prior_model(model, range(as_count(n_features, "n_features", least=2)), q, priors)
     truths = zip(*draw_forward(list(variables), as_count(runs, "runs"), rng), strict=True)
-    tasks = [analytic.Parameters(*truth) for truth in truths], rng.integers(2**32, size=runs).tolist()
+    tasks = (
+        [analytic.Parameters(*truth) for truth in truths],
+        rng.integers(2**32, size=runs).tolist(),
+    )
     run = partial(_run, settings, priors, as_count(n_rows, "n_rows", least=3))
     with showing(progress) as stages, single_threaded():
         results = executor.map(run, *tasks) if executor else map(run, *tasks)
-        ranks, converged = zip(*stages.track(results, "Fitting simulated tables", runs), strict=True)
+        ranks, converged = zip(
+            *stages.track(results, "Fitting simulated tables", runs), strict=True
+        )
     # Dropping the runs that did not converge would itself bias the ranks.
     unconverged = runs - sum(converged)
     note = (

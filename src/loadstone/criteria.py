@@ -30,7 +30,9 @@ def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.
     varying, noise = sample.variance > 0, analytic.Parameters(np.zeros((p, 0)), 1)
 
     def eigenvalues(moments: Moments) -> Array:
-        root = moments.root[:, varying] / np.linalg.norm(moments.root[:, varying], axis=0).clip(1e-300)
+        root = moments.root[:, varying] / np.linalg.norm(moments.root[:, varying], axis=0).clip(
+            1e-300
+        )
         return np.linalg.eigvalsh(root @ root.T if len(root) < p else root.T @ root)[::-1][:count]
 
     cells = p * (sample.n_rows if sample.total else min(sample.n_rows, p))

@@ -46,7 +46,9 @@ class Convergence(NamedTuple):
 def convergence(posterior: xr.Dataset, sample_stats: xr.Dataset) -> Convergence:
     """Diagnose aligned draws."""
     parts = [mixing(posterior[name].to_numpy()) for name in _WATCHED if name in posterior]
-    r_hat, ess = (np.concatenate([each.ravel() for each in side]) for side in zip(*parts, strict=True))
+    r_hat, ess = (
+        np.concatenate([each.ravel() for each in side]) for side in zip(*parts, strict=True)
+    )
     diverging = sample_stats["diverging"]
     return Convergence(float(r_hat.max()), float(ess.min()), int(diverging.sum()), diverging.size)
 
@@ -57,19 +59,23 @@ def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) 
         return None
     if state.sound:
         # The optima that surplus factors make are shallow, and chains pass freely among them.
-        return None if overfactored else (
-            f"The sampling did not converge for certain: {counted(chains, 'chain')} cannot start "
-            f"at all of {n_optima} possible modes. Use more chains."
+        return (
+            None
+            if overfactored
+            else (
+                f"The sampling did not converge for certain: {counted(chains, 'chain')} cannot start "
+                f"at all of {n_optima} possible modes. Use more chains."
+            )
         )
     if not state.curable:
         advice = "Take more draws."
+    elif overfactored:
+        advice = "Try fewer factors, or more draws."
     elif n_optima > 1 and state.r_hat > 1.05:
         advice = (
             "The chains sit in different modes, so the summaries mix different answers. Try "
             "another number of factors: one more often joins two modes."
         )
-    elif overfactored:
-        advice = "Try fewer factors, or more draws."
     elif state.divergences:
         advice = "Try target_accept=0.99, or fewer factors."
     else:

@@ -8,11 +8,17 @@ SAMPLED_LOADINGS = 20_000
 INCOMPLETE_CELLS = 5_000_000
 SAMPLED_SCORES = 50_000
 STORED_DRAWS = 500_000_000
+FILE_BYTES = 2_000_000_000
 
 
 def check_columns(p: int) -> None:
     """Refuse too wide a table."""
     _check(p, COLUMNS, "columns", "Choose fewer, or use loadstone.analytic.fit_ppca.")
+
+
+def check_file(size: int) -> None:
+    """Refuse too large a file."""
+    _check(size, FILE_BYTES, "bytes in a table's file", "Give loadstone.fit a Dask DataFrame.")
 
 
 def check_factors(q: int) -> None:

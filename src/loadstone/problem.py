@@ -83,8 +83,10 @@ class Problem:
     def failure(self, state: Convergence | None) -> str | None:
         """Say why the fit did not converge, or None if it did."""
         if state is None:
-            return None if self.estimate.converged else (
-                "The search for the maximum likelihood did not converge. Try fewer factors."
+            return (
+                None
+                if self.estimate.converged
+                else ("The search for the maximum likelihood did not converge. Try fewer factors.")
             )
         n_optima = len(comparable_optima(self.estimate))
         overfactored = self.supported < self.settings.n_factors

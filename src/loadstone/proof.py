@@ -20,7 +20,7 @@ from loadstone.validation.formula import Formula, claim
 from loadstone.validation.marginal import validate_marginal
 from loadstone.validation.verdict import Verdict, combine
 
-_EFFORT = Effort(target_accept=0.9)
+_EFFORT = Effort()
 
 _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS, _SIMULATED_ROWS = 200, 20_000, 300, 10_000
 
@@ -62,7 +62,9 @@ def check_derivation(
     if model is not None:
         check_choice(model, "model", MODELS)
     alpha, rng = as_probability(alpha, "alpha"), np.random.default_rng(seed)
-    problems = [each for kind in ([model] if model else MODELS) for each in _problems(kind, missing, rng)]
+    problems = [
+        each for kind in ([model] if model else MODELS) for each in _problems(kind, missing, rng)
+    ]
     for label, _, parameters, x in problems:
         try:
             claim(formula, [parameters], x)
@@ -72,7 +74,9 @@ def check_derivation(
     with showing(progress) as stages:
         for label, kind, parameters, x in stages.track(problems, "Sampling z given x"):
             draws = sample_scores(kind, parameters, x, rng)
-            parts[label] = validate(draws, x, parameters, formula=formula, alpha=alpha / len(problems))
+            parts[label] = validate(
+                draws, x, parameters, formula=formula, alpha=alpha / len(problems)
+            )
     note = f"Each of the {len(parts)} problems shows its worst check; they share alpha = {alpha:g}."
     return combine("the formula, against z given x sampled in PyMC", parts, [note])
 
@@ -158,7 +162,9 @@ def _check_marginal(
     generative = _declare(kind, np.zeros((_SIMULATED_ROWS, len(kept))), parameters)
     (simulated,) = draw_forward([generative[names.X]], 1, rng)
     marginal = _declare(kind, x[:, kept], parameters, marginalize=True)
-    return validate_marginal(parameters, simulated[0], x[:, kept], observed_log_density(marginal), alpha)
+    return validate_marginal(
+        parameters, simulated[0], x[:, kept], observed_log_density(marginal), alpha
+    )
 
 
 def _problems(

@@ -22,7 +22,7 @@ from loadstone.diagnosis import Convergence, convergence
 from loadstone.errors import InputError
 from loadstone.predictions import Prediction
 from loadstone.problem import Problem
-from loadstone.progress import showing
+from loadstone.progress import Stages, showing
 from loadstone.settings import as_target
 from loadstone.table import is_dask
 from loadstone.validation.verdict import Verdict
@@ -224,25 +224,33 @@ class Fit:
         NUTS samples z for up to 200 of the rows. A fit that sampled z itself has those draws
         checked too.
         """
-        from loadstone.proof import prove
-
-        joint = self.idata if names.Z in self._draws else None
-        rows, rng = self._rows(new, "Validation"), self._rng(seed)
         with showing(progress) as stages:
-            return prove(self._problem.settings, self.parameters, rows, joint, alpha, rng, stages)
+            return self._validate(self._rows(new, "Validation"), stages, alpha, seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file, which `load` and ArviZ open. It is written whole or not at all."""
-        files.write({Path(path): storage.to_bytes(self._problem, self.idata, self._cautions)})
+        files.write({Path(path): self._to_bytes()})
 
     def report(self, path: str | PathLike[str], *, progress: bool | None = None) -> None:
         """Validate the fit, and write a self-contained HTML report."""
         from loadstone.report import render
 
         files.check_writable(Path(path))
-        has_rows = self._problem.table.frame is not None
-        verdict = self.validate(progress=progress) if has_rows else None
-        files.write({Path(path): render(self, verdict).encode()})
+        rows = self._problem.table.frame
+        with showing(progress) as stages:
+            page = render(self, None if rows is None else self._validate(rows, stages), stages)
+        files.write({Path(path): page.encode()})
+
+    def _validate(
+        self, rows: pd.DataFrame, stages: Stages, alpha: float = 0.01, seed: Seed = None
+    ) -> Verdict:
+        from loadstone.proof import prove
+
+        joint, settings = self.idata if names.Z in self._draws else None, self._problem.settings
+        return prove(settings, self.parameters, rows, joint, alpha, self._rng(seed), stages)
+
+    def _to_bytes(self) -> memoryview:
+        return storage.to_bytes(self._problem, self.idata, self._cautions)
 
     @cached_property
     def _mixture(self) -> Mixture:

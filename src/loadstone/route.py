@@ -62,9 +62,19 @@ class Route:
     def run(self, stages: Stages) -> Outcome:
         """Sample; and if the chains fall short, once more, with smaller steps and more of them."""
         asked, rng = self.problem.settings, np.random.default_rng(self.problem.settings.seed)
-        effort = Effort(asked.draws, asked.tune, asked.chains, asked.target_accept, 0, asked.sampler)
-        if self.gauge.n_pinned < asked.n_factors:
-            effort = replace(effort, min_depth=4, target_accept=max(effort.target_accept, 0.9))
+        # Long trajectories are needed along a free rotation, and where z holds the parameters back.
+        depth = 6 if not asked.marginalize else 4 if self.gauge.n_pinned < asked.n_factors else 0
+        # A mass matrix from the draws alone serves a weakly determined noise variance better than
+        # nutpie's default, which also weighs the gradients.
+        effort = Effort(
+            asked.draws,
+            asked.tune,
+            asked.chains,
+            asked.target_accept,
+            asked.sampler,
+            depth,
+            "draw_diag",
+        )
         outcome = self._attempt(effort, rng, stages, "Sampling")
         if outcome.convergence.sound or not outcome.convergence.curable:
             return outcome
@@ -73,7 +83,7 @@ class Route:
             effort,
             tune=2 * effort.tune,
             target_accept=max(effort.target_accept, 0.97),
-            min_depth=max(effort.min_depth + 2, 5),
+            min_depth={0: 5, 4: 6, 6: 7}[depth],
         )
         return self._attempt(careful, rng, stages, "Sampling again, with more care")
 

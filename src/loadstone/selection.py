@@ -132,7 +132,10 @@ def select_table(
         settings = Settings(q, model, method, seed, "none", standardize=standardize, draws=_DRAWS)
         problem = Problem.solve(table, settings)
         fitted = problem.estimate.log_likelihood
-        rows[model, q] = {"log_likelihood": fitted, "bic": bic(fitted, table.sample.n_rows, p, q, model)}
+        rows[model, q] = {
+            "log_likelihood": fitted,
+            "bic": bic(fitted, table.sample.n_rows, p, q, model),
+        }
         if table.frame is not None:
             elpd[model, q] = scorer.score(problem)
     results = pd.DataFrame(rows).T.rename_axis(["model", "n_factors"])
@@ -156,7 +159,9 @@ def select_table(
     if max_factors and max_factors > most[model]:
         warnings.append(f"The table allows at most {counted(most[model], 'factor')}.")
     q, shown = median_low(choices.values()), eigenvalues.iloc[: max(q for _, q in keys) + 1]
-    return Selection(q, model, _reason(q, model, choices, results), choices, results, shown, tuple(warnings))
+    return Selection(
+        q, model, _reason(q, model, choices, results), choices, results, shown, tuple(warnings)
+    )
 
 
 class _Scorer:
@@ -172,7 +177,9 @@ class _Scorer:
             return
         x, self.notes, self.folds = table.frame.dropna(how="all").to_numpy(), [], None
         if method == "ml":
-            self.folds = criteria.CrossValidation(x / np.nanstd(x, axis=0) if standardize else x, rng)
+            self.folds = criteria.CrossValidation(
+                x / np.nanstd(x, axis=0) if standardize else x, rng
+            )
         elif len(x) > criteria.LOO_ROWS:
             self.notes = [f"PSIS-LOO is summed over {criteria.LOO_ROWS:,} random rows."]
             x = rng.choice(x, criteria.LOO_ROWS, replace=False)

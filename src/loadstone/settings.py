@@ -46,7 +46,7 @@ class Settings:
     draws: int = 1000
     tune: int = 400
     chains: int = 4
-    target_accept: float = 0.8
+    target_accept: float = 0.9
     priors: dict[str, str] = field(default_factory=dict)
     """A description of each prior that was replaced."""
     versions: dict[str, str] = field(default_factory=_versions)
@@ -59,7 +59,9 @@ class Settings:
         for name, least in {"n_factors": 0, "draws": LEAST_DRAWS, "tune": 20, "chains": 1}.items():
             object.__setattr__(self, name, as_count(getattr(self, name), name, least))
         as_probability(self.target_accept, "target_accept")
-        if self.method == "ml" and (self.priors or not self.marginalize or self.sampler != "nutpie"):
+        if self.method == "ml" and (
+            self.priors or not self.marginalize or self.sampler != "nutpie"
+        ):
             raise InputError('priors, sampler and marginalize apply only to method="nuts".')
 
     @property
@@ -95,4 +97,8 @@ def as_target(
             raise InputError(f"target has no row for the column {listing(list(absent))}.")
         target = target.loc[columns.map(str)]
     matrix = checked_target(rotation, target, (len(columns), n_factors))
-    return None if matrix is None else [[None if np.isnan(v) else v for v in r] for r in matrix.tolist()]
+    return (
+        None
+        if matrix is None
+        else [[None if np.isnan(v) else v for v in r] for r in matrix.tolist()]
+    )

@@ -40,7 +40,9 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         table = usable(as_table(x), self._model, drop=False)
         seed = int(check_random_state(self.random_state).randint(2**31))
         q = as_count(self.n_components, "n_components")
-        self.fit_ = fit_table(table, Settings(q, self._model, self.method, seed, self.rotation), Stages())
+        self.fit_ = fit_table(
+            table, Settings(q, self._model, self.method, seed, self.rotation), Stages()
+        )
         parameters = self.fit_.parameters
         self.components_, self.mean_ = parameters.loadings.T, parameters.intercept
         self.noise_variance_, self._n_features_out = parameters.noise_variance, q
@@ -73,7 +75,9 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _check(self, X: ArrayLike, reset: bool = False, **limits: int) -> Any:
         if not reset:
             check_is_fitted(self)
-        return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan", **limits)
+        return validate_data(
+            self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan", **limits
+        )
 
 
 class FactorAnalysis(_Transformer):

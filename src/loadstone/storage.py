@@ -41,7 +41,9 @@ def to_bytes(problem: Problem, idata: xr.DataTree, cautions: Sequence[str]) -> m
     }
     tree.attrs = idata.attrs | {"loadstone_format": FORMAT_VERSION, "loadstone": json.dumps(record)}
     tree["optima"] = xr.DataTree(_optima(problem.estimate))
-    tree["table"] = xr.DataTree(_moments(table.sample) if table.frame is None else _labels(table.frame))
+    tree["table"] = xr.DataTree(
+        _moments(table.sample) if table.frame is None else _labels(table.frame)
+    )
     # With checksums, damaged numbers are an error on reading and not a wrong result.
     checksums = {
         node.path: {k: {"fletcher32": True} for k, v in node.data_vars.items() if v.ndim and v.size}
@@ -130,7 +132,9 @@ def _sample(stored: xr.Dataset) -> Sample:
     moments = Moments(known["n_rows"], known["mean"], known.pop("root"))
     if not known["n_incomplete"]:
         return Sample(moments)
-    return Sample.remembered(replace(moments, count=known.pop("n_complete")), pairwise=moments, **known)
+    return Sample.remembered(
+        replace(moments, count=known.pop("n_complete")), pairwise=moments, **known
+    )
 
 
 def _optima(best: Estimate) -> xr.Dataset:

@@ -62,6 +62,13 @@ def as_text(draws: xr.Dataset, name: str) -> Any:
     return text + " [" + lower + ", " + upper + "]"
 
 
+def grouped(loadings: pd.DataFrame) -> pd.Series:
+    """Return the factor that each column loads on most, sorted by factor and then by size."""
+    sizes = loadings.abs().to_numpy()
+    order = np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1)))
+    return loadings.abs().idxmax(axis=1).iloc[order]
+
+
 def title(problem: Problem) -> str:
     """Name the model, the method and the size of the table."""
     settings, sample = problem.settings, problem.table.sample

@@ -223,4 +223,6 @@ def numeric(frame: pd.DataFrame, copy: bool = False) -> pd.DataFrame:
 def _check_names(columns: pd.Index) -> None:
     if columns.has_duplicates:
         repeated = listing(list(columns[columns.duplicated()].unique()))
-        raise InputError(f"Column names must differ, but {repeated} is repeated. Rename or remove it.")
+        raise InputError(
+            f"Column names must differ, but {repeated} is repeated. Rename or remove it."
+        )

@@ -66,7 +66,9 @@ def _ess(series: Array) -> Array:
     within, pooled = _variances(series)
     size = fft.next_fast_len(2 * n, real=True)
     spectrum = fft.rfft(series - series.mean(axis=2, keepdims=True), size)
-    autocovariance = fft.irfft(np.mean(spectrum.real**2 + spectrum.imag**2, axis=1), size)[:, :n] / n
+    autocovariance = (
+        fft.irfft(np.mean(spectrum.real**2 + spectrum.imag**2, axis=1), size)[:, :n] / n
+    )
     rho = 1 - (within[:, None] - autocovariance) / pooled[:, None]
     rho[:, 0] = 1
     # Geyer's rule: add pairs of lags while they stay positive, and never let them rise.

@@ -75,7 +75,10 @@ def collect(
     elif not isinstance(fixed, Parameters):
         raise InputError(f"parameters must be an analytic.Parameters, not {type(fixed).__name__}.")
     first = fixed or _parameters(
-        {k: v.isel({CHAIN: 0, DRAW: 0}, missing_dims="ignore").to_numpy() for k, v in sampled.items()}
+        {
+            k: v.isel({CHAIN: 0, DRAW: 0}, missing_dims="ignore").to_numpy()
+            for k, v in sampled.items()
+        }
     )
     rows = as_rows(x, first.n_features)
     z = _find_z(posterior, var_name, (len(rows), first.n_factors))

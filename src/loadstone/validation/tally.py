@@ -36,7 +36,10 @@ class Series:
     def close_batch(self) -> None:
         """End a batch of successive draws."""
         self.count, self.batches = self.count + self._open, self.batches + 1
-        self._sum, self._between = self._sum + self._batch, self._between + self._batch**2 / self._open
+        self._sum, self._between = (
+            self._sum + self._batch,
+            self._between + self._batch**2 / self._open,
+        )
         self._open, self._batch = 0, np.zeros(())
 
     @property

@@ -1,0 +1,19 @@
+"""What a user can say about how to read a file."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line's options for tables, under the same names."""
+
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    id_column: str | None = None
+    missing: tuple[str, ...] = ()
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    skip_rows: int = 0
+    header: bool | None = None
