@@ -41,7 +41,7 @@ def calibrate(
     model: str = "fa",
     n_factors: int = 2,
     *,
-    n_rows: int = 12,
+    n_rows: int = 25,
     n_features: int = 6,
     runs: int = 200,
     priors: Mapping[str, Any] | None = None,
