@@ -82,7 +82,7 @@ def plain_em(sample: Sample, start: Parameters, floor: Array, max_steps: int = 2
 def accelerated_em(
     sample: Sample, start: Parameters, floor: Array, tied: bool, tolerance: float = 1e-12
 ) -> Climb:
-    """Alternate an EM step with quasi-Newton steps, until a round gains under `tolerance` a cell."""
+    """Alternate an EM step with quasi-Newton steps, until they gain under `tolerance` a cell."""
     parameters, sums = start, expect(sample, start)
     history = [sums.log_likelihood]
     for _ in range(40):

@@ -109,7 +109,7 @@ class Gaussian:
             )
         radius = np.sqrt(-2 * np.log1p(-as_probability(probability, "probability")))
         angle = np.linspace(0, 2 * np.pi, 201)
-        circle = radius * np.column_stack([np.cos(angle), np.sin(angle)])
+        circle: Array = radius * np.column_stack([np.cos(angle), np.sin(angle)])
         return self.mean + circle @ np.linalg.cholesky(self.covariance).T
 
     def graph(self, tolerance: float = 1e-8) -> Mask:

@@ -150,7 +150,7 @@ class _Pattern:
             + 2 * np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
             + np.linalg.slogdet(self.draws.factor_correlation)[1]
         )
-        return -(constant[:, None] + quadratic) / 2
+        return np.asarray(-(constant[:, None] + quadratic) / 2)
 
     def _affine(self, slope: Array) -> Array:
         return np.concatenate([slope, -slope @ self.shift[:, :, None]], axis=2)

@@ -80,10 +80,10 @@ def root_of(scatter: Array) -> Array:
     scale = np.sqrt(np.diag(scatter).clip(0))
     divisor = np.where(scale > 0, scale, 1)
     eigenvalues, vectors = np.linalg.eigh(scatter / np.outer(divisor, divisor))
-    return (vectors * np.sqrt(eigenvalues.clip(0))).T * scale
+    return np.asarray((vectors * np.sqrt(eigenvalues.clip(0))).T * scale)
 
 
 def correlation_of(covariance: Array) -> Array:
     """Scale a covariance matrix, or a stack of them, to a unit diagonal."""
-    sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+    sd: Array = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
     return covariance / (sd[..., :, None] * sd[..., None, :])

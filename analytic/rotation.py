@@ -63,7 +63,7 @@ def rotate(
         raise InputError(f"loadings must be a matrix, but has shape {loadings.shape}.")
     target = checked_target(method, target, loadings.shape)
     q = loadings.shape[1]
-    matrix = np.eye(q)
+    matrix: Array = np.eye(q)
     if target is not None:
         matrix = _toward(loadings, target, normalize)
     elif method != "none" and q > 1:
@@ -170,9 +170,9 @@ def _optimise(
 
 def _promax(varimax: Array) -> Array:
     """Regress the loadings' signed fourth powers on them, and give the factors unit variance."""
-    matrix = np.linalg.pinv(varimax) @ (varimax * np.abs(varimax) ** 3)
+    matrix: Array = np.linalg.pinv(varimax) @ (varimax * np.abs(varimax) ** 3)
     variances = np.diagonal(correlation_after(matrix), axis1=-2, axis2=-1)
-    return matrix * np.sqrt(variances)[..., None, :]
+    return np.asarray(matrix * np.sqrt(variances)[..., None, :])
 
 
 def _varimax(loadings: Array) -> tuple[Array, Array]:
@@ -228,7 +228,7 @@ def _descend(
         live = np.flatnonzero((size > tolerance) & (step > 1e-6))
         if live.size == 0:
             break
-        trial = axes[live] - step[live, None, None] * slope[live]
+        trial: Array = axes[live] - step[live, None, None] * slope[live]
         if oblique:
             trial /= np.linalg.norm(trial, axis=-2, keepdims=True)
         else:

@@ -58,7 +58,7 @@ class Sample:
         """Reduce a table that is in memory."""
         if x.size == 0 or not np.isnan(x.min()):
             return cls(Moments.of(x))
-        parts = [split(x[rows]) for rows in row_blocks(*x.shape, least=8 * x.shape[1])]
+        parts = [split(x[rows]) for rows in row_blocks(len(x), x.shape[1], least=8 * x.shape[1])]
         incomplete = np.concatenate([rows for _, rows in parts])
         blocks = [Block(incomplete[rows]) for rows in row_blocks(*incomplete.shape)]
 
@@ -109,7 +109,7 @@ class Sample:
         if self.total is None:
             return self.complete.mean
         sums = self.complete.count * self.complete.mean + self.total(lambda b: b.values.sum(axis=0))
-        return sums / self.counts.clip(1)
+        return np.asarray(sums / self.counts.clip(1))
 
     @cached_property
     def variance(self) -> Array:

@@ -80,7 +80,7 @@ class Gauge:
     def triangle(self, loadings: Array) -> Array:
         """Return T for that rotation of these loadings which lies in the gauge."""
         triangle, k = self._solve(loadings), self.n_pinned
-        triangle = triangle @ np.linalg.qr(triangle[:k].T, mode="complete").Q
+        triangle = np.asarray(triangle @ np.linalg.qr(triangle[:k].T, mode="complete").Q)
         triangle[:, :k] *= np.where(np.diag(triangle)[:k] < 0, -1, 1)
         return triangle
 

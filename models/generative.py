@@ -13,8 +13,17 @@ from loadstone.errors import InputError
 from loadstone.models import marginal
 from loadstone.models.priors import Priors, checked_priors, declare_parameters, default_priors
 from loadstone.models.tensors import Tensor, Tensors, shared
-from loadstone.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, NOISE_VARIANCE, OBS, X, Z
-from loadstone.names import factor_labels
+from loadstone.names import (
+    FACTOR,
+    FEATURE,
+    INTERCEPT,
+    LOADINGS,
+    NOISE_VARIANCE,
+    OBS,
+    X,
+    Z,
+    factor_labels,
+)
 
 
 class Known(Protocol):

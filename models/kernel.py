@@ -3,6 +3,7 @@
 It stands in for `marginal.log_likelihood`, being faster to compile and to run.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -19,7 +20,11 @@ from loadstone.models.compiling import source_key
 from loadstone.models.summary import Summary
 from loadstone.models.tensors import Tensor, Tensors
 
-_compile = numba.njit(fastmath={"reassoc", "contract", "arcp", "nsz"}, error_model="numpy")
+
+def _compile[F: Callable[..., Any]](function: F) -> F:
+    flags = {"reassoc", "contract", "arcp", "nsz"}  # Fast, but infinities and NaN still count.
+    compiled: F = numba.njit(function, fastmath=flags, error_model="numpy")
+    return compiled
 
 
 def log_likelihood(parameters: Tensors, summary: Summary) -> Tensor:

@@ -178,7 +178,8 @@ def _nutpie(
         )
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    waiting, running, traces = deque(range(effort.chains)), {}, {}
+    running: dict[int, Any] = {}
+    waiting, traces = deque(range(effort.chains)), {}
     try:
         with single_threaded():
             while waiting or running:
@@ -214,8 +215,8 @@ def _numpyro(
     model: pm.Model, points: list[dict[str, Array]], effort: Effort, seed: int
 ) -> xr.DataTree:
     try:
-        from pymc.sampling.jax import sample_jax_nuts
         import numpyro  # noqa: F401
+        from pymc.sampling.jax import sample_jax_nuts
     except ImportError as error:
         raise InputError(
             'sampler="numpyro" needs the extra: install loadstone[numpyro].'

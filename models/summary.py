@@ -34,7 +34,7 @@ class Summary(NamedTuple):
         complete = x[~incomplete]
         mean = complete.sum(axis=0) / max(len(complete), 1)
         root = np.zeros((0, x.shape[1]))
-        for block in row_blocks(*complete.shape, least=4 * x.shape[1]):
+        for block in row_blocks(len(complete), x.shape[1], least=4 * x.shape[1]):
             root = np.linalg.qr(np.vstack([root, complete[block] - mean]), mode="r")
         return cls.of_parts(len(complete), mean, root, x[incomplete])
 

@@ -29,7 +29,7 @@ def as_mixture(draws: xr.Dataset) -> Mixture:
     loadings = stacked(names.LOADINGS, FEATURE, FACTOR)
     noise, (count, _, q) = stacked(names.NOISE_VARIANCE, FEATURE), loadings.shape
     intercept = stacked(names.INTERCEPT, FEATURE) if names.INTERCEPT in draws else 0 * noise
-    correlation = np.broadcast_to(np.eye(q), (count, q, q))
+    correlation: Array = np.broadcast_to(np.eye(q), (count, q, q))
     if names.FACTOR_CORRELATION in draws:
         correlation = rotation.from_pairs(stacked(names.FACTOR_CORRELATION, FACTOR_PAIR))
     return Mixture(loadings, noise, intercept, correlation)
@@ -73,9 +73,9 @@ def align(
     explained = np.einsum("sjk,skj->sj", correlation, pattern.mT @ pattern)
     sample_dims = [dim for dim in (CHAIN, DRAW) if dim in draws.dims]
 
-    def variable(values: Array, *dims: str) -> xr.Variable:
+    def variable(values: Array, *dims: str) -> tuple[tuple[str, ...], Array]:
         shape = [draws.sizes[dim] for dim in sample_dims]
-        return xr.Variable((*sample_dims, *dims), values.reshape(*shape, *values.shape[1:]))
+        return (*sample_dims, *dims), values.reshape(*shape, *values.shape[1:])
 
     result = {
         names.LOADINGS: variable(loadings, FEATURE, FACTOR),

@@ -93,7 +93,7 @@ class Assessment:
             simulated = to_pairs(
                 self._correlation(replicate(parameters, self.table, rng).covariance)
             )
-            worse += np.sum((simulated - implied) ** 2) >= np.sum((observed - implied) ** 2)
+            worse += int(np.sum((simulated - implied) ** 2) >= np.sum((observed - implied) ** 2))
             total, squares = total + simulated, squares + simulated**2
         mean, sd = total / count, np.sqrt((squares - total**2 / count) / (count - 1))
         labels = self.table.columns[self.varying]

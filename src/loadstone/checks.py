@@ -21,7 +21,7 @@ def as_floats(value: ArrayLike, name: str) -> Array:
         if np.iscomplexobj(value):
             raise TypeError("they are complex")
         if isinstance(value, np.ma.MaskedArray):
-            return np.asarray(value.astype(float).filled(np.nan))
+            return np.asarray(np.ma.filled(value.astype(float), np.nan))
         return np.asarray(value, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers only: {error}.") from error

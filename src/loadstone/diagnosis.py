@@ -55,17 +55,13 @@ def convergence(posterior: xr.Dataset, sample_stats: xr.Dataset) -> Convergence:
 
 def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) -> str | None:
     """Say why the sampling did not converge and what to try, or None if it did."""
-    if state.sound and n_optima <= chains:
+    # The optima that surplus factors make are shallow, and chains pass freely among them.
+    if state.sound and (n_optima <= chains or overfactored):
         return None
     if state.sound:
-        # The optima that surplus factors make are shallow, and chains pass freely among them.
         return (
-            None
-            if overfactored
-            else (
-                f"The sampling did not converge for certain: {counted(chains, 'chain')} cannot start "
-                f"at all of {n_optima} possible modes. Use more chains."
-            )
+            f"The sampling cannot be said to have converged: {counted(chains, 'chain')} cannot "
+            f"start in all of {n_optima} possible modes. Use more chains."
         )
     if not state.curable:
         advice = "Take more draws."

@@ -12,6 +12,7 @@ from loadstone.analytic import Estimate
 from loadstone.analytic.estimation import comparable_optima, estimate, supported_factors
 from loadstone.analytic.parameters import rescaled
 from loadstone.analytic.sample import Sample
+from loadstone.checks import Array
 from loadstone.diagnosis import Convergence, failure
 from loadstone.errors import InputError
 from loadstone.names import FACTOR, FEATURE, OBS
@@ -40,7 +41,8 @@ class Problem:
                 raise InputError('A Dask collection with missing cells needs method="ml".')
             n_explicit = 0 if settings.marginalize else len(table.rows("Sampling z"))
             limits.check_sampling(len(table.columns), q, table.sample.n_incomplete, n_explicit)
-        sample, unit = table.sample, np.ones(len(table.columns))
+        sample = table.sample
+        unit: Array = np.ones(len(table.columns))
         if settings.standardize and model == "ppca":
             unit = settings.scaling(table)[1]
             sample = sample.scaled(unit)
@@ -93,7 +95,7 @@ class Problem:
         return failure(state, n_optima, self.settings.chains, overfactored)
 
 
-def _in_units(found: Estimate, sample: Sample, unit: np.ndarray) -> Estimate:
+def _in_units(found: Estimate, sample: Sample, unit: Array) -> Estimate:
     """Turn an estimate for x / unit into one for x."""
     return replace(
         found,

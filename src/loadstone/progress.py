@@ -27,7 +27,7 @@ class Stages:
                 self._display.update(task, total=1, completed=1)
 
     def sampler(self, label: str) -> Callable[[float], None] | None:
-        """Start the stage of compiling, and return a function that reports the sampling after it."""
+        """Start the stage of compiling, and return a function that reports the sampling."""
         if (display := self._display) is None:
             return None
         self.begin("Compiling (slow only the first time)")

@@ -90,7 +90,7 @@ def prove(
     rng: np.random.Generator,
     stages: Stages,
 ) -> Verdict:
-    """Check both equations at a fit's point estimate, and the fit's own draws of z if it has any."""
+    """Check both equations at a fit's point estimate, and any draws of z that the fit holds."""
     if rows.empty:
         raise InputError("Validation needs at least one row.")
     share = as_probability(alpha, "alpha") / (2 if joint is None else 3)
@@ -109,9 +109,9 @@ def prove(
     values = "posterior means" if settings.method == "nuts" else "maximum-likelihood estimates"
     which = "all" if len(chosen) == len(rows) else f"{len(chosen)} evenly spaced among the"
     notes = [
-        f"Parameters: the {values}, with rotation {settings.rotation}. Rows: {which} {len(rows):,}, "
-        f"of which {np.isnan(x).any(axis=1).sum()} have missing cells. The parts share alpha = "
-        f"{alpha:g}.",
+        f"Parameters: the {values}, with rotation {settings.rotation}. Rows: {which} "
+        f"{len(rows):,}, of which {np.isnan(x).any(axis=1).sum()} have missing cells. The parts "
+        f"share alpha = {alpha:g}.",
         *(f"{label}: {part.notes[0]}" for label, part in parts.items()),
     ]
     return combine("the PyMC models, against equations 3.6 and 3.7", parts, notes)

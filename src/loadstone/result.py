@@ -78,7 +78,7 @@ class Fit:
 
     @property
     def model(self) -> "pm.Model | None":
-        """The PyMC model that was sampled, of the standardised data; None for maximum likelihood."""
+        """The PyMC model that was sampled, of the standardised data; None if none was."""
         if self._sampled and self._model is None:
             if self._problem.settings.priors:
                 raise InputError("A file holds no replaced priors, so the model cannot be rebuilt.")
@@ -121,7 +121,7 @@ class Fit:
 
     @property
     def variance_explained(self) -> pd.Series:
-        """Each factor's share of the total variance: of the standardised columns, except in PPCA."""
+        """Each factor's share of the total variance, of standardised columns except in PPCA."""
         return summaries.point(self._draws, names.VARIANCE_EXPLAINED)
 
     @property
@@ -182,7 +182,7 @@ class Fit:
         return predictions.predict(self._mixture, rows, missing_only=False)
 
     def fit_indices(self) -> pd.Series:
-        """Return the log-likelihood, AIC, BIC, chi-square, RMSEA, TLI, CFI, KMO and Bartlett's test.
+        """Return log-likelihood, AIC, BIC, chi-square, RMSEA, TLI, CFI, KMO and Bartlett's test.
 
         They describe the maximum-likelihood solution. Those that compare with a full covariance
         matrix are left out if the table cannot determine one, as with more columns than rows.

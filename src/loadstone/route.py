@@ -78,6 +78,7 @@ class Route:
         outcome = self._attempt(effort, rng, stages, "Sampling")
         if outcome.convergence.sound or not outcome.convergence.curable:
             return outcome
+        spent = {k: v for k, v in outcome.sample_stats.attrs.items() if k.endswith("_time")}
         del outcome
         careful = replace(
             effort,
@@ -85,7 +86,10 @@ class Route:
             target_accept=max(effort.target_accept, 0.97),
             min_depth={0: 5, 4: 6, 6: 7}[depth],
         )
-        return self._attempt(careful, rng, stages, "Sampling again, with more care")
+        outcome = self._attempt(careful, rng, stages, "Sampling again, with more care")
+        for name, seconds in spent.items():
+            outcome.sample_stats.attrs[name] += seconds
+        return outcome
 
     def _attempt(
         self, effort: Effort, rng: np.random.Generator, stages: Stages, label: str

@@ -39,7 +39,7 @@ class Selection:
     choices: Mapping[str, int]
     """The number that each criterion chooses, for the recommended model."""
     table: pd.DataFrame
-    """By model and number: log_likelihood, bic, elpd, and elpd_diff from the best with its error."""
+    """By model and number: log_likelihood, bic, elpd, elpd_diff from the best, elpd_diff_se."""
     eigenvalues: pd.DataFrame
     """The eigenvalues of the correlation matrix, beside the 95th percentiles of pure noise."""
     warnings: tuple[str, ...]
@@ -95,7 +95,7 @@ def select(
         As for `fit`.
     """
     models = [model] if isinstance(model, str) else list(dict.fromkeys(model))
-    for each in models or [None]:
+    for each in models or [""]:
         check_choice(each, "model", MODELS)
     check_choice(method, "method", METHODS)
     table = usable(as_table(data, n_rows), min(models), drop_unusable, standardize)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from loadstone.analytic.rotation import METHODS as ROTATIONS
 from loadstone.analytic.rotation import checked_target
@@ -88,7 +87,7 @@ def as_seed(seed: int | np.random.Generator | None) -> int:
 
 
 def as_target(
-    rotation: str, target: ArrayLike | None, columns: pd.Index, n_factors: int
+    rotation: str, target: Any, columns: pd.Index, n_factors: int
 ) -> list[list[Any]] | None:
     """Check a rotation's target, matching a labelled one to the columns by name."""
     if isinstance(target, pd.DataFrame) and not isinstance(target.index, pd.RangeIndex):

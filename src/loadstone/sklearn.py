@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from loadstone.analytic.estimation import most_factors
 from loadstone.checks import Array, as_count
 from loadstone.fitting import fit_table
 from loadstone.progress import Stages

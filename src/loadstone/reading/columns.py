@@ -141,7 +141,7 @@ def _is_id(name: str, column: Parsed, is_first: bool) -> bool:
 def _label_rows(
     cells: pd.DataFrame, id_column: str | None
 ) -> tuple[pd.DataFrame, pd.Index, list[str]]:
-    """Drop blank rows. With no IDs, one between others may be a row with no answers, and stays."""
+    """Drop blank rows. With no IDs, one between others may be a row of no answers, and stays."""
     filled = (cells != "").any(axis=1)
     kept = cells[filled if id_column else filled[::-1].cummax()[::-1]]
     blank = len(cells) - len(kept)
@@ -150,9 +150,7 @@ def _label_rows(
         return kept, pd.RangeIndex(1, len(kept) + 1, name="row"), notes
     index = pd.Index(kept[id_column], name="row" if id_column == _UNNAMED else id_column)
     if len(index) and _TOTAL.fullmatch(str(index[-1])):
-        raise InputError(
-            f"The last row, '{index[-1]}', looks like a summary of the others. Remove it."
-        )
+        raise InputError(f"The last row, '{index[-1]}', looks like a summary. Remove it.")
     return kept, index, notes
 
 

@@ -22,7 +22,7 @@ class Parsed(NamedTuple):
     @property
     def is_text(self) -> bool:
         """Whether this is a column of text, and not one of numbers with some stray words."""
-        numbers = self.values.count()
+        numbers = int(self.values.count())
         return len(self.words) > numbers and (numbers == 0 or self.words.nunique() > 3)
 
 

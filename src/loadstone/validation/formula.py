@@ -28,7 +28,7 @@ class Claim(NamedTuple):
         """Return C⁻¹ times each row, where CCᵀ is that row's covariance."""
         if self.whitening.shape[1] == 1:
             return deviations @ self.whitening[:, 0].mT
-        return np.einsum("...jk,...k->...j", self.whitening, deviations, optimize=True)
+        return np.asarray(np.einsum("...jk,...k->...j", self.whitening, deviations, optimize=True))
 
 
 def claim(formula: Formula, parameters: list[Parameters], x: Array) -> Claim:

@@ -76,7 +76,7 @@ def row_posterior(verdict: Verdict, row: int = 0, factors: tuple[int, int] = (0,
         axis.plot(grid, np.exp(exact.log_density(grid)), "k", label="exact")
         axis.set(xlabel=labels[0], ylabel="density")
     else:
-        axis.scatter(*draws.T, 6, alpha=0.4, linewidths=0, label="sampled")
+        axis.scatter(draws[:, 0], draws[:, 1], 6, alpha=0.4, linewidths=0, label="sampled")
         lines = [axis.plot(*exact.ellipse(p).T, "k", linewidth=1)[0] for p in (0.5, 0.9, 0.99)]
         lines[0].set_label("exact 50, 90 and 99%")
         axis.set(xlabel=labels[0], ylabel=labels[1])

@@ -1,0 +1,41 @@
+"""Run benchmarks and print their results as Markdown tables."""
+
+from functools import partial
+
+import click
+
+from benchmarks import calibration, efficiency, optima, peers, scaling, startup, validator
+
+SPEED = {
+    "efficiency": efficiency.efficiency,
+    "startup": startup.startup,
+    "peers": peers.peers,
+    "scaling": scaling.scaling,
+    "blocks": scaling.blocks,
+}
+STUDIES = {
+    "false-alarms": validator.false_alarms,
+    "power": validator.power,
+    "calibration": calibration.calibration,
+    "optima": optima.optima,
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice([*SPEED, *STUDIES]))
+@click.option(
+    "--usps", type=click.Path(exists=True), help="A CSV of USPS threes, a row of pixels each."
+)
+def main(names, usps):
+    """Run the named benchmarks, or all those of speed and memory. Run nothing beside them."""
+    known = SPEED | STUDIES | {"efficiency": partial(efficiency.efficiency, usps)}
+    for name in names or SPEED:
+        click.echo(f"\n## {name}\n")
+        for number, row in enumerate(known[name]()):
+            if number == 0:
+                click.echo(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+            click.echo(f"| {' | '.join(map(str, row.values()))} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Simulation-based calibration of `fit`'s route, whole and with a term left out."""
+
+from contextlib import nullcontext
+from unittest import mock
+
+import numpy as np
+import pymc as pm
+
+import loadstone
+from loadstone.models.gauge import Gauge
+
+
+def without_jacobian():
+    """Leave Σⱼ (q − j) log Tⱼⱼ out of the gauge."""
+    return mock.patch.object(Gauge, "powers", lambda gauge: np.zeros(gauge.n_pinned))
+
+
+def sensitive():
+    """Return settings in which the Jacobian weighs most: few rows, and many strong factors."""
+    priors = {"noise_variance": pm.LogNormal.dist(-5, 0.3)}
+    return {"n_factors": 4, "n_features": 8, "n_rows": 12, "priors": priors}
+
+
+def calibration(runs=200):
+    """Yield the verdict for each model."""
+    cases = [
+        ("25 × 6, 2 factors, default priors", {}, runs, nullcontext),
+        ("12 × 8, 4 strong factors", sensitive(), runs // 2, nullcontext),
+        ("the same, Jacobian left out", sensitive(), runs // 2, without_jacobian),
+    ]
+    for model in ("fa", "ppca"):
+        for name, settings, count, change in cases:
+            with change():
+                verdict = loadstone.calibrate(model, runs=count, **settings)
+            bias = verdict.checks.loc["bias"]
+            yield {
+                "Model": model,
+                "Tables": name,
+                "Runs": count,
+                "Verdict": verdict.status,
+                "Largest bias (sd)": f"{abs(bias.error):.2f}",
+                "Could see": f"{bias.detectable:.2f}",
+            }

@@ -1,0 +1,119 @@
+"""Effective draws per CPU second, against hand-written PyMC models and R's Gibbs sampler.
+
+The measure is the least bulk ESS over the entries of ΛΛᵀ + Ψ and of Ψ, divided by the CPU time of
+warm-up and sampling. Compiling is left out here; `startup` counts it.
+"""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import nutpie
+import pandas as pd
+
+import loadstone
+from benchmarks import baselines, tables
+from loadstone.diagnosis import LEAST_ESS, MOST_R_HAT
+from loadstone.threads import single_threaded
+from loadstone.validation.convergence import mixing
+
+_GIBBS = """
+x <- as.matrix(read.table("x.txt"))
+run <- function(seed) MCMCpack::MCMCfactanal(
+  x, {q}, burnin=400, mcmc=4000, seed=seed, L0=1, a0=2, b0=0.2)
+time <- system.time(chains <- lapply(1:4, run))
+write.table(do.call(rbind, chains), "draws.txt", row.names=FALSE, col.names=FALSE)
+cat(time[["user.self"]] + time[["sys.self"]], file="time.txt")
+"""
+
+
+def _ours(x, q, model):
+    idata = loadstone.fit(x, q, model, seed=1).idata
+    return *_draws(idata), idata["sample_stats"].attrs["sampling_cpu_time"]
+
+
+def _plain(declare, x, q, model):
+    compiled = nutpie.compile_pymc_model(
+        declare(x, q, model), var_names=["loadings", "noise_variance"]
+    )
+    with single_threaded():
+        started = time.process_time()
+        options = {"draws": 1000, "tune": 400, "chains": 4, "seed": 1, "progress_bar": False}
+        run = nutpie.sample(compiled, save_warmup=False, blocking=False, **options)
+        run._sampler.wait(None)  # Converting the draws to ArviZ is not charged to the baseline.
+        seconds = time.process_time() - started
+    return *_draws(run._extract(run._sampler.take_results())), seconds
+
+
+def _gibbs(x, q, _model):
+    with tempfile.TemporaryDirectory() as name:
+        folder, p = Path(name), x.shape[1]
+        np.savetxt(folder / "x.txt", x)
+        subprocess.run(
+            ["Rscript", "-e", _GIBBS.format(q=q)], cwd=folder, check=True, capture_output=True
+        )
+        draws = np.loadtxt(folder / "draws.txt").reshape(4, -1, p * q + p)
+        seconds = float((folder / "time.txt").read_text())
+    return draws[..., : p * q].reshape(4, -1, p, q), draws[..., p * q :], 0, seconds
+
+
+def _has_mcmcpack():
+    command = ["Rscript", "-e", "library(MCMCpack)"]
+    return shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode
+
+
+def _draws(idata):
+    posterior, divergences = idata["posterior"], int(idata["sample_stats"]["diverging"].sum())
+    return posterior["loadings"].data, posterior["noise_variance"].data, divergences
+
+
+def _worst(loadings, noise):
+    """Return the largest R-hat and the least ESS, taking ΛΛᵀ + Ψ one row at a time."""
+    found = [mixing(noise)]
+    for i in range(noise.shape[-1]):
+        row = np.einsum("cdj,cdij->cdi", loadings[:, :, i], loadings[:, :, i:])
+        row[..., 0] += noise[..., i]
+        found.append(mixing(row))
+    return max(each.r_hat.max() for each in found), min(each.ess_bulk.min() for each in found)
+
+
+def efficiency(usps=None):
+    """Yield each route's efficiency, and its ratio to the explicit model's on the same table."""
+    usual = {"PyMC, explicit z": partial(_plain, baselines.explicit), "loadstone": _ours}
+    peers = {"PyMC, `pm.MvNormal`": partial(_plain, baselines.mvnormal)}
+    peers |= {"R `MCMCfactanal`": _gibbs} if _has_mcmcpack() else {}
+    cases = [
+        ("Complete bfi, 5 factors", baselines.standardised(tables.bfi()), 5, "fa", usual | peers),
+        ("All of bfi", baselines.standardised(tables.bfi(complete=False)), 5, "fa", usual),
+        (
+            "130 × 256, 2 factors",
+            baselines.standardised(tables.simulated(130, 256, 2)),
+            2,
+            "fa",
+            usual,
+        ),
+    ]
+    if usps:
+        x = pd.read_csv(usps).to_numpy()[:130]
+        x = (x - x.mean(axis=0)) / np.sqrt(x.var(axis=0).mean())
+        cases.append(("130 USPS threes, PPCA", x, 2, "ppca", usual))
+    for table, x, q, model, routes in cases:
+        baseline = None
+        for name, route in routes.items():
+            loadings, noise, divergences, seconds = route(x, q, model)
+            r_hat, ess = _worst(loadings, noise)
+            converged = r_hat <= MOST_R_HAT and ess >= LEAST_ESS and not divergences
+            baseline = baseline or ess / seconds
+            yield {
+                "Table": table,
+                "Route": name,
+                "R-hat": f"{r_hat:.3f}" + ("" if converged else " (not converged)"),
+                "ESS": f"{ess:,.0f}",
+                "CPU s": f"{seconds:.1f}",
+                "ESS/s": f"{ess / seconds:,.1f}",
+                "Ratio": f"{ess / seconds / baseline:,.1f}",
+            }

@@ -1,0 +1,175 @@
+import errno
+import html
+import io
+import os
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import loadstone
+from benchmarks import validator
+from loadstone import commands
+from loadstone.cli import main
+from tests.helpers import ROOT, TWO_MODES
+
+OUTPUTS = ["fit.nc", "loadings.csv", "report.html", "scores.csv"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_a_table(tmp_path, monkeypatch, holzinger):
+    monkeypatch.chdir(tmp_path)
+    holzinger.rename(index="pupil {}".format).to_csv("table.csv")
+
+
+def run(line):
+    return main(shlex.split(line))
+
+
+def results():
+    return {path.name: path.read_bytes() for path in sorted(Path("results").iterdir())}
+
+
+def test_the_demo_prints_loadings_convergence_and_the_verdict(capsys):
+    assert run("demo") == 0
+    out, err = capsys.readouterr()
+    assert re.search(r"x5 +0\.8\d \[ 0\.8\d, +0\.\d\d\]", out)
+    assert "Converged: largest R-hat 1.00" in out
+    assert "PASS: the PyMC models, against equations 3.6 and 3.7" in out
+    assert "Sampling" in err
+    assert list(results()) == OUTPUTS
+
+
+def test_fit_chooses_a_number_says_how_and_gives_the_command_that_repeats_it(capsys):
+    assert run("fit table.csv --method ml --exclude x1 --missing=-99 --rotation promax") == 0
+    out, first = capsys.readouterr().out, results()
+    assert "Left out, as it was excluded: 'x1'" in out
+    assert re.search(r"Recommended: 3 factors.*parallel analysis", out)
+    command = html.unescape(
+        re.search(r"<pre>loadstone (.*)</pre>", first["report.html"].decode())[1]
+    )
+    assert run(command) == 0
+    assert results()["scores.csv"] == first["scores.csv"]
+
+
+def test_score_and_validate_use_a_saved_fit_and_a_quiet_run_prints_only_its_notes(capsys):
+    assert run("fit table.csv --factors 3 --seed 1 --quiet") == 0
+    assert capsys.readouterr() == (
+        "",
+        "Left out, as it identifies the rows: '(unnamed first column)'.\n",
+    )
+    loadings, scores = (
+        pd.read_csv(f"results/{name}.csv", index_col=0) for name in ("loadings", "scores")
+    )
+    np.testing.assert_allclose(
+        loadings[["F1", "F2", "F3"]], loadstone.load("results/fit.nc").standardized_loadings
+    )
+    assert (loadings["F1_lower"] < loadings["F1"]).all()
+
+    pd.read_csv("table.csv", index_col=0).iloc[5:8, ::-1].assign(note="x").to_csv(
+        "new.csv", sep=";", decimal=","
+    )
+    assert run("score results/fit.nc new.csv") == 0
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(capsys.readouterr().out), index_col=0), scores[5:8]
+    )
+    assert run("validate results/fit.nc") == 0
+    assert capsys.readouterr().out.startswith("PASS")
+
+
+def test_select_prints_the_number_alone_when_quiet(capsys):
+    assert run("select table.csv --method ml --max-factors 4 --seed 1 --quiet") == 0
+    assert capsys.readouterr().out == "3\n"
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (1.2, 1)])
+def test_validate_judges_another_samplers_file(factor, status, capsys):
+    trace, x, theta = validator.right_run(np.random.default_rng(0), n_rows=20)
+    trace["constant_data/W"] = (("feature", "factor"), theta.loadings)
+    trace["constant_data/noise_variance"] = ("feature", factor * theta.noise_variance)
+    trace["constant_data/intercept"] = ("feature", theta.intercept)
+    trace.to_netcdf("draws.nc", engine="h5netcdf")
+    pd.DataFrame(x).add_prefix("x").to_csv("x.csv", index=False)
+    assert run("validate draws.nc --data x.csv --rename loadings=W") == status
+    assert capsys.readouterr().out.startswith(("PASS", "FAIL")[status])
+
+
+def test_a_fit_that_does_not_converge_exits_with_1_and_still_writes(capsys):
+    pd.DataFrame(TWO_MODES).add_prefix("x").to_csv("table.csv", index=False)
+    assert run("fit table.csv --factors 1 --seed 1 --quiet") == 1
+    assert "two modes" in capsys.readouterr().err
+    assert b"The fit did not converge" in results()["report.html"]
+
+
+def test_the_senate_works_as_it_is(capsys):
+    assert run(f"fit {shlex.quote(str(ROOT / 'data/senate109.csv'))} --factors 1 --seed 1") == 0
+    out = capsys.readouterr().out
+    assert "holds text: 'party', 'state'" in out
+    assert re.search(r"is constant: .*? and\s+93\s+more", out, re.DOTALL)
+    senate, scores = pd.read_csv(ROOT / "data/senate109.csv"), pd.read_csv("results/scores.csv")
+    assert scores["name"].equals(senate["name"])
+    agreement = ((scores["F1"] > 0) == (senate["party"] == "R")).sum()
+    assert max(agreement, 101 - agreement) >= 97
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv", "does not exist"),
+        ("fit table.csv --factors 0", "--factors"),
+        ("fit table.csv --factors 6", "at most 5 factors.*or use --model ppca"),
+        ("fit table.csv --factors 2 --encoding klingon", "not a known encoding"),
+        ("fit table.csv --factors 2 --id nobody", "no column 'nobody'"),
+        ("fit table.csv --factors 2 --draws 2", "draws must be"),
+        ("score table.csv table.csv", "not a NetCDF file"),
+        ("validate table.csv", "not a NetCDF file"),
+    ],
+)
+def test_a_users_mistake_exits_with_2_and_a_message(capsys, line, message):
+    assert run(line) == 2
+    assert re.search(message, capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("out", "message"), [("table.csv/below", "Cannot make the folder"), (".", "destroy the input")]
+)
+def test_a_bad_output_folder_is_found_before_fitting(capsys, monkeypatch, out, message):
+    monkeypatch.delattr(commands, "fit_table")
+    Path("scores.csv").write_bytes(Path("table.csv").read_bytes())
+    assert run(f"fit scores.csv --factors 2 --out {out}") == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("mishap", "status"), [(OSError(errno.ENOSPC, "No space left"), 2), (KeyboardInterrupt(), 130)]
+)
+def test_a_mishap_on_the_last_file_leaves_all_earlier_results_whole(monkeypatch, mishap, status):
+    Path("results").mkdir()
+    for name in OUTPUTS:
+        Path("results", name).write_text("earlier")
+
+    def fail_on_the_last(_descriptor):
+        if len(list(Path("results").glob(".*.partial"))) == len(OUTPUTS):
+            raise mishap
+
+    monkeypatch.setattr(os, "fsync", fail_on_the_last)
+    assert run("fit table.csv --factors 1 --method ml --quiet") == status
+    assert results() == dict.fromkeys(OUTPUTS, b"earlier")
+
+
+def test_names_stay_text_in_the_terminal_the_fit_and_the_spreadsheets(holzinger, capsys):
+    names = ["<script>", "$x_1$", "[red]", "a/b", "=1+1", "@cmd", r"$\frac$", "\x1b[31m", "-2+3"]
+    holzinger.set_axis(names, axis=1).rename(index="={}+1".format).rename_axis("+id").to_csv(
+        "table.csv"
+    )
+    assert run("fit table.csv --factors 2 --seed 1") == 0
+    out = capsys.readouterr().out
+    assert "\x1b" not in out
+    assert all(name in out for name in names[:7])
+    assert list(loadstone.load("results/fit.nc").loadings.index) == names
+    loadings, scores = (pd.read_csv(f"results/{name}.csv") for name in ("loadings", "scores"))
+    assert list(loadings["feature"]) == [f"'{name}" if name[0] in "=@-" else name for name in names]
+    assert (scores.columns[0], scores.iloc[0, 0]) == ("'+id", "'=0+1")

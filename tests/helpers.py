@@ -1,0 +1,66 @@
+"""Tables with known answers, and comparisons within Monte Carlo error."""
+
+from pathlib import Path
+
+import arviz_stats
+import numpy as np
+from hypothesis import strategies as st
+from scipy import stats
+
+from loadstone import analytic
+
+ROOT = Path(__file__).parents[1]
+
+
+def parameters(seed, p=6, q=2, ppca=False):
+    rng = np.random.default_rng(seed)
+    noise = 0.6 if ppca else rng.uniform(0.3, 1.2, p)
+    return analytic.Parameters(rng.standard_normal((p, q)), noise, rng.normal(0, 2, p))
+
+
+def rows(theta, n, missing=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    x = analytic.simulate(theta, n, seed=rng).x
+    x[rng.random(x.shape) < missing] = np.nan
+    return x
+
+
+@st.composite
+def problems(draw):
+    """Parameters of any small shape, and a few rows with any share of cells missing."""
+    seed, p, q = draw(st.integers(0, 10**6)), draw(st.integers(1, 9)), draw(st.integers(1, 4))
+    theta = parameters(seed, p, q, ppca=draw(st.booleans()))
+    return theta, rows(theta, draw(st.integers(1, 14)), draw(st.sampled_from([0, 0.1, 0.7])), seed)
+
+
+def with_correlations(correlation, n):
+    """Return n rows whose mean is exactly zero and whose covariance is exactly this."""
+    normals = np.random.default_rng(0).standard_normal((n, len(correlation)))
+    return (
+        np.linalg.qr(normals - normals.mean(axis=0)).Q * n**0.5 @ np.linalg.cholesky(correlation).T
+    )
+
+
+HEYWOOD = with_correlations([[1, 0.8, 0.7], [0.8, 1, 0.5], [0.7, 0.5, 1]], 200)
+TWO_MODES = with_correlations(np.kron(np.eye(2), np.full((3, 3), 0.64) + 0.36 * np.eye(3)), 200)
+
+
+def covariances(posterior):
+    """Return each draw's ΛΛᵀ + Ψ, as the entries on and above the diagonal."""
+    loadings, noise = posterior["loadings"].data, posterior["noise_variance"].data
+    matrices = loadings @ loadings.mT + noise[..., None] * np.eye(noise.shape[-1])
+    return matrices[..., *np.triu_indices(noise.shape[-1])]
+
+
+def assert_same_mean(draws, other, alpha=0.001):
+    """Compare draws of shape (chain, draw, ...) with other such draws, or with exact values."""
+
+    def mean_and_error(values):
+        values = np.asarray(values, dtype=float)
+        if values.ndim < np.ndim(draws):
+            return values, 0
+        return values.mean(axis=(0, 1)), arviz_stats.mcse(values, chain_axis=0, draw_axis=1)
+
+    (one, one_error), (two, two_error) = mean_and_error(draws), mean_and_error(other)
+    scores = np.abs(one - two) / np.hypot(one_error, two_error)
+    assert scores.max() < stats.norm.isf(alpha / (2 * scores.size))
