@@ -1,10 +1,10 @@
 """Equations 3.6 and 3.7 averaged over draws of the parameters.
 
-For one pattern of observed cells, each draw's answer is an affine function of the row. The mean
-and covariance of those functions are all that the rows need, so no array holds draws × rows.
+For one pattern of observed cells, each draw's mean of z is an affine function of the row. Scores
+need only the mean and covariance of those functions. All else takes the rows a block at a time.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -48,27 +48,31 @@ class Mixture:
         mean, variance = np.empty((2, len(x), self.loadings.shape[2]))
         for pattern, rows in self._patterns(x):
             within = np.diagonal(pattern.covariance, axis1=1, axis2=2).mean(axis=0)
-            average = pattern.averager(pattern.gain)
-            for block in _blocks(rows, x):
-                mean[block], between = average(x[block])
-                variance[block] = within + between
+            gain = pattern.gain.mean(axis=0)
+            spread = (pattern.gain - gain).transpose(1, 0, 2) / np.sqrt(len(pattern.gain))
+            if min(len(rows), spread.shape[1]) > spread.shape[2]:  # A square root is then cheaper.
+                spread = np.linalg.qr(spread, mode="r")
+            for block in row_blocks(len(rows), x.shape[1], least=1024):
+                regressors = pattern.regressors(x[rows[block]])
+                between = [np.linalg.vecdot(y := regressors @ each.T, y) for each in spread]
+                mean[rows[block]] = regressors @ gain.T
+                variance[rows[block]] = within + np.transpose(between)
         return mean, np.sqrt(variance)
 
     def predictions(self, x: Array, missing_only: bool) -> tuple[Array, Array]:
         """Return the mean and sd of μ + Λz, or of the missing cells, which add their noise."""
         mean, variance = x.copy(), np.zeros(x.shape)
         for pattern, rows in self.thinned()._patterns(x):
-            draws = pattern.draws
-            for i in np.flatnonzero(~pattern.seen | (not missing_only)):
-                loading = draws.loadings[:, [i]]
-                within = np.mean(loading @ pattern.covariance @ loading.mT)
-                within += draws.noise_variance[:, i].mean() if missing_only else 0
-                gain = loading @ pattern.gain
-                gain[:, 0, -1] += draws.intercept[:, i]
-                average = pattern.averager(gain)
-                for block in _blocks(rows, x):
-                    cell, between = average(x[block])
-                    mean[block, i], variance[block, i] = cell[:, 0], within + between[:, 0]
+            draws, wanted = pattern.draws, np.flatnonzero(~pattern.seen | (not missing_only))
+            for block in row_blocks(len(rows), len(draws) * x.shape[1] // 16):
+                z = pattern.regressors(x[rows[block]]) @ pattern.gain.mT
+                values = z @ draws.loadings[:, wanted].mT + draws.intercept[:, None, wanted]
+                cells = np.ix_(rows[block], wanted)
+                mean[cells], variance[cells] = values.mean(axis=0), values.var(axis=0)
+            loadings = draws.loadings[:, wanted]
+            within = np.linalg.vecdot(loadings @ pattern.covariance, loadings)
+            within += draws.noise_variance[:, wanted] if missing_only else 0
+            variance[np.ix_(rows, wanted)] += within.mean(axis=0)
         return mean, np.sqrt(variance)
 
     def log_likelihoods(self, x: Array) -> Array:
@@ -122,21 +126,6 @@ class _Pattern:
         """Return (x − centre, 1) over the observed cells."""
         return np.column_stack([x[:, self.seen] - self.center, np.ones(len(x))])
 
-    def averager(self, gain: Array) -> Callable[[Array], tuple[Array, Array]]:
-        """Return a function from rows to the mean and variance over draws of gain · regressors."""
-        mean = gain.mean(axis=0)
-        spread = (gain - mean).transpose(1, 2, 0) / np.sqrt(len(gain))
-
-        def average(x: Array) -> tuple[Array, Array]:
-            nonlocal spread
-            if min(len(x), spread.shape[2]) > spread.shape[1]:  # A square root is then cheaper.
-                spread = np.linalg.qr(spread.mT, mode="r").mT
-            regressors = self.regressors(x)
-            between = np.stack([np.linalg.vecdot(y := regressors @ each, y) for each in spread], 1)
-            return regressors @ mean.T, between
-
-        return average
-
     def log_densities(self, x: Array) -> Array:
         """Return equation 3.6 for each draw and row, by Woodbury's identity."""
         regressors, weights = self.regressors(x), 1 / self.noise
@@ -154,7 +143,3 @@ class _Pattern:
 
     def _affine(self, slope: Array) -> Array:
         return np.concatenate([slope, -slope @ self.shift[:, :, None]], axis=2)
-
-
-def _blocks(rows: Indices, x: Array) -> Iterator[Indices]:
-    return (rows[block] for block in row_blocks(len(rows), x.shape[1], least=1024))

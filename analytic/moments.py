@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import linalg
 
 from loadstone.checks import Array, row_blocks
 
@@ -35,8 +36,8 @@ class Moments:
         total, products = np.zeros(p), np.zeros((p, p))
         for block in row_blocks(count, p, least=4 * p):
             deviations = x[block] - typical
-            total += np.ones(len(deviations)) @ deviations
-            products += deviations.T @ deviations
+            total += np.einsum("ni->i", deviations)
+            products += gram(deviations)
         return cls(
             count, typical + total / count, root_of(products - np.outer(total, total) / count)
         )
@@ -66,7 +67,7 @@ class Moments:
         """The number of directions in which the rows vary, whatever the columns' units."""
         norms = np.linalg.norm(self.root, axis=0)
         unit = self.root / np.where(norms > 0, norms, 1)
-        eigenvalues = np.linalg.eigvalsh(unit @ unit.T)
+        eigenvalues = linalg.eigvalsh(gram(unit.T), check_finite=False)
         return int(np.sum(eigenvalues > 1e-13 * eigenvalues.sum()))
 
     def scaled(self, center: Array, scale: Array) -> Self:
@@ -74,12 +75,24 @@ class Moments:
         return type(self)(self.count, (self.mean - center) / scale, self.root / scale)
 
 
+def gram(matrix: Array) -> Array:
+    """Return AᵀA.
+
+    NumPy and SciPy each bring a BLAS, and the idle threads of one spin against the other's. The
+    search for Ψ needs SciPy's eigensolver, so the large products before it use SciPy's BLAS too.
+    """
+    if matrix.size == 0:
+        return matrix.T @ matrix
+    upper: Array = linalg.blas.dsyrk(1, matrix.T)
+    return upper + np.triu(upper, 1).T
+
+
 def root_of(scatter: Array) -> Array:
     """Return a square R with RᵀR = scatter, taking any negative eigenvalue as zero."""
     # On the correlation scale, columns in small units keep their digits beside large ones.
     scale = np.sqrt(np.diag(scatter).clip(0))
     divisor = np.where(scale > 0, scale, 1)
-    eigenvalues, vectors = np.linalg.eigh(scatter / np.outer(divisor, divisor))
+    eigenvalues, vectors = linalg.eigh(scatter / np.outer(divisor, divisor), driver="evd")
     return np.asarray((vectors * np.sqrt(eigenvalues.clip(0))).T * scale)
 
 

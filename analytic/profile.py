@@ -12,12 +12,14 @@ import numpy as np
 from scipy import linalg, optimize
 
 from loadstone.analytic.gaussian import LOG_2PI
-from loadstone.analytic.moments import Moments
+from loadstone.analytic.moments import Moments, gram
 from loadstone.analytic.parameters import Parameters
 from loadstone.checks import Array
 
 _RANDOM_STARTS = 24
 _COLUMN_MOVES = 30
+# Up to this many columns, or rows if they are fewer, the search is whole; beyond, it tries less.
+WHOLE_SEARCH = 120
 
 
 class Optimum(NamedTuple):
@@ -35,7 +37,8 @@ class Profile:
         self.moments, self.n_factors, self.floor = moments, n_factors, floor
         self.sd = np.sqrt(moments.variance)
         self.root = moments.root / (self.sd * np.sqrt(moments.count))
-        self.correlation = None if len(self.root) < len(self.sd) else self.root.T @ self.root
+        self.effort = min(1, max((WHOLE_SEARCH / len(self.root)) ** 2, 0.125))
+        self.correlation = None if len(self.root) < len(self.sd) else gram(self.root)
 
     def parameters(self, noise: Array) -> Parameters:
         """Return the best parameters that have these uniquenesses, in the data's units."""
@@ -59,11 +62,15 @@ class Profile:
         if self.is_clear(first):
             return [first]
         found = [first]
-        for start in self.random_starts(rng, _RANDOM_STARTS):
+        for start in self.random_starts(rng, round(self.effort * _RANDOM_STARTS)):
             self._keep(found, start)
         explored: list[Optimum] = []
-        # The best optimum is often one change away from the second best, and two from the best.
-        while fresh := [each for each in found[:2] if not any(each is e for e in explored)]:
+
+        def leaders() -> list[Optimum]:
+            # The optimum still sought is often one change away from the second best found.
+            return found[: 2 if self.effort == 1 else 1]
+
+        while fresh := [each for each in leaders() if not any(each is e for e in explored)]:
             explored.append(fresh[0])
             for start in self.neighbours(fresh[0].noise):
                 self._keep(found, start)
@@ -116,7 +123,9 @@ class Profile:
             for taken in range(q, len(values)):
                 yield noise + loadings[:, dropped] ** 2 - 2 * loadings[:, taken] ** 2
         smallest = np.argsort(noise)[:q]
-        promising = np.argsort(-np.sum(vectors[:, q - 1 :] ** 2, axis=1))[:_COLUMN_MOVES]
+        promising = np.argsort(-np.sum(vectors[:, q - 1 :] ** 2, axis=1))[
+            : round(self.effort * _COLUMN_MOVES)
+        ]
         columns = np.arange(len(noise))
         for column in smallest:
             yield np.where(columns == column, 0.9, noise)
@@ -135,7 +144,7 @@ class Profile:
         scale = 1 / np.sqrt(noise)
         if self.correlation is None:
             white = self.root * scale
-            matrix = white @ white.T
+            matrix = gram(white.T)
         else:
             matrix = self.correlation * scale * scale[:, None]
         size = len(matrix)

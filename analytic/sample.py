@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any, NoReturn, Protocol, Self
 
@@ -61,11 +61,7 @@ class Sample:
         parts = [split(x[rows]) for rows in row_blocks(len(x), x.shape[1], least=8 * x.shape[1])]
         incomplete = np.concatenate([rows for _, rows in parts])
         blocks = [Block(incomplete[rows]) for rows in row_blocks(*incomplete.shape)]
-
-        def total(function: Callable[[Block], Any]) -> Any:
-            return reduce(add, map(function, blocks))
-
-        return cls(reduce(add, (moments for moments, _ in parts)), total)
+        return cls(reduce(add, (moments for moments, _ in parts)), partial(_total_of, blocks))
 
     @classmethod
     def remembered(cls, complete: Moments, **totals: object) -> Self:
@@ -143,6 +139,10 @@ class Sample:
         sums, pairs = self.total(products)
         covariance = (sums + root.T @ root) / (pairs + complete.count).clip(1)
         return Moments(n, mean, root_of(n * covariance))
+
+
+def _total_of(blocks: list[Block], function: Callable[[Block], Any]) -> Any:
+    return reduce(add, map(function, blocks))
 
 
 def split(x: Array) -> tuple[Moments, Array]:

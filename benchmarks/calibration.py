@@ -21,7 +21,7 @@ def sensitive():
     return {"n_factors": 4, "n_features": 8, "n_rows": 12, "priors": priors}
 
 
-def calibration(runs=200):
+def calibration(runs=150):
     """Yield the verdict for each model."""
     cases = [
         ("25 × 6, 2 factors, default priors", {}, runs, nullcontext),

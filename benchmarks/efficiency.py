@@ -24,7 +24,7 @@ from loadstone.validation.convergence import mixing
 _GIBBS = """
 x <- as.matrix(read.table("x.txt"))
 run <- function(seed) MCMCpack::MCMCfactanal(
-  x, {q}, burnin=400, mcmc=4000, seed=seed, L0=1, a0=2, b0=0.2)
+  x, {q}, burnin=300, mcmc=4000, seed=seed, L0=1, a0=2, b0=0.2)
 time <- system.time(chains <- lapply(1:4, run))
 write.table(do.call(rbind, chains), "draws.txt", row.names=FALSE, col.names=FALSE)
 cat(time[["user.self"]] + time[["sys.self"]], file="time.txt")
@@ -36,13 +36,13 @@ def _ours(x, q, model):
     return *_draws(idata), idata["sample_stats"].attrs["sampling_cpu_time"]
 
 
-def _plain(declare, x, q, model):
+def _plain(declare, x, q, model, draws=1000):
     compiled = nutpie.compile_pymc_model(
         declare(x, q, model), var_names=["loadings", "noise_variance"]
     )
     with single_threaded():
         started = time.process_time()
-        options = {"draws": 1000, "tune": 400, "chains": 4, "seed": 1, "progress_bar": False}
+        options = {"draws": draws, "tune": 300, "chains": 4, "seed": 1, "progress_bar": False}
         run = nutpie.sample(compiled, save_warmup=False, blocking=False, **options)
         run._sampler.wait(None)  # Converting the draws to ArviZ is not charged to the baseline.
         seconds = time.process_time() - started
@@ -84,7 +84,7 @@ def _worst(loadings, noise):
 def efficiency(usps=None):
     """Yield each route's efficiency, and its ratio to the explicit model's on the same table."""
     usual = {"PyMC, explicit z": partial(_plain, baselines.explicit), "loadstone": _ours}
-    peers = {"PyMC, `pm.MvNormal`": partial(_plain, baselines.mvnormal)}
+    peers = {"PyMC, `pm.MvNormal`": partial(_plain, baselines.mvnormal, draws=400)}
     peers |= {"R `MCMCfactanal`": _gibbs} if _has_mcmcpack() else {}
     cases = [
         ("Complete bfi, 5 factors", baselines.standardised(tables.bfi()), 5, "fa", usual | peers),

@@ -16,7 +16,7 @@ _BASELINE = """
     from benchmarks import baselines, tables
 
     with baselines.explicit(baselines.standardised(tables.bfi()), 5):
-        pm.sample(1000, tune=400, chains=4, nuts_sampler="nutpie", random_seed=1,
+        pm.sample(1000, tune=300, chains=4, nuts_sampler="nutpie", random_seed=1,
                   progressbar=False, compute_convergence_checks=False)
 """
 _SECOND_FIT = """

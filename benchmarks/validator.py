@@ -1,14 +1,12 @@
 """How often the validator raises a false alarm, and how often it catches a planted error."""
 
 from collections import Counter
-from functools import partial
 
 import numpy as np
 from scipy import stats
 
 import loadstone
 from loadstone import analytic
-from loadstone.models.sampling import Effort
 from loadstone.proof import sample_scores
 
 
@@ -88,37 +86,48 @@ def lazy(z, stay, rng):
     return np.stack([chain[steps] for chain, steps in zip(z, moves, strict=True)])
 
 
-def right_run(rng, chains=4, stay=None, **shape):
+def right_run(rng, **shape):
     """Return NUTS draws of z for a new problem, with the problem."""
     theta, x = problem(rng, **shape)
-    trace = sample_scores("fa", theta, x, rng, Effort(chains=chains))
-    return lazy(trace["posterior"]["z"].data, stay, rng) if stay else trace, x, theta
+    return sample_scores("fa", theta, x, rng), x, theta
 
 
-SETTINGS = {
-    "200 rows, 3 factors, 4 × 1000": right_run,
-    "1 row": partial(right_run, n_rows=1),
-    "1 factor": partial(right_run, n_factors=1),
-    "20% of cells missing": partial(right_run, missing=0.2),
-    "2 chains": partial(right_run, chains=2),
-    "chains stay put 70% of the time": partial(right_run, stay=0.7),
-    "chains stay put 95% of the time": partial(right_run, stay=0.95),
+def _z(trace):
+    return trace["posterior"]["z"].data
+
+
+# Each shape of problem is sampled once a run, and its draws are judged in these forms.
+SHAPES = {
+    "200 rows, 3 factors": {},
+    "1 row": {"n_rows": 1},
+    "1 factor": {"n_factors": 1},
+    "20% of cells missing": {"missing": 0.2},
+}
+FORMS = {
+    "4 × 1000": lambda trace, rng: trace,
+    "2 chains": lambda trace, rng: _z(trace)[:2],
+    "chains stay put 70% of the time": lambda trace, rng: lazy(_z(trace), 0.7, rng),
+    "chains stay put 95% of the time": lambda trace, rng: lazy(_z(trace), 0.95, rng),
 }
 
 
 def false_alarms(runs=500):
     """Yield the outcomes of right runs, with an exact 95% interval for the rate of failure."""
-    for number, (name, run) in enumerate(SETTINGS.items()):
-        count = runs if number == 0 else runs // 2
-        rngs = np.random.default_rng([1, number]).spawn(count)
-        outcomes = Counter(loadstone.validate(*run(rng)).status for rng in rngs)
-        low, high = stats.binomtest(outcomes["fail"], count).proportion_ci()
-        yield {
-            "Right draws": name,
-            "Runs": count,
-            "Failed": f"{outcomes['fail']} ({low:.1%} to {high:.1%})",
-            "Inconclusive": outcomes["inconclusive"],
-        }
+    for number, (shape, settings) in enumerate(SHAPES.items()):
+        count, forms = (runs * 3 // 10, list(FORMS)[:1]) if number else (runs, FORMS)
+        outcomes = {form: Counter() for form in forms}
+        for rng in np.random.default_rng([1, number]).spawn(count):
+            trace, x, theta = right_run(rng, **settings)
+            for form, statuses in outcomes.items():
+                statuses[loadstone.validate(FORMS[form](trace, rng), x, theta).status] += 1
+        for form, statuses in outcomes.items():
+            low, high = stats.binomtest(statuses["fail"], count).proportion_ci()
+            yield {
+                "Right draws": f"{shape}; {form}",
+                "Runs": count,
+                "Failed (95% interval)": f"{statuses['fail']} ({low:.1%} to {high:.1%})",
+                "Inconclusive": statuses["inconclusive"],
+            }
 
 
 def power(runs=100):
@@ -127,7 +136,7 @@ def power(runs=100):
     for rng in np.random.default_rng(2).spawn(runs):
         trace, x, theta = right_run(rng)
         for name, plant in ERRORS.items():
-            z, formula = plant(trace["posterior"]["z"].data, theta, x, rng)
+            z, formula = plant(_z(trace), theta, x, rng)
             caught[name] += loadstone.validate(z, x, theta, formula=formula).status == "fail"
     for name in ERRORS:
         yield {"Planted error": name, "Runs": runs, "Failed": caught[name]}

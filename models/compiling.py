@@ -19,7 +19,6 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numba.extending import overload
-from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
@@ -28,6 +27,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.link.numba.cache import compile_numba_function_src, hash_from_pickle_dump
 
 from loadstone.checks import Array
+from loadstone.models.imports import nutpie
 from loadstone.models.tensors import Tensor
 
 DRAW = "values"
@@ -64,7 +64,7 @@ _loaded: dict[str, Any] = {}
 
 def compile_model(
     model: pm.Model, point: Mapping[str, Array], outputs: list[Tensor], n_outputs: int
-) -> CompiledPyMCModel:
+) -> Any:
     """Compile the model's log-density, and a function that gives `outputs` as one vector.
 
     `point` gives the shape of each value variable. The result still needs its starting point.
@@ -85,7 +85,7 @@ def compile_model(
         stable = rewrite_pregrad(logp)
         return [stable, pt.concatenate([each.ravel() for each in pt.grad(stable, values)])]
 
-    return CompiledPyMCModel(
+    return nutpie.compile_pymc.CompiledPyMCModel(
         compiled_logp_func=_native(_DENSITY, values, data, logp, with_gradient),
         compiled_expand_func=_native(_EXPAND, values, data, joined, lambda: [joined]),
         user_data=np.array(table, dtype=np.int64),
@@ -131,23 +131,28 @@ def _native(
         return _loaded[key]
 
     @cache
-    def jitted() -> Any:
+    def in_python() -> Any:
         inputs = {each: each.type() for each in data}
         graphs = clone_replace(outputs(), inputs)
         arguments = [*values, *inputs.values()]
-        # As in PyMC's own samplers, a parameter out of range gives −∞ and not an exception.
-        function = pm.compile(arguments, graphs, mode="NUMBA", on_unused_input="ignore")
-        return function.vm.jit_fn
+        # Fast-math rounds differently in fresh and in cached code, and a seed must mean one fit.
+        # PyTensor's own cache, of each operation apart, would only add to the time.
+        with pytensor.config.change_flags(numba__fastmath=False, numba__cache=False):
+            function = pm.compile(arguments, graphs, mode="NUMBA", on_unused_input="ignore")
+        return function.vm.jit_fn.py_func
 
     def evaluate(*arrays: Any) -> None:
         """Stand for the graph, which numba asks for only if its cache has no code."""
 
-    @overload(evaluate, strict=False)  # type: ignore[untyped-decorator]
+    @overload(evaluate, strict=False, jit_options={"no_cpython_wrapper": True})  # type: ignore[untyped-decorator]
     def _(*arrays: Any) -> Any:
-        function = jitted()
-        return lambda *arrays: function(*arrays)
+        return in_python()
 
-    names = {"carray": numba.carray, "pointer": address_as_void_pointer, "np": np}
+    names = {
+        "carray": numba.carray,
+        "pointer": nutpie.compile_pymc.address_as_void_pointer,
+        "np": np,
+    }
     function = compile_numba_function_src(
         source, "function", {**globals(), **names, "evaluate": evaluate}, cache_key=key
     )
@@ -160,7 +165,7 @@ def _native(
 def _structure_key(graph: Tensor, inputs: list[Tensor], source: str) -> str | None:
     """Hash all that the machine code depends on; None if the graph has a user's own operation."""
     places: dict[Tensor, object] = {variable: i for i, variable in enumerate(inputs)}
-    versions = pytensor.__version__, pm.__version__, pytensor.config.numba__fastmath
+    versions = pytensor.__version__, pm.__version__
     parts: list[object] = [source, source_key(__name__), versions, [v.type.shape for v in inputs]]
 
     def place(variable: Tensor) -> object:

@@ -80,9 +80,9 @@ class Gauge:
     def triangle(self, loadings: Array) -> Array:
         """Return T for that rotation of these loadings which lies in the gauge."""
         triangle, k = self._solve(loadings), self.n_pinned
-        triangle = np.asarray(triangle @ np.linalg.qr(triangle[:k].T, mode="complete").Q)
+        triangle = triangle @ np.linalg.qr(triangle[:k].T, mode="complete").Q
         triangle[:, :k] *= np.where(np.diag(triangle)[:k] < 0, -1, 1)
-        return triangle
+        return np.asarray(triangle)
 
     def coordinates(self, loadings: Array, intercept: Array) -> dict[str, Array]:
         """Return the values of the unknowns at these parameters."""

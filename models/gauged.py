@@ -19,7 +19,7 @@ def prior_model(
     kind: str, features: Sequence[object], q: int, priors: Priors, gauge: Gauge | None = None
 ) -> tuple[pm.Model, Tensors]:
     """Declare the parameters alone, with default priors for columns of mean 0 and variance 1."""
-    defaults = default_priors(kind, np.zeros(len(features)), np.ones(len(features)), q)
+    defaults = default_priors(kind, np.zeros(len(features)), np.ones(len(features)), q, shared)
     with pm.Model(coords={FEATURE: features, FACTOR: factor_labels(q)}, model=None) as model:
         return model, declare_parameters(kind, {**defaults, **priors}, gauge)
 

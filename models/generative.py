@@ -15,6 +15,7 @@ from loadstone.models.priors import Priors, checked_priors, declare_parameters, 
 from loadstone.models.tensors import Tensor, Tensors, shared
 from loadstone.names import (
     FACTOR,
+    FACTOR_CORRELATION,
     FEATURE,
     INTERCEPT,
     LOADINGS,
@@ -45,7 +46,7 @@ def generate(x: Array, parameters: Tensors, factor_correlation: Array | None = N
     if factor_correlation is None:
         z = pm.Normal(Z, 0, 1, dims=(OBS, FACTOR))
     else:
-        root = shared(np.linalg.cholesky(factor_correlation), "factor_root")
+        root = pt.linalg.cholesky(pm.Data(FACTOR_CORRELATION, np.array(factor_correlation)))
         z = pm.MvNormal(Z, 0, chol=root, dims=(OBS, FACTOR))
     normal = _normal_with_gaps if np.isnan(x).any() else pm.Normal
     mean, sd = intercept + z @ loadings.T, pt.sqrt(noise_variance)

@@ -1,6 +1,6 @@
 """The priors of Λ, Ψ and μ: their defaults, and how a user's own take their place."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pymc as pm
@@ -16,9 +16,10 @@ from scipy import special
 from loadstone.checks import Array, listing
 from loadstone.errors import InputError
 from loadstone.models.gauge import Gauge
-from loadstone.models.tensors import Tensor, Tensors, shared
+from loadstone.models.tensors import Tensor, Tensors
 from loadstone.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, NOISE_VARIANCE
 
+type Hold = Callable[[Array, str], Tensor]
 type Priors = Mapping[str, Tensor]
 
 COMMON_NOISE_VARIANCE = "common_noise_variance"
@@ -34,9 +35,14 @@ DESCRIPTIONS = {
 }
 
 
-def default_priors(model: str, center: Array, scale: Array, n_factors: int) -> dict[str, Tensor]:
-    """Return weakly informative priors for columns of the given centres and scales."""
-    variance = shared(scale**2, "prior_variance")
+def default_priors(
+    model: str, center: Array, scale: Array, n_factors: int, hold: Hold = pt.constant
+) -> dict[str, Tensor]:
+    """Return weakly informative priors for columns of the given centres and scales.
+
+    `hold` turns each array into a variable: a constant, or a shared one for a reusable graph.
+    """
+    variance = hold(scale**2, "prior_variance")
     if model == "fa":
         # Its density vanishes toward zero, which keeps a Heywood case proper and samplable.
         noise = pm.InverseGamma.dist(1, 0.1 * variance)
@@ -44,9 +50,9 @@ def default_priors(model: str, center: Array, scale: Array, n_factors: int) -> d
         # Every cell informs σ², so its prior can span many orders of magnitude.
         noise = pm.LogNormal.dist(pt.log(variance[0]) - 1, 2)
     return {
-        LOADINGS: _matrix_t(scale, n_factors),
+        LOADINGS: _matrix_t(scale, n_factors, hold),
         NOISE_VARIANCE: noise,
-        INTERCEPT: pm.Normal.dist(shared(center, "prior_center"), shared(scale, "prior_scale")),
+        INTERCEPT: pm.Normal.dist(hold(center, "prior_center"), hold(scale, "prior_scale")),
     }
 
 
@@ -116,7 +122,7 @@ def _register(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
     return model.register_rv(variable, name, dims=dims)
 
 
-def _matrix_t(scale: Array, q: int) -> Tensor:
+def _matrix_t(scale: Array, q: int, hold: Hold) -> Tensor:
     """Return the prior of Λ, whose density is proportional to det(I + ΛᵀΛ)^(−(p + q + 3)/2).
 
     The rows are normal with one unknown q × q covariance, which has an inverse-Wishart prior and
@@ -128,8 +134,8 @@ def _matrix_t(scale: Array, q: int) -> Tensor:
     constant = np.sum(special.gammaln(halves + p / 2) - special.gammaln(halves))
     constant -= q * (p * np.log(np.pi) / 2 + np.log(scale).sum())
     return pm.CustomDist.dist(
-        shared(np.repeat(scale[:, None], q, axis=1), "prior_loading_scale"),
-        shared(constant, "prior_constant"),
+        hold(np.repeat(scale[:, None], q, axis=1), "prior_loading_scale"),
+        hold(constant, "prior_constant"),
         dist=_draw_matrix_t,
         logp=_matrix_t_logp,
         support_point=lambda variable, size, scale, constant: pt.zeros_like(variable),

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import nutpie
 import pyarrow
 import pymc as pm
 import pytensor
@@ -21,6 +20,7 @@ from loadstone.checks import Array
 from loadstone.errors import InputError
 from loadstone.models.compiling import DRAW as VALUES
 from loadstone.models.compiling import compile_model
+from loadstone.models.imports import nutpie
 from loadstone.models.tensors import Tensor
 from loadstone.names import CHAIN, DRAW
 from loadstone.threads import single_threaded
@@ -169,6 +169,9 @@ def _nutpie(
             seed=seeds[chain],
             target_accept=effort.target_accept,
             mindepth=effort.min_depth,
+            # Trajectories of one length can fall in step with a near-Gaussian posterior, and
+            # then explore its tails slowly.
+            step_size_jitter=0.3,
             adaptation=effort.adaptation,
             save_warmup=False,
             progress_bar=False,

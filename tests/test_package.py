@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 import loadstone
+from benchmarks import processes
 from tests.helpers import ROOT
 
 
@@ -21,7 +22,7 @@ def run(*command, **options):
         "import loadstone.analytic",
         "import loadstone; loadstone.validate; loadstone.load",
         "from loadstone.cli import main; main(['--help'])",
-        "import loadstone, numpy; loadstone.fit(numpy.tri(9, 4), 1, method='ml')",
+        "import loadstone, numpy; loadstone.fit(numpy.eye(9, 4), 1, method='ml')",
     ],
 )
 def test_what_needs_no_sampler_imports_none(statement):
@@ -33,6 +34,27 @@ def test_every_public_name_exists_and_is_documented():
 
     for module in (loadstone, loadstone.analytic, loadstone.models, loadstone.plots, sklearn):
         assert all(getattr(module, name).__doc__ for name in module.__all__)
+
+
+@pytest.mark.slow
+def test_a_seed_gives_the_same_draws_from_fresh_and_from_cached_code(tmp_path):
+    code = """
+        import loadstone
+        from benchmarks import tables
+        print(loadstone.fit(tables.bfi(), 5, seed=1).loadings.to_numpy().tolist())
+    """
+    assert processes.run(code, tmp_path)[1] == processes.run(code, tmp_path)[1]
+
+
+def test_arviz_is_whole_after_nutpie_was_imported_without_it():
+    code = """
+        import sys, loadstone.models.sampling, nutpie
+        assert "arviz" not in sys.modules
+        held = sys.modules["nutpie.sample"].arviz
+        import arviz
+        print(int(held.from_dict is arviz.from_dict))
+    """
+    assert processes.run(code)[1] == 1
 
 
 @pytest.fixture(scope="module")

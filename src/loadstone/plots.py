@@ -119,19 +119,20 @@ def chains(fit: "Fit") -> Figure:
     posterior, variables = _sampled(fit)["posterior"], [names.LOADINGS, names.NOISE_VARIANCE]
     r_hat, shape = fit.summary(variables)["r_hat"], posterior[names.LOADINGS].shape[:2]
     series = np.concatenate([posterior[name].data.reshape(*shape, -1) for name in variables], 2)
-    worst = {
-        f"{for_plot(r_hat.index[i], 40)}, R-hat {r_hat.iloc[i]:.3f}": (
-            ("chain", "draw"),
-            series[..., i],
-        )
-        for i in np.argsort(-r_hat.to_numpy())[:4]
-    }
-    tree = xr.DataTree.from_dict(
-        {"posterior": xr.Dataset(worst, {"chain": range(shape[0]), "draw": range(shape[1])})}
+    worst = np.argsort(-r_hat.to_numpy())[:4]
+    labels = [f"{for_plot(r_hat.index[i], 40)}, R-hat {r_hat.iloc[i]:.3f}" for i in worst]
+    draws = xr.DataArray(
+        series[..., worst],
+        [range(shape[0]), range(shape[1]), range(len(worst))],
+        ("chain", "draw", "place"),
     )
-    return _figure(
+    tree = xr.DataTree.from_dict({"posterior": draws.to_dataset(name="worst")})
+    figure = _figure(
         arviz_plots.plot_trace, tree, (9, 4.4), col_wrap=2, visuals={"trace": {"linewidth": 0.4}}
     )
+    for axis, label in zip(figure.axes, labels, strict=False):
+        axis.set_title(label)
+    return figure
 
 
 def energy(fit: "Fit") -> Figure:

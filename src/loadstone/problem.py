@@ -32,7 +32,7 @@ class Problem:
     """How many of the factors BIC supports."""
 
     @classmethod
-    def solve(cls, table: Table, settings: Settings) -> "Problem":
+    def solve(cls, table: Table, settings: Settings, search: bool = True) -> "Problem":
         """Check the size of the work, and find the optima."""
         q, model = settings.n_factors, settings.model
         limits.check_factors(q)
@@ -47,7 +47,8 @@ class Problem:
             unit = settings.scaling(table)[1]
             sample = sample.scaled(unit)
         with single_threaded():
-            best, supported = estimate(sample, q, model), supported_factors(sample, q, model)
+            best = estimate(sample, q, model, search=search)
+            supported = supported_factors(sample, q, model)
         return cls(table, settings, _in_units(best, sample, unit), supported)
 
     def orient(self, draws: xr.Dataset) -> xr.Dataset:

@@ -18,7 +18,7 @@ from loadstone.table import coordinate
 from loadstone.validation.conditional import validate
 from loadstone.validation.formula import Formula, claim
 from loadstone.validation.marginal import validate_marginal
-from loadstone.validation.verdict import Verdict, combine
+from loadstone.validation.verdict import Verdict, combine, percent
 
 _EFFORT = Effort()
 
@@ -77,7 +77,12 @@ def check_derivation(
             parts[label] = validate(
                 draws, x, parameters, formula=formula, alpha=alpha / len(problems)
             )
-    note = f"Each of the {len(parts)} problems shows its worst check; they share alpha = {alpha:g}."
+    seen = pd.concat([part.checks["detectable"] for part in parts.values()], axis=1).max(axis=1)
+    note = (
+        f"Each of the {len(parts)} problems shows its worst check; they share alpha = {alpha:g}. "
+        f"All could have seen an error of {percent(seen['shrinkage'])} in the means, and of "
+        f"{percent(seen['spread'])} in the variances."
+    )
     return combine("the formula, against z given x sampled in PyMC", parts, [note])
 
 

@@ -84,7 +84,9 @@ class Fit:
                 raise InputError("A file holds no replaced priors, so the model cannot be rebuilt.")
             from loadstone.route import Route
 
-            self._model = Route(self._problem, {}).model
+            route = Route(self._problem, {})
+            route.pin(int(self.idata["sample_stats"].attrs["n_pinned"]))
+            self._model = route.model
         return self._model
 
     @property

@@ -45,22 +45,27 @@ class Route:
             rescaled(each.parameters, -center / scale, 1 / scale)
             for each in comparable_optima(problem.estimate)
         ]
-        self.gauge = _gauge(self.optima, problem.supported if is_rotation_invariant(priors) else 0)
+        self.priors = priors
+        self.pin(_pinnable(self.optima, problem.supported if is_rotation_invariant(priors) else 0))
 
-        rows = np.empty((0, len(scale))) if table.frame is None else table.frame.to_numpy()
+    def pin(self, n_pinned: int) -> None:
+        """Declare the model in the gauge that pins this many factors."""
+        table, settings, best = self.problem.table, self.problem.settings, self.optima[0]
+        self.gauge = Gauge(best.loadings, best.noise_variance, best.intercept, n_pinned)
+        rows = np.empty((0, len(self.scale))) if table.frame is None else table.frame.to_numpy()
         if settings.marginalize:
-            moments = table.sample.complete.scaled(center, scale)
+            moments = table.sample.complete.scaled(self.center, self.scale)
             incomplete = rows[np.isnan(rows).any(axis=1)] if table.sample.total else rows[:0]
             data: Summary | Array = Summary.of_parts(
-                moments.count, moments.mean, moments.root, (incomplete - center) / scale
+                moments.count, moments.mean, moments.root, (incomplete - self.center) / self.scale
             )
         else:
-            data = (rows - center) / scale
-        features, use_kernel = list(table.columns), settings.sampler == "nutpie"
-        self.model = gauged_model(settings.model, data, features, priors, self.gauge, use_kernel)
+            data = (rows - self.center) / self.scale
+        features, kernel = list(table.columns), settings.sampler == "nutpie"
+        self.model = gauged_model(settings.model, data, features, self.priors, self.gauge, kernel)
 
     def run(self, stages: Stages) -> Outcome:
-        """Sample; and if the chains fall short, once more, with smaller steps and more of them."""
+        """Sample; and if the chains fall short, once more, with longer and finer trajectories."""
         asked, rng = self.problem.settings, np.random.default_rng(self.problem.settings.seed)
         # Long trajectories are needed along a free rotation, and where z holds the parameters back.
         depth = 6 if not asked.marginalize else 4 if self.gauge.n_pinned < asked.n_factors else 0
@@ -79,12 +84,14 @@ class Route:
         if outcome.convergence.sound or not outcome.convergence.curable:
             return outcome
         spent = {k: v for k, v in outcome.sample_stats.attrs.items() if k.endswith("_time")}
+        if outcome.convergence.divergences:  # A free Λ has no singular points to diverge at.
+            self.pin(0)
         del outcome
         careful = replace(
             effort,
             tune=2 * effort.tune,
-            target_accept=max(effort.target_accept, 0.97),
-            min_depth={0: 5, 4: 6, 6: 7}[depth],
+            target_accept=max(effort.target_accept, 0.97 if depth else 0.95),
+            min_depth={0: 4, 4: 6, 6: 7}[depth],
         )
         outcome = self._attempt(careful, rng, stages, "Sampling again, with more care")
         for name, seconds in spent.items():
@@ -103,7 +110,11 @@ class Route:
         draws[names.NOISE_VARIANCE] = draws[names.NOISE_VARIANCE] * scale**2
         draws[names.INTERCEPT] = draws[names.INTERCEPT] * scale + self.center
         posterior = self.problem.orient(draws)
-        stats = trace["sample_stats"].to_dataset().assign_attrs(asdict(effort))
+        stats = (
+            trace["sample_stats"]
+            .to_dataset()
+            .assign_attrs(asdict(effort), n_pinned=self.gauge.n_pinned)
+        )
         return Outcome(posterior, stats, convergence(posterior, stats))
 
     def _start(self, optimum: Parameters, rng: np.random.Generator) -> Point:
@@ -121,8 +132,8 @@ class Route:
         return start
 
 
-def _gauge(optima: list[Parameters], supported: int) -> Gauge:
-    """Pin as many factors as the data support and as every optimum shares.
+def _pinnable(optima: list[Parameters], supported: int) -> int:
+    """Count the factors that the data support and that every optimum shares.
 
     The gauge's coordinates are singular where a pinned Tⱼⱼ is zero. A weak factor comes near that,
     and so does a rival optimum that lacks the factor.
@@ -130,5 +141,4 @@ def _gauge(optima: list[Parameters], supported: int) -> Gauge:
     best = optima[0]
     gauge = Gauge(best.loadings, best.noise_variance, best.intercept, supported)
     diagonals = np.array([np.diag(gauge.triangle(each.loadings))[:supported] for each in optima])
-    shared = int(np.cumprod((diagonals > diagonals[0] / 4).all(axis=0)).sum())
-    return Gauge(best.loadings, best.noise_variance, best.intercept, shared)
+    return int(np.cumprod((diagonals > diagonals[0] / 4).all(axis=0)).sum())

@@ -14,6 +14,7 @@ from loadstone import criteria, limits
 from loadstone.alignment import as_mixture
 from loadstone.analytic.estimation import most_factors
 from loadstone.analytic.indices import bic
+from loadstone.analytic.profile import WHOLE_SEARCH
 from loadstone.checks import Array, Seed, as_count, check_choice, counted
 from loadstone.problem import Problem
 from loadstone.progress import Stages, showing
@@ -130,7 +131,8 @@ def select_table(
     rows, elpd, scorer = {}, {}, _Scorer(table, method, standardize, rng)
     for model, q in stages.track(keys, "Fitting each number of factors"):
         settings = Settings(q, model, method, seed, "none", standardize=standardize, draws=_DRAWS)
-        problem = Problem.solve(table, settings)
+        # With many columns, BIC's penalty for a factor dwarfs the gaps between local optima.
+        problem = Problem.solve(table, settings, search=p <= WHOLE_SEARCH)
         fitted = problem.estimate.log_likelihood
         rows[model, q] = {
             "log_likelihood": fitted,

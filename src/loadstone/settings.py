@@ -43,7 +43,7 @@ class Settings:
     marginalize: bool = True
     sampler: str = "nutpie"
     draws: int = 1000
-    tune: int = 400
+    tune: int = 300
     chains: int = 4
     target_accept: float = 0.9
     priors: dict[str, str] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """scikit-learn transformers over `fit`. They need the extra: install loadstone[sklearn]."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -39,9 +40,12 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         table = usable(as_table(x), self._model, drop=False)
         seed = int(check_random_state(self.random_state).randint(2**31))
         q = as_count(self.n_components, "n_components")
-        self.fit_ = fit_table(
-            table, Settings(q, self._model, self.method, seed, self.rotation), Stages()
-        )
+        settings = Settings(q, self._model, self.method, seed, self.rotation)
+        if self._model == "fa" and x.shape[1] == 2:
+            # Two columns have a whole curve of equally good solutions. Take the one on it that
+            # gives them the same uniqueness, which is PPCA of the standardised columns.
+            settings = replace(settings, model="ppca", standardize=True)
+        self.fit_ = fit_table(table, settings, Stages())
         parameters = self.fit_.parameters
         self.components_, self.mean_ = parameters.loadings.T, parameters.intercept
         self.noise_variance_, self._n_features_out = parameters.noise_variance, q

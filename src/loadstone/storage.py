@@ -2,8 +2,9 @@
 
 import io
 import json
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,10 @@ def to_bytes(problem: Problem, idata: xr.DataTree, cautions: Sequence[str]) -> m
         node.path: {k: {"fletcher32": True} for k, v in node.data_vars.items() if v.ndim and v.size}
         for node in tree.subtree
     }
-    return tree.to_netcdf(engine="h5netcdf", encoding=checksums)
+    # While a Dask client is open, xarray would ask its cluster for a lock on this buffer.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
+        return tree.to_netcdf(engine="h5netcdf", encoding=checksums)
 
 
 @contextmanager

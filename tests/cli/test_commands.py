@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import loadstone
 from benchmarks import validator
@@ -88,9 +89,12 @@ def test_select_prints_the_number_alone_when_quiet(capsys):
 @pytest.mark.parametrize(("factor", "status"), [(1, 0), (1.2, 1)])
 def test_validate_judges_another_samplers_file(factor, status, capsys):
     trace, x, theta = validator.right_run(np.random.default_rng(0), n_rows=20)
-    trace["constant_data/W"] = (("feature", "factor"), theta.loadings)
-    trace["constant_data/noise_variance"] = ("feature", factor * theta.noise_variance)
-    trace["constant_data/intercept"] = ("feature", theta.intercept)
+    fixed = {
+        "W": (("feature", "factor"), theta.loadings),
+        "noise_variance": ("feature", factor * theta.noise_variance),
+        "intercept": ("feature", theta.intercept),
+    }
+    trace["constant_data"] = xr.DataTree(xr.Dataset(fixed))
     trace.to_netcdf("draws.nc", engine="h5netcdf")
     pd.DataFrame(x).add_prefix("x").to_csv("x.csv", index=False)
     assert run("validate draws.nc --data x.csv --rename loadings=W") == status

@@ -137,7 +137,7 @@ def test_a_column_that_counts_the_rows_is_an_id_unless_it_is_chosen(read):
     content = "a,n,lipid\n" + "".join(f"{i % 3},{i + 1},{(7 * i) % 12}\n" for i in range(12))
     assert read(content).left_out == {"n": "identifies the rows"}
     assert list(read(content, columns=("n,l*",)).columns) == ["n", "lipid"]
-    assert read(content, exclude=("a",), id_column="lipid").frame.index.name == "lipid"
+    assert read(content, id_column="lipid").frame.index.name == "lipid"
     with pytest.raises(InputError, match="no column 'z'"):
         read(content, exclude=("z",))
 

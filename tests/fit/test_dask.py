@@ -14,9 +14,9 @@ from tests.helpers import assert_same_mean, covariances, parameters, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 
-COMPLETE = pd.DataFrame(rows(parameters(0), 3000) + 1e6, columns=list("abcdef"))
+COMPLETE = pd.DataFrame(rows(parameters(0, p=12), 3000) + 1e6).add_prefix("x")
 INCOMPLETE = COMPLETE.mask(
-    (np.random.default_rng(1).random((3000, 6)) < 0.1) & (COMPLETE.index > 999)[:, None]
+    (np.random.default_rng(1).random((3000, 12)) < 0.1) & (COMPLETE.index > 999)[:, None]
 )
 
 

@@ -50,7 +50,9 @@ def test_plain_arviz_opens_the_file_and_the_model_is_rebuilt(holzinger_fit, path
     "index",
     [
         pd.Index(["a/b", "<script>", "é", ""] * 10, name="who"),
-        pd.date_range("2020-01-01", periods=40, tz="UTC", name="day"),
+        pd.date_range("2020-01-01", periods=40, tz="UTC", name="day")
+        .delete(1)
+        .insert(0, pd.Timestamp(0, tz="UTC")),
         pd.MultiIndex.from_product([["a", "b"], range(20)], names=["group", "number"]),
         pd.Index(np.linspace(0, 1, 40)),
         pd.CategoricalIndex(list("ab") * 20),

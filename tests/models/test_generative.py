@@ -98,10 +98,10 @@ def test_gauge_free_loadings_and_explicit_z_give_one_posterior():
             )
 
 
-@pytest.mark.parametrize("marginalize", [False, True])
-def test_predictive_sampling_works(marginalize):
+@pytest.mark.parametrize(("marginalize", "q"), [(False, 2), (True, 2), (False, 1), (True, 1)])
+def test_predictive_sampling_works(marginalize, q):
     x, interpreted = rows(parameters(0), 40, missing=0.1), {"compile_kwargs": {"mode": INTERPRETED}}
-    with models.factor_analysis(x, 2, marginalize=marginalize):
+    with models.factor_analysis(x, q, marginalize=marginalize):
         trace = pm.sample_prior_predictive(200, random_seed=1, **interpreted)
         trace["posterior"] = trace["prior"]
         again = pm.sample_posterior_predictive(

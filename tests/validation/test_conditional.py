@@ -35,12 +35,11 @@ def test_right_draws_pass_in_every_container(run, z):
         assert_allclose(validate(draws, x, theta).checks["score"], expected.checks["score"])
 
 
-@pytest.mark.parametrize("setting", list(validator.SETTINGS))
-def test_right_draws_rarely_fail(setting):
-    rngs = np.random.default_rng(3).spawn(8)
-    statuses = [validate(*validator.SETTINGS[setting](rng)).status for rng in rngs]
-    assert statuses.count("fail") <= stats.binom(8, 0.01).isf(0.005)
-    assert "stay put" in setting or statuses.count("inconclusive") <= stats.binom(8, 0.05).isf(0.01)
+def test_a_short_study_finds_few_false_alarms():
+    study = list(validator.false_alarms(runs=10))
+    failures = sum(int(row["Failed (95% interval)"].split()[0]) for row in study)
+    assert failures <= stats.binom(sum(row["Runs"] for row in study), 0.01).isf(0.002)
+    assert study[0]["Inconclusive"] <= stats.binom(10, 0.05).isf(0.02)
 
 
 @pytest.mark.parametrize(

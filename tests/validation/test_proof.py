@@ -85,7 +85,7 @@ def test_a_joint_fit_is_valid_after_alignment_and_after_an_oblique_rotation():
     [
         ("mean", lambda x, rng: x + 0.2),
         ("variance", lambda x, rng: x + 0.4 * rng.standard_normal(x.shape)),
-        ("correlation", lambda x, rng: rng.permuted(x, axis=0)),
+        ("correlation", lambda x, rng: x * [-1, 1, 1, 1, 1, 1]),
         ("shape", lambda x, rng: x * np.sqrt(18 / rng.chisquare(20, (len(x), 1)))),
     ],
 )

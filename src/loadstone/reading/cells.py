@@ -67,7 +67,7 @@ def _workbook(path: Path, options: Options) -> Grid:
             sheets, sheet = book.sheet_names, options.sheet or book.sheet_names[0]
             if sheet not in sheets:
                 raise InputError(f"{path} has no sheet '{sheet}', only {listing(sheets)}.")
-            frame = book.parse(sheet, header=None, dtype=object, na_filter=False)
+            frame = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from error
     cells = frame.iloc[options.skip_rows :].astype("str").fillna("")

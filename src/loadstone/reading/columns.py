@@ -159,9 +159,10 @@ def _measurement(name: str, column: Parsed, cells: pd.DataFrame, index: pd.Index
         position, word = cells.index.get_loc(column.words.index[0]), column.words.iloc[0]
         label = "" if isinstance(index, pd.RangeIndex) else f" ('{index[position]}')"
         raise InputError(
-            f"Column '{name}' must hold numbers, but row {position + 1}{label} holds '{word[:40]}' "
-            f"({counted(len(column.words), 'such cell')} in all). Correct the cell, declare it with "
-            "--missing, check --decimal, or leave the column out with --exclude."
+            f"Column '{name}' must hold numbers, but row {position + 1}{label} holds "
+            f"'{word[:40]}' ({counted(len(column.words), 'such cell')} in all). Correct the cell, "
+            f"declare it with --missing, check --decimal{'' if position else ' and --skip-rows'}, "
+            "or leave the column out with --exclude."
         )
     return np.asarray(column.values[cells.index])
 
@@ -169,7 +170,7 @@ def _measurement(name: str, column: Parsed, cells: pd.DataFrame, index: pd.Index
 def _code_notes(frame: pd.DataFrame) -> list[str]:
     codes = pd.Series({name: likely_code(column) for name, column in frame.items()}).dropna()
     return [
-        f"Column {listing(list(group.index))} holds {code:g}, far from its other values, and it was "
-        f"read as a number. If it means missing, give --missing={code:g}."
+        f"Column {listing(list(group.index))} holds {code:g}, far from its other values, and it "
+        f"was read as a number. If it means missing, give --missing={code:g}."
         for code, group in codes.groupby(codes)
     ]

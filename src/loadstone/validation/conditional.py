@@ -85,6 +85,9 @@ def validate(
     evidence = tally.evidence()
     labels = found.z[found.z.dims[2]].to_numpy()
     explained = [(check, _explain(check, tally, evidence, labels)) for check in checks]
+    if any(check.failed for check in checks[:3]):
+        # A wrong mean or variance upsets the higher moments too, which then say nothing of shape.
+        explained[3] = checks[3], "The third or fourth moments are off as well."
     return conclude(subject, explained, _doubts(found, tally, labels), notes, evidence)
 
 

@@ -29,7 +29,7 @@ def agreement(verdict: Verdict) -> Figure:
         ends = np.array([min(exact.min(), sampled.min()), max(exact.max(), sampled.max())])
         ends += np.array([-1, 1]) * 0.08 * np.abs(ends).max()
         axis.plot(ends, ends, color="0.3", linewidth=0.8, zorder=0)
-        axis.set(xlabel=f"exact {moment}", ylabel=f"sampled {moment}", xlim=ends, ylim=ends)
+        axis.set(xlabel=f"the formula's {moment}", ylabel=f"sampled {moment}", xlim=ends, ylim=ends)
     axes[0].legend(frameon=False, ncols=1 + evidence.sizes["factor"] // 8)
     return figure
 
@@ -73,12 +73,12 @@ def row_posterior(verdict: Verdict, row: int = 0, factors: tuple[int, int] = (0,
     if q == 1:
         grid = mean + sd * np.linspace(-4, 4, 200)[:, None]
         axis.hist(draws[:, 0], bins=30, density=True, alpha=0.5, label="sampled")
-        axis.plot(grid, np.exp(exact.log_density(grid)), "k", label="exact")
+        axis.plot(grid, np.exp(exact.log_density(grid)), "k", label="the formula")
         axis.set(xlabel=labels[0], ylabel="density")
     else:
         axis.scatter(draws[:, 0], draws[:, 1], 6, alpha=0.4, linewidths=0, label="sampled")
         lines = [axis.plot(*exact.ellipse(p).T, "k", linewidth=1)[0] for p in (0.5, 0.9, 0.99)]
-        lines[0].set_label("exact 50, 90 and 99%")
+        lines[0].set_label("the formula's 50, 90 and 99%")
         axis.set(xlabel=labels[0], ylabel=labels[1])
     figure.legend(frameon=False, loc="outside upper center", ncols=2)
     return figure

@@ -155,4 +155,4 @@ class Tally:
 
 def _row_mean(values: Array) -> Array:
     # As a product, this is several times faster than a mean over the middle axis.
-    return np.full(values.shape[1], 1 / values.shape[1]) @ values
+    return np.asarray(np.ones(values.shape[1]) @ values / values.shape[1])
