@@ -24,7 +24,7 @@ _FIT_AND_SCORE = """
     peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     print(json.dumps([time.perf_counter() - started, peak / 1e9, x.nbytes / 1e9]))
 """
-_BLOCKS, _BLOCK_ROWS, _WORKER_BYTES = 100, 50_000, 700e6
+_BLOCKS, _BLOCK_ROWS, _WORKER_BYTES = 200, 25_000, 800e6
 
 
 def _sampling_time(n):

@@ -30,7 +30,7 @@ from loadstone.checks import Array
 from loadstone.models.imports import nutpie
 from loadstone.models.tensors import Tensor
 
-DRAW = "values"
+VALUES = "values"
 
 # nutpie calls these two with a position, and reads 0 as success and 3 as a divergence.
 _DENSITY = (
@@ -92,8 +92,8 @@ def compile_model(
         shared_data=dict(enumerate(arrays)),  # This keeps the addresses alive.
         _n_dim=offset // 8,
         n_expanded=n_outputs,
-        shape_info=([DRAW], None, [(n_outputs,)]),
-        _shapes={DRAW: (n_outputs,)},
+        shape_info=([VALUES], None, [(n_outputs,)]),
+        _shapes={VALUES: (n_outputs,)},
         _coords={},
         dims={},
         shared_var_keys={},

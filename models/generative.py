@@ -116,7 +116,9 @@ def _declare(
         if n_factors is None:
             raise InputError("Give n_factors to learn the parameters, or parameters to fix them.")
         x, q = as_rows(table), as_count(n_factors, "n_factors")
-        priors = default_priors(kind, *_location_and_scale(kind, x), q) | checked_priors(priors)
+        priors = default_priors(kind, *_location_and_scale(kind, x), q) | checked_priors(
+            priors, kind, x.shape[1], q
+        )
     else:
         x, q = as_rows(table, len(known.loadings)), known.loadings.shape[1]
         _check_known(kind, known, n_factors, priors)

@@ -56,8 +56,8 @@ def default_priors(
     }
 
 
-def checked_priors(priors: Priors | None) -> dict[str, Tensor]:
-    """Return a user's priors, which must be unnamed distributions of known parameters."""
+def checked_priors(priors: Priors | None, kind: str, p: int, q: int) -> dict[str, Tensor]:
+    """Return a user's priors, which must be unnamed distributions that fit their parameters."""
     if unknown := [name for name in priors or {} if name not in Tensors._fields]:
         raise InputError(f"priors can replace {listing(Tensors._fields)}, not {listing(unknown)}.")
     for name, prior in (priors or {}).items():
@@ -67,6 +67,12 @@ def checked_priors(priors: Priors | None) -> dict[str, Tensor]:
                 f"The prior of {name} must be an unnamed PyMC distribution, "
                 "such as pm.HalfNormal.dist(1)."
             )
+        shape = tuple(prior.shape.eval(mode="FAST_COMPILE").tolist())
+        wanted = {LOADINGS: (p, q), INTERCEPT: (p,)}.get(name, (p,) if kind == "fa" else ())
+        if len(shape) > len(wanted) or any(
+            n not in (1, w) for n, w in zip(shape[::-1], wanted[::-1], strict=False)
+        ):
+            raise InputError(f"The prior of {name} must broadcast to {wanted}, but is {shape}.")
         if name == NOISE_VARIANCE and not _has_bounds(prior):
             raise InputError(f"The prior of {name} must allow positive values only.")
     return dict(priors or {})
@@ -116,8 +122,6 @@ def _has_bounds(prior: Tensor) -> bool:
 def _register(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
     model = pm.modelcontext(None)
     lengths = [model.dim_lengths[dim] for dim in dims]
-    if prior.ndim > len(dims):
-        raise InputError(f"The prior of {name} has {prior.ndim} dimensions, but needs {dims}.")
     variable = change_dist_size(prior, lengths[: len(dims) - prior.owner.op.ndim_supp])
     return model.register_rv(variable, name, dims=dims)
 

@@ -18,8 +18,7 @@ from pytensor.graph.replace import graph_replace
 
 from loadstone.checks import Array
 from loadstone.errors import InputError
-from loadstone.models.compiling import DRAW as VALUES
-from loadstone.models.compiling import compile_model
+from loadstone.models.compiling import VALUES, compile_model
 from loadstone.models.imports import nutpie
 from loadstone.models.tensors import Tensor
 from loadstone.names import CHAIN, DRAW
@@ -45,7 +44,7 @@ _STATISTICS = {
 
 @dataclass(frozen=True)
 class Effort:
-    """How NUTS is run."""
+    """How NUTS is run. The defaults suit z given the parameters."""
 
     draws: int = 1000
     tune: int = 400

@@ -13,7 +13,7 @@ from loadstone.analytic.latent import marginal_covariance
 from loadstone.analytic.mixture import Mixture
 from loadstone.analytic.moments import Moments, correlation_of
 from loadstone.analytic.parameters import factor_root
-from loadstone.analytic.rotation import to_pairs
+from loadstone.analytic.patterns import Mask
 from loadstone.analytic.sample import Sample
 from loadstone.checks import Array, as_count
 from loadstone.errors import InputError
@@ -41,6 +41,14 @@ class Assessment:
         self.varying = np.flatnonzero(self.table.sample.variance)
 
     @cached_property
+    def together(self) -> Mask:
+        """Which pairs of varying columns are ever observed in one row."""
+        if self.table.sample.complete.count or self.table.frame is None:
+            return np.ones((len(self.varying),) * 2, dtype=bool)
+        seen = self.table.frame.iloc[:, self.varying].notna().to_numpy(np.float32)
+        return np.asarray(seen.T @ seen > 0)
+
+    @cached_property
     def saturated(self) -> tuple[Array, float] | None:
         """The unrestricted covariance and its log-likelihood, if the table determines one."""
         sample, frame, p = self.table.sample, self.table.frame, len(self.table.columns)
@@ -51,9 +59,13 @@ class Assessment:
             return covariance, indices.saturated_log_likelihood(covariance, sample.n_rows)
         if frame is None or min(sample.n_incomplete, 2**p) * (p**3 + 50_000) > _SATURATED_WORK:
             return None
+        if not self.together.all():
+            return None
         try:
             gaussian = analytic.Gaussian.fit(frame)
         except InputError:  # The likelihood has no maximum.
+            return None
+        if np.linalg.eigvalsh(correlation_of(gaussian.covariance))[0] < 1e-6:
             return None
         return gaussian.covariance, float(gaussian.log_density(frame).sum())
 
@@ -76,30 +88,30 @@ class Assessment:
         return pd.Series(values, dtype=float)
 
     def residuals(self) -> pd.DataFrame:
-        """Return observed less implied correlations, among the columns that vary."""
+        """Return observed less implied correlations, of varying columns observed together."""
         observed = self.saturated[0] if self.saturated else self.table.sample.pairwise.covariance
         draws = self.mixture.thinned(200)
         implied = sum(self._correlation(marginal_covariance(each)) for each in draws) / len(draws)
         labels = self.table.columns[self.varying]
-        return pd.DataFrame(self._correlation(observed) - implied, labels, labels)
+        return pd.DataFrame(self._correlation(observed) - implied, labels, labels).where(
+            self.together
+        )
 
     def predictive_check(self, replicates: int, rng: np.random.Generator) -> PredictiveCheck:
         """Simulate tables with the same missing cells, one for each of some draws."""
-        count = as_count(replicates, "replicates", least=2)
-        observed = to_pairs(self._correlation(self.table.sample.pairwise.covariance))
+        count, known = as_count(replicates, "replicates", least=2), np.triu(self.together, 1)
+        if self.table.sample.total:
+            self.table.rows("Simulating the missing cells")
+        observed = self._correlation(self.table.sample.pairwise.covariance)[known]
         total, squares, worse = np.zeros_like(observed), np.zeros_like(observed), 0
         for parameters in self.mixture[np.arange(count) * len(self.mixture) // count]:
-            implied = to_pairs(self._correlation(marginal_covariance(parameters)))
-            simulated = to_pairs(
-                self._correlation(replicate(parameters, self.table, rng).covariance)
-            )
+            implied = self._correlation(marginal_covariance(parameters))[known]
+            simulated = self._correlation(replicate(parameters, self.table, rng).covariance)[known]
             worse += int(np.sum((simulated - implied) ** 2) >= np.sum((observed - implied) ** 2))
             total, squares = total + simulated, squares + simulated**2
         mean, sd = total / count, np.sqrt((squares - total**2 / count) / (count - 1))
         labels = self.table.columns[self.varying]
-        index = pd.MultiIndex.from_arrays(
-            [labels[each] for each in np.triu_indices(len(labels), 1)]
-        )
+        index = pd.MultiIndex.from_arrays([labels[each] for each in np.nonzero(known)])
         pairs = pd.DataFrame({"observed": observed, "mean": mean, "sd": sd}, index)
         pairs["z"] = (observed - mean) / sd
         return PredictiveCheck(
@@ -113,8 +125,8 @@ class Assessment:
 def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:
     """Return the pairwise moments of a simulated table with this one's size and missing cells."""
     n, (p, q) = table.sample.n_rows, parameters.loadings.shape
-    if table.sample.total:
-        rows = table.rows("Simulating the missing cells").to_numpy()
+    if table.sample.total and table.frame is not None:
+        rows = table.frame.to_numpy()
         x = analytic.simulate(parameters, len(rows), seed=rng).x
         return Sample.of(np.where(np.isnan(rows), np.nan, x)).pairwise
     # A triangle of normals and chi-squares has the scatter of n standard normal rows (Bartlett).

@@ -43,10 +43,16 @@ def map_rows(function: Callable[[pd.DataFrame], Any], data: Any, columns: pd.Ind
     if not _is_frame(data):
         data = dask.dataframe.from_dask_array(data, meta=pd.DataFrame(np.empty((0, data.shape[1]))))
 
-    def apply(block: pd.DataFrame) -> Any:
-        return function(table.matching(block))
+    # As a task of its own, the function and its draws reach each worker once, not once a block.
+    shared = dask.delayed(function, traverse=False)
+    meta = _apply_to_rows(data._meta, function, table)
+    return data.map_partitions(_apply_to_rows, shared, table, meta=meta)
 
-    return data.map_partitions(apply, meta=apply(data._meta))
+
+def _apply_to_rows(
+    block: pd.DataFrame, function: Callable[[pd.DataFrame], Any], table: Table
+) -> Any:
+    return function(table.matching(block))
 
 
 def _is_frame(data: Any) -> bool:

@@ -77,8 +77,9 @@ def calibrate(
     """
     q, alpha = as_count(n_factors, "n_factors"), as_probability(alpha, "alpha")
     settings = Settings(q, model, "nuts", as_seed(seed), draws=draws)
-    priors, rng = checked_priors(priors), np.random.default_rng(settings.seed)
-    _, variables = prior_model(model, range(as_count(n_features, "n_features", least=2)), q, priors)
+    p = as_count(n_features, "n_features", least=2)
+    priors, rng = checked_priors(priors, model, p, q), np.random.default_rng(settings.seed)
+    _, variables = prior_model(model, range(p), q, priors)
     truths = zip(*draw_forward(list(variables), as_count(runs, "runs"), rng), strict=True)
     tasks = (
         [analytic.Parameters(*truth) for truth in truths],

@@ -1,8 +1,6 @@
 """What each command does. Each returns whether its result is sound."""
 
 import shlex
-import sys
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
@@ -22,7 +20,7 @@ from loadstone.result import Fit, load
 from loadstone.selection import select_table
 from loadstone.settings import MODELS, Settings, as_seed
 from loadstone.table import Table, as_table, usable
-from loadstone.text import say, to_csv
+from loadstone.text import say, to_csv, write_out
 from loadstone.validation import conditional
 
 _OUTPUTS = ("fit.nc", "loadings.csv", "scores.csv", "report.html")
@@ -78,12 +76,12 @@ def score(reading: Options, saved: Path, table: Path, out: Path | None, quiet: b
     result = load(saved)
     if out is not None:
         _check_distinct(out, table, saved)
-    data = read_table(table, reading, needed=list(map(str, result.loadings.index)))
+    data = _read_like(result, table, reading)
     text = to_csv(result.scores(data.frame))
     for note in (*data.notes, *(() if result.converged else result.warnings[:1])):
         say(f"Note: {note}", error=True)
     if out is None:
-        sys.stdout.write(text)
+        write_out(text)
     else:
         files.write({out: text.encode("utf-8-sig")})
         if not quiet:
@@ -122,9 +120,13 @@ def validate(
     quiet: bool,
 ) -> bool:
     """Judge the draws in a file."""
-    x = None if data is None else read_table(data, reading).frame
     renamed = {role: name for role, _, name in (each.partition("=") for each in rename)}
-    fixed = None if parameters is None else load(parameters).parameters
+    source = None if parameters is None else load(parameters)
+    fixed, x = source.parameters if source else None, None
+    if data is not None and source:
+        x = source._rows(_read_like(source, data, reading).frame, "Validation")
+    elif data is not None:
+        x = read_table(data, reading).frame
     with storage.reading(draws):
         tree = xr.open_datatree(draws, engine="h5netcdf", phony_dims="sort", cache=False)
     with tree:
@@ -144,15 +146,28 @@ def _read(
 ) -> Table:
     """Read a table, and say what was left out of it. Even a quiet run says so."""
     read = read_table(path, reading)
-    table = replace(as_table(read.frame, n_rows), left_out=read.left_out, notes=read.notes)
+    frame = read.rows("Reading")
+    if n_rows is not None and set(frame.columns) <= set(frame.index):
+        frame = frame.loc[frame.columns]  # A column that is left out of a matrix takes its row.
+    table = replace(
+        as_table(frame, n_rows),
+        left_out=read.left_out,
+        notes=read.notes,
+        missing_codes=read.missing_codes,
+    )
     table = usable(table, model, drop=True, scaled=scaled)
-    groups = defaultdict(list)
-    for name, why in table.left_out.items():
-        groups["duplicates another" if why.startswith("duplicates") else why].append(name)
-    lines = [f"Left out, as it {why}: {listing(group)}." for why, group in groups.items()]
+    groups = table.left_out_by_reason().items()
+    lines = [f"Left out, as it {why}: {listing(group)}." for why, group in groups]
     for line in (*lines, *(f"Note: {note}" for note in table.notes)):
         say(fill(line, 96, subsequent_indent="  "), error=quiet)
     return table
+
+
+def _read_like(result: Fit, path: Path, reading: Options) -> Table:
+    """Read the columns of a fit, with its codes for missing."""
+    fitted = result._problem.table
+    reading = replace(reading, missing=(*reading.missing, *fitted.missing_codes))
+    return read_table(path, reading, needed=list(map(str, fitted.columns)))
 
 
 def _prepare(out: Path, table: Path) -> list[Path]:

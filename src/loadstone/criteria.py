@@ -24,7 +24,7 @@ _SIMULATIONS, _LEAST_SIMULATIONS, _SIMULATED_CELLS = 100, 20, 20_000_000
 def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.DataFrame:
     """Return the leading eigenvalues of the correlations, and the 95th percentiles of pure noise.
 
-    The noise has the table's size and missing cells.
+    The noise has the table's size and, if the rows are in memory, its missing cells.
     """
     sample, p = table.sample, len(table.columns)
     varying, noise = sample.variance > 0, analytic.Parameters(np.zeros((p, 0)), 1)
@@ -38,7 +38,10 @@ def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.
     cells = p * (sample.n_rows if sample.total else min(sample.n_rows, p))
     simulations = np.clip(_SIMULATED_CELLS // cells, _LEAST_SIMULATIONS, _SIMULATIONS)
     null = [eigenvalues(replicate(noise, table, rng)) for _ in range(simulations)]
-    columns = {"eigenvalue": eigenvalues(sample.pairwise), "noise": np.quantile(null, 0.95, axis=0)}
+    columns = {
+        "eigenvalue": eigenvalues(sample.pairwise)[: len(null[0])],
+        "noise": np.quantile(null, 0.95, axis=0),
+    }
     return pd.DataFrame(columns, pd.RangeIndex(1, len(null[0]) + 1, name="n_factors"))
 
 

@@ -97,12 +97,17 @@ def fit(
         tune=tune,
         chains=chains,
         target_accept=target_accept,
-        priors=_describe(priors),
+        priors=_describe(priors, model, len(table.columns), q),
     )
     with showing(progress) as stages:
         result = fit_table(table, settings, stages, priors)
+    return announced(result)
+
+
+def announced(result: Fit) -> Fit:
+    """Warn the user's code if a fit did not converge."""
     if not result.converged:
-        warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=2)
+        warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=3)
     return result
 
 
@@ -119,14 +124,19 @@ def fit_table(
     from loadstone.route import Route  # Maximum likelihood never needs to import PyMC.
 
     route = Route(problem, priors or {})
+    if not route.invariant:
+        notes.append(
+            "The prior of the loadings may favour an orientation, but the draws are rotated all "
+            "the same. For the loadings as sampled, give fit.model to pm.sample."
+        )
     outcome = route.run(stages)
     groups = {"posterior": outcome.posterior, "sample_stats": outcome.sample_stats}
     return Fit(problem, problem.tree(groups), notes, outcome.convergence, route.model)
 
 
-def _describe(priors: Mapping[str, Any] | None) -> dict[str, str]:
+def _describe(priors: Mapping[str, Any] | None, model: str, p: int, q: int) -> dict[str, str]:
     if not priors:
         return {}
     from loadstone.models.priors import checked_priors, describe
 
-    return {name: describe(prior) for name, prior in checked_priors(priors).items()}
+    return {name: describe(prior) for name, prior in checked_priors(priors, model, p, q).items()}

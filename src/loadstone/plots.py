@@ -58,7 +58,7 @@ def residuals(fit: "Fit") -> Figure:
     figure, axis = plt.subplots(
         figsize=(7, 5.8) if len(table) > 12 else (5.4, 4.4), layout="constrained"
     )
-    _heat_map(axis, table, max(0.1, np.abs(table.to_numpy()).max()), "residual correlation")
+    _heat_map(axis, table, max(0.1, table.abs().max(axis=None)), "residual correlation")
     axis.tick_params(axis="x", labelrotation=90)
     return figure
 

@@ -3,7 +3,6 @@
 import base64
 import io
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -49,9 +48,9 @@ def render(
     table, settings, draws = fit._problem.table, fit._problem.settings, fit._draws
     chosen = selection is not None
     if selection is None:
-        most, models = settings.n_factors + 2, [settings.model]
+        least, models = settings.n_factors + 2, [settings.model]
         selection = select_table(
-            table, most, models, "ml", settings.seed, settings.standardize, stages
+            table, None, models, "ml", settings.seed, settings.standardize, stages, least
         )
     stages.begin("Writing the report")
     environment = Environment(
@@ -73,7 +72,6 @@ def render(
         selection=selection,
         chosen=chosen,
         table=table,
-        left_out=_left_out(table),
         missing=_missing(table),
         groups=summaries.grouped(fit.standardized_loadings),
         text=partial(summaries.as_text, draws),
@@ -100,19 +98,8 @@ def _image(plot: Callable[..., Figure], *arguments: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _left_out(table: Table) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for name, why in table.left_out.items():
-        repeats = why.startswith("duplicates")
-        groups["duplicates another" if repeats else why].append(
-            f"{name} ({why})" if repeats else name
-        )
-    return groups
-
-
 def _missing(table: Table) -> pd.Series:
-    sample = table.sample
-    counts = sample.complete.count + sample.n_incomplete - pd.Series(sample.counts, table.columns)
+    counts = table.length - pd.Series(table.sample.counts, table.columns)
     return counts[counts > 0].astype(int).sort_values(ascending=False, kind="stable")
 
 

@@ -45,8 +45,8 @@ class Route:
             rescaled(each.parameters, -center / scale, 1 / scale)
             for each in comparable_optima(problem.estimate)
         ]
-        self.priors = priors
-        self.pin(_pinnable(self.optima, problem.supported if is_rotation_invariant(priors) else 0))
+        self.priors, self.invariant = priors, is_rotation_invariant(priors)
+        self.pin(_pinnable(self.optima, problem.supported if self.invariant else 0))
 
     def pin(self, n_pinned: int) -> None:
         """Declare the model in the gauge that pins this many factors."""

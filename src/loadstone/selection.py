@@ -112,8 +112,9 @@ def select_table(
     seed: int,
     standardize: bool,
     stages: Stages,
+    least: int = _USUAL_MOST,
 ) -> Selection:
-    """Weigh the numbers of factors for a table whose columns have been checked."""
+    """Weigh the numbers of factors for a checked table; without a maximum, `least` or more."""
     rng, p = np.random.default_rng(seed), len(table.columns)
     most = {model: min(most_factors(table.sample, model)[0], limits.FACTORS) for model in models}
     if max_factors is not None:
@@ -121,16 +122,17 @@ def select_table(
     stages.begin("Parallel analysis")
     eigenvalues = criteria.parallel_analysis(table, limits.FACTORS + 1, rng)
     above_noise = criteria.count_above_noise(eigenvalues)
-    asked = max_factors or max(_USUAL_MOST, above_noise + 2)
+    asked = max_factors or max(least, above_noise + 2)
     keys = [(model, q) for model in models for q in range(min(asked, most[model]) + 1)]
     if table.frame is None:
         method = "ml"
     elif method == "nuts":
         limits.check_sampling(p, max(q for _, q in keys), table.sample.n_incomplete, 0)
 
+    draws = _DRAWS if method == "nuts" else Settings.draws
     rows, elpd, scorer = {}, {}, _Scorer(table, method, standardize, rng)
     for model, q in stages.track(keys, "Fitting each number of factors"):
-        settings = Settings(q, model, method, seed, "none", standardize=standardize, draws=_DRAWS)
+        settings = Settings(q, model, method, seed, "none", standardize=standardize, draws=draws)
         # With many columns, BIC's penalty for a factor dwarfs the gaps between local optima.
         problem = Problem.solve(table, settings, search=p <= WHOLE_SEARCH)
         fitted = problem.estimate.log_likelihood
@@ -156,7 +158,7 @@ def select_table(
     if at_edge := [name for name, q in choices.items() if q == asked < most[model]]:
         warnings.append(
             f"{' and '.join(at_edge)} chose the most factors that were tried, and might choose "
-            "more. Raise max_factors to see."
+            "more. `select` tries more with a higher max_factors."
         )
     if max_factors and max_factors > most[model]:
         warnings.append(f"The table allows at most {counted(most[model], 'factor')}.")

@@ -58,10 +58,10 @@ class Settings:
         for name, least in {"n_factors": 0, "draws": LEAST_DRAWS, "tune": 20, "chains": 1}.items():
             object.__setattr__(self, name, as_count(getattr(self, name), name, least))
         as_probability(self.target_accept, "target_accept")
-        if self.method == "ml" and (
-            self.priors or not self.marginalize or self.sampler != "nutpie"
-        ):
-            raise InputError('priors, sampler and marginalize apply only to method="nuts".')
+        sampling = ("draws", "tune", "chains", "target_accept", "sampler", "marginalize")
+        given = [name for name in sampling if getattr(self, name) != getattr(Settings, name)]
+        if self.method == "ml" and (given := given + ["priors"] * bool(self.priors)):
+            raise InputError(f'{listing(given)} can be given only to method="nuts".')
 
     @property
     def target_matrix(self) -> Array | None:

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from loadstone.checks import Array, as_count
-from loadstone.fitting import fit_table
+from loadstone.fitting import announced, fit_table
 from loadstone.progress import Stages
 from loadstone.settings import Settings
 from loadstone.table import as_table, usable
@@ -45,7 +45,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             # Two columns have a whole curve of equally good solutions. Take the one on it that
             # gives them the same uniqueness, which is PPCA of the standardised columns.
             settings = replace(settings, model="ppca", standardize=True)
-        self.fit_ = fit_table(table, settings, Stages())
+        self.fit_ = announced(fit_table(table, settings, Stages()))
         parameters = self.fit_.parameters
         self.components_, self.mean_ = parameters.loadings.T, parameters.intercept
         self.noise_variance_, self._n_features_out = parameters.noise_variance, q

@@ -38,6 +38,7 @@ def to_bytes(problem: Problem, idata: xr.DataTree, cautions: Sequence[str]) -> m
         "cautions": list(cautions),
         "left_out": dict(table.left_out),
         "notes": list(table.notes),
+        "missing_codes": list(table.missing_codes),
         "has_means": table.has_means,
     }
     tree.attrs = idata.attrs | {"loadstone_format": FORMAT_VERSION, "loadstone": json.dumps(record)}
@@ -92,6 +93,7 @@ def from_file(path: Path) -> tuple[Problem, xr.DataTree, list[str]]:
         has_means=record["has_means"],
         left_out=record["left_out"],
         notes=tuple(record["notes"]),
+        missing_codes=tuple(record["missing_codes"]),
     )
     if "row_labels" in stored:
         index = pd.read_parquet(io.BytesIO(stored["row_labels"].to_numpy().tobytes())).index

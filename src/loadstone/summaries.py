@@ -71,12 +71,11 @@ def grouped(loadings: pd.DataFrame) -> pd.Series:
 
 def title(problem: Problem) -> str:
     """Name the model, the method and the size of the table."""
-    settings, sample = problem.settings, problem.table.sample
-    n_rows = sample.complete.count + sample.n_incomplete
+    settings, n_rows, columns = problem.settings, problem.table.length, problem.table.columns
     name = MODELS[settings.model]
     return (
         f"{name[0].upper()}{name[1:]} by {METHODS[settings.method]}: {counted(n_rows, 'row')}, "
-        f"{counted(len(sample.mean), 'column')}, {counted(settings.n_factors, 'factor')}"
+        f"{counted(len(columns), 'column')}, {counted(settings.n_factors, 'factor')}"
     )
 
 

@@ -36,11 +36,26 @@ class Table:
     """The columns that stay out of the model, each with its reason."""
     notes: tuple[str, ...] = ()
     """What else a reader should know of how the table was read."""
+    missing_codes: tuple[str, ...] = ()
+    """The codes that meant missing in the table's file."""
 
     @cached_property
     def sample(self) -> Sample:
         """What the likelihood needs."""
         return self.summary or Sample.of(self.rows("The likelihood").to_numpy())
+
+    @property
+    def length(self) -> int:
+        """The number of rows, empty ones included."""
+        return self.sample.complete.count + self.sample.n_incomplete
+
+    def left_out_by_reason(self) -> dict[str, list[str]]:
+        """Group the columns that were left out, with all duplicates together."""
+        groups: dict[str, list[str]] = {}
+        for name, why in self.left_out.items():
+            reason = "duplicates another" if why.startswith("duplicates") else why
+            groups.setdefault(reason, []).append(name)
+        return groups
 
     def rows(self, purpose: str) -> pd.DataFrame:
         """Return the rows, or explain that `purpose` cannot do without them."""
@@ -52,9 +67,11 @@ class Table:
     def matching(self, new: Any) -> pd.DataFrame:
         """Return new rows with this table's columns: by name if both have names."""
         frame = as_frame(new.to_frame().T if isinstance(new, pd.Series) else new, row_ok=True)
-        unnamed = [isinstance(each, pd.RangeIndex) for each in (frame.columns, self.columns)]
         wanted, given = self.columns.map(str), frame.columns.map(str)
-        if wanted.isin(given).all() or not any(unnamed):
+        unnamed = [isinstance(each, pd.RangeIndex) for each in (frame.columns, self.columns)]
+        # An array's positions are names only if it is the fitted array, with the columns left out.
+        whole = len(given) == len(wanted) + len(self.left_out) > len(wanted)
+        if not any(unnamed) or (wanted.isin(given).all() and (whole or not unnamed[0])):
             if len(absent := wanted.difference(given, sort=False)):
                 raise InputError(
                     f"The new rows lack the fitted column {listing(list(absent))}. Add it, with "
@@ -63,9 +80,9 @@ class Table:
             _check_names(given[given.isin(wanted)])
             if not given.equals(wanted):
                 frame = frame.set_axis(given, axis=1)[wanted]
-        elif frame.shape[1] != len(wanted):
+        elif len(given) != len(wanted):
             raise InputError(
-                f"The new rows must have the {len(wanted)} fitted columns, not {frame.shape[1]}."
+                f"The new rows must have the {len(wanted)} fitted columns, not {len(given)}."
             )
         return numeric(frame.set_axis(self.columns, axis=1))
 
@@ -78,8 +95,6 @@ class Table:
 
 def as_table(data: Any, n_rows: int | None = None) -> Table:
     """Read an array, a DataFrame, a Dask collection, or a covariance matrix of `n_rows` rows."""
-    if isinstance(data, Table):
-        return data
     if is_dask(data) and n_rows is None:
         from loadstone import blocks
 

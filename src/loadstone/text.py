@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _KEYWORD = re.compile(
-    r'(?<=\s)(?:(model|method|target_accept)="?([\w.]*\w)"?|(n_rows|max_factors)\b)'
+    r'(?<=[a-z,][ \n])(?:(model|method|target_accept)="?([\w.]*\w)"?|(n_rows|max_factors)\b)'
 )
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
@@ -24,6 +24,15 @@ def say(text: object, error: bool = False) -> None:
     stream = sys.stderr if error else sys.stdout
     text, encoding = _printable(_KEYWORD.sub(option, str(text))), stream.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding), file=stream)
+
+
+def write_out(table: str) -> None:
+    """Print a CSV file: as UTF-8 into a pipe, and as harmless text on a terminal."""
+    if sys.stdout.isatty():
+        print(_printable(table), end="")
+    else:
+        sys.stdout.buffer.write(table.encode())
+        sys.stdout.buffer.flush()
 
 
 def _printable(text: str) -> str:

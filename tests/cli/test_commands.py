@@ -177,3 +177,16 @@ def test_names_stay_text_in_the_terminal_the_fit_and_the_spreadsheets(holzinger,
     loadings, scores = (pd.read_csv(f"results/{name}.csv") for name in ("loadings", "scores"))
     assert list(loadings["feature"]) == [f"'{name}" if name[0] in "=@-" else name for name in names]
     assert (scores.columns[0], scores.iloc[0, 0]) == ("'+id", "'=0+1")
+
+
+def test_score_applies_the_fits_codes_for_missing(holzinger, capsys):
+    assert run("fit table.csv --factors 1 --method ml --missing=-99 --seed 1 --quiet") == 0
+    (0 * holzinger[:1] - 99).to_csv("new.csv", index=False)
+    assert run("score results/fit.nc new.csv") == 0
+    assert capsys.readouterr().out == "row,F1,F1_sd\n1,0,1\n"
+
+
+def test_a_matrix_can_be_fitted_less_a_column(holzinger):
+    holzinger.corr().to_csv("table.csv")
+    assert run("fit table.csv --n-rows 301 --exclude x9 --factors 2 --method ml --quiet") == 0
+    assert len(pd.read_csv("results/loadings.csv")) == 8

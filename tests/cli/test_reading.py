@@ -46,6 +46,7 @@ def assert_clean(table):
         "\n" + CLEAN.replace("\n", "\n\n  \n"),
         CLEAN.replace(",", " ,\u00a0"),
         CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", "\t").replace("\n", "\t\n").replace("\t\n", "\n", 1),
         CLEAN + ",,\n,,\n",
         CLEAN.replace("ö", "o\u0308"),
         CLEAN.replace("-", "−").replace("1000", "1E+03"),
@@ -172,3 +173,8 @@ def test_a_file_that_is_not_what_its_name_says_is_named(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)
     with pytest.raises(InputError, match="cannot be read as"):
         read_table(tmp_path / name, Options())
+
+
+def test_an_id_is_told_from_an_item_by_its_values_as_well_as_its_name(read):
+    content = "ID_1,lipid,userid\n" + "".join(f"{i % 5},{i % 7},{37 * i % 60}\n" for i in range(60))
+    assert read(content).left_out == {"userid": "identifies the rows"}

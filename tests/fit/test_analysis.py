@@ -248,3 +248,14 @@ def test_what_needs_draws_says_so(bfi_ml):
     assert list(bfi_ml.summary()) == ["estimate"]
     with pytest.raises(InputError, match='method="nuts"'):
         bfi_ml.add_log_likelihood()
+
+
+def test_there_is_no_chi_square_where_the_table_determines_no_full_covariance(holzinger):
+    forms = holzinger.copy()
+    forms.iloc[:150, 0] = forms.iloc[150:, 8] = np.nan
+    fit = loadstone.fit(forms, 3, method="ml")
+    assert "chi_square" not in fit.fit_indices()
+    assert fit.residual_correlations().isna().sum().sum() == 2
+    assert ("x1", "x9") not in fit.predictive_check(5).pairs.index.tolist()
+    with_total = holzinger.assign(total=holzinger.sum(axis=1)).mask(np.eye(301, 10, dtype=bool))
+    assert "chi_square" not in loadstone.fit(with_total, 3, method="ml").fit_indices()

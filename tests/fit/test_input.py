@@ -175,3 +175,13 @@ def test_a_correlation_matrix_gives_the_posterior_and_says_what_needs_rows(
 def test_a_matrix_that_is_no_covariance_is_refused():
     with pytest.raises(InputError, match="positive definite"):
         ml(2 - np.eye(4), 1, n_rows=50)
+
+
+def test_an_array_is_matched_by_position_and_never_by_a_coincidence_of_labels(holzinger):
+    x = holzinger.to_numpy()
+    with pytest.raises(InputError, match="the 8 fitted columns, not 9"):
+        ml(x[:, 1:]).scores(x)
+    reverse = pd.DataFrame(x).iloc[:, ::-1]
+    assert_allclose(ml(reverse).scores(reverse.to_numpy()), ml(reverse).scores())
+    padded = np.insert(x, 2, 1, axis=1)
+    assert_allclose(ml(padded, drop_unusable=True).scores(padded), ml(x).scores(), atol=1e-5)

@@ -47,3 +47,9 @@ def test_a_matrix_gets_the_two_criteria_that_need_no_rows(holzinger):
     assert found.choices == {"parallel analysis": 3, "BIC": 3}
     assert "needs the rows" in found.warnings[0]
     assert "at most 5 factors" in found.warnings[1]
+
+
+@pytest.mark.parametrize("shape", [(20, 200), (30, 30), (31, 30)])
+def test_a_table_with_few_rows_can_be_weighed(shape):
+    x = rows(parameters(0, p=shape[1]), shape[0])
+    assert loadstone.select(x, 3, method="ml", seed=1).n_factors == 2

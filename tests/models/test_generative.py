@@ -159,6 +159,7 @@ def test_a_prior_can_be_replaced():
     ("options", "message"),
     [
         ({}, "Give n_factors"),
+        ({"n_factors": 2, "priors": {"loadings": pm.Normal.dist(0, np.ones(6))}}, "broadcast to"),
         ({"n_factors": 0}, "at least 1"),
         ({"parameters": parameters(0)}, "PPCA has one noise variance"),
         ({"parameters": parameters(0, p=5, ppca=True)}, r"\(rows, 5\)"),

@@ -105,7 +105,7 @@ def _delimited(path: Path, options: Options) -> Grid:
     text = text[text.index(lines[0]) :]
     if width > 2 and widths[0] == width - 1 and options.header is not False:
         # R's write.table leaves the row names' column out of the header.
-        ends_early = all(line.rstrip().endswith(separator) for line in lines[1:])
+        ends_early = all(line.rstrip(" ").endswith(separator) for line in lines[1:])
         text = text.replace("\n", separator + "\n", 1) if ends_early else separator + text
     elif widths[0] != width and width > 1 and len(lines) > 2:
         raise InputError(

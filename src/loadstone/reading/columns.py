@@ -19,12 +19,10 @@ from loadstone.reading.options import Options
 from loadstone.table import Table, numeric
 
 _UNNAMED = "(unnamed first column)"
-_ID = re.compile(
-    r"(?i:^(id|uid|uuid|unnamed: 0|\.\.\.1|row_?names?)$|^id[ _.-]|[ _.-]id$)|[a-z]I[dD]$"
-)
+_ID = re.compile(r"(?i:^(id|uid|uuid|unnamed: 0|\.\.\.1|row_?names?)$|[ _.-]id$)|[a-z]I[dD]$")
 _PERHAPS_ID = re.compile(
     r"(?i)^(case|subj(ect)?|participant|respondent|person|pupil|student|patient|record|row|index"
-    r"|obs|serial|key|code|p|s)?[ _.-]?(id|no|nr|num|number|#)?\.?$"
+    r"|obs|serial|key|code|p|s)?[ _.-]?(id|no|nr|num|number|#)?\.?$|^id[ _.-]"
 )
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
 
@@ -32,7 +30,6 @@ _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
 def read_table(path: Path, options: Options, needed: Sequence[str] | None = None) -> Table:
     """Read a file's measurements, or only the `needed` columns, and record what was left out."""
     grid = read_cells(path, options)
-    limits.check_columns(len(grid.first))
     cells = _named(grid, options)
     names = list(cells.columns)
     chosen, excluded = _match(options.columns, names), _match(options.exclude, names)
@@ -45,6 +42,7 @@ def read_table(path: Path, options: Options, needed: Sequence[str] | None = None
     if options.columns or needed is not None:
         left_out |= {name: "was not chosen" for name in names if name not in chosen}
     candidates = [name for name in names if name not in left_out and name != options.id_column]
+    limits.check_columns(len(candidates))
     decimal = options.decimal or decimal_mark(cells[candidates], grid.separator)
     parsed = {name: parse(cells[name], decimal, options.missing) for name in names}
     if options.header is None and not grid.named:
@@ -67,7 +65,9 @@ def read_table(path: Path, options: Options, needed: Sequence[str] | None = None
     frame = numeric(pd.DataFrame(values, index))
     left_out = {name: left_out[name] for name in names if name in left_out}
     notes = [*grid.notes, *notes, *_code_notes(frame)]
-    return Table(frame.columns, frame, left_out=left_out, notes=tuple(notes))
+    return Table(
+        frame.columns, frame, left_out=left_out, notes=tuple(notes), missing_codes=options.missing
+    )
 
 
 def _named(grid: Grid, options: Options) -> pd.DataFrame:
@@ -131,10 +131,16 @@ def _is_id(name: str, column: Parsed, is_first: bool) -> bool:
     if values.empty or (values % 1).any():
         return False
     steps = np.diff(values)
+    # "lipid" is a measurement; but whole numbers that never repeat in many rows hardly are.
+    many_distinct = len(values) >= 50 and values.is_unique and name.lower().endswith("id")
     counts_rows = len(values) >= 10 and (steps == 1).all()
     climbs = len(values) >= 10 and is_first and (steps > 0).all()
     return bool(
-        _ID.search(name) or counts_rows or climbs or (_PERHAPS_ID.match(name) and values.is_unique)
+        _ID.search(name)
+        or many_distinct
+        or counts_rows
+        or climbs
+        or (_PERHAPS_ID.match(name) and values.is_unique)
     )
 
 

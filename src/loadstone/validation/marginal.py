@@ -5,7 +5,15 @@ from scipy import special
 
 from loadstone import analytic
 from loadstone.checks import Array, counted
-from loadstone.validation.verdict import Check, Verdict, above, conclude, judge, percent
+from loadstone.validation.verdict import (
+    Check,
+    Verdict,
+    above,
+    conclude,
+    judge,
+    judge_variances,
+    percent,
+)
 
 _ROUNDING = 1e-8
 
@@ -25,9 +33,7 @@ def validate_marginal(
     products, share = u.T @ u / n, alpha / 4
 
     mean = judge("mean", "sd", u.mean(axis=0), np.sqrt(1 / n), np.inf, share)
-    # The cube root of a chi-square is very nearly normal (Wilson and Hilferty).
-    cube_roots = np.cbrt(np.diag(products)) - 1 + 2 / (9 * n)
-    variance = judge("variance", "relative", 3 * cube_roots, np.sqrt(2 / n), np.inf, share)
+    variance = judge_variances("variance", np.diag(products), n, share)
     explained = [
         (mean, f"Along principal axis {mean.member + 1}, the mean is off by {mean.error:.2g} sd."),
         (
@@ -59,5 +65,6 @@ def validate_marginal(
             f"is {exact[row]:.10g}.",
         )
     )
-    note = f"{counted(n, 'row')} were simulated, and {len(x):,} real rows' log-densities compared."
+    note = f"{counted(n, 'row')} of {p} columns were simulated, and "
+    note += f"{len(x):,} real rows' log-densities compared."
     return conclude("simulated x and its log-density, against equation 3.6", explained, (), [note])

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import special
 
 from loadstone.checks import Array
-from loadstone.validation.verdict import Verdict, above, conclude, judge
+from loadstone.validation.verdict import Verdict, above, conclude, judge, judge_variances
 
 LEAST_RUNS = 20
 
@@ -22,9 +22,7 @@ def validate_ranks(
     """
     runs, scores = len(ranks), special.ndtri(ranks)
     bias = judge("bias", "sd", -scores.mean(axis=0), np.sqrt(1 / runs), np.inf, alpha / 3)
-    # The cube root of a chi-square is very nearly normal (Wilson and Hilferty).
-    cube_roots = np.cbrt(np.mean(scores**2, axis=0)) - 1 + 2 / (9 * runs)
-    width = judge("width", "relative", -1.5 * cube_roots, np.sqrt(0.5 / runs), np.inf, alpha / 3)
+    width = judge_variances("width", np.mean(scores**2, axis=0), runs, alpha / 3)
     waves = np.cos(np.pi * np.multiply.outer([3, 4], ranks)).mean(axis=1)
     shape = judge("shape", "", waves, np.sqrt(0.5 / runs), np.inf, alpha / 3)
     explained = [
@@ -36,7 +34,7 @@ def validate_ranks(
         (
             width,
             f"The posterior of {quantities[width.member]} is too "
-            f"{'wide' if width.error > 0 else 'narrow'} for its errors.",
+            f"{'narrow' if width.error > 0 else 'wide'} for its errors.",
         ),
         (shape, f"The ranks of {quantities[shape.member % len(quantities)]} are not uniform."),
     ]

@@ -45,6 +45,13 @@ def judge(name: str, unit: str, error: Array, se: Array, df: float, alpha: float
     return Check(name, unit, error[worst], detectable, scores[worst], limit, worst)
 
 
+def judge_variances(name: str, mean_squares: Array, n: int, alpha: float) -> Check:
+    """Test that each mean of n squares is that of independent standard normals."""
+    # The cube root of a chi-square is very nearly normal (Wilson and Hilferty).
+    errors = 3 * (np.cbrt(mean_squares) - 1 + 2 / (9 * n))
+    return judge(name, "relative", errors, np.sqrt(2 / n), np.inf, alpha)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Verdict:
     """Whether draws agree with a formula, and if not, where they differ.
