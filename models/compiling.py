@@ -85,10 +85,14 @@ def compile_model(
         stable = rewrite_pregrad(logp)
         return [stable, pt.concatenate([each.ravel() for each in pt.grad(stable, values)])]
 
+    density = _native(_DENSITY, values, data, logp, with_gradient)
+    addresses = np.array(table, dtype=np.int64)
+    # The first call compiles numba's look-ups of BLAS. Finish that before chains race to do it.
+    log_density(density, addresses, np.concatenate([point[v.name].ravel() for v in values]))
     return nutpie.compile_pymc.CompiledPyMCModel(
-        compiled_logp_func=_native(_DENSITY, values, data, logp, with_gradient),
+        compiled_logp_func=density,
         compiled_expand_func=_native(_EXPAND, values, data, joined, lambda: [joined]),
-        user_data=np.array(table, dtype=np.int64),
+        user_data=addresses,
         shared_data=dict(enumerate(arrays)),  # This keeps the addresses alive.
         _n_dim=offset // 8,
         n_expanded=n_outputs,
@@ -101,6 +105,14 @@ def compile_model(
         logp_func=None,
         expand_func=None,
     )
+
+
+def log_density(native: Any, addresses: np.ndarray, position: Array) -> tuple[float, Array]:
+    """Call a compiled density as nutpie does, and return its value and gradient."""
+    gradient, value = np.empty_like(position), np.empty(1)
+    pointers = map(np.ctypeslib.as_ctypes, (position, gradient, value))
+    native.ctypes(len(position), *pointers, addresses.ctypes.data)
+    return float(value[0]), gradient
 
 
 @cache

@@ -75,7 +75,7 @@ class Gauge:
 
     def powers(self) -> Array:
         """Return q − j for each pinned row j."""
-        return self.shape[1] - np.arange(1.0, self.n_pinned + 1)
+        return np.arange(self.shape[1] - 1.0, -1, -1)[: self.n_pinned]
 
     def triangle(self, loadings: Array) -> Array:
         """Return T for that rotation of these loadings which lies in the gauge."""

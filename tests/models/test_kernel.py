@@ -1,4 +1,3 @@
-import ctypes
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from loadstone import analytic
 from loadstone.models import kernel, marginal
-from loadstone.models.compiling import compile_model
+from loadstone.models.compiling import compile_model, log_density
 from loadstone.models.gauge import Gauge
 from loadstone.models.gauged import gauged_model
 from loadstone.models.sampling import INTERPRETED
@@ -100,15 +99,8 @@ def native_density(model, point):
         model, point, model.replace_rvs_by_values([*model.free_RVs, *model.deterministics]), 1
     )
     position = np.concatenate([point[variable.name] for variable in model.value_vars])
-    gradient, value = np.empty_like(position), np.empty(1)
-    pointers = (
-        each.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for each in (position, gradient, value)
-    )
-    assert (
-        compiled.compiled_logp_func.ctypes(len(position), *pointers, compiled.user_data.ctypes.data)
-        == 0
-    )
-    return compiled.compiled_logp_func, value[0], gradient
+    function = compiled.compiled_logp_func
+    return function, *log_density(function, compiled.user_data, position)
 
 
 def test_one_compiled_function_is_the_models_own_density_for_every_shape():
