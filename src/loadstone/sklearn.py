@@ -98,7 +98,8 @@ class FactorAnalysis(_Transformer):
     ----------
     fit_ : loadstone.Fit
     components_ : array of shape (n_components, n_features)
-    mean_, noise_variance_ : arrays of shape (n_features,)
+    mean_ : array of shape (n_features,)
+    noise_variance_ : array of shape (n_features,)
     """
 
     _model = "fa"
