@@ -80,7 +80,9 @@ def test_the_report_tells_the_whole_story_and_keeps_names_as_text(show, holzinge
     assert {"$x_1$", "<img src=x>", "問題"} <= set(ElementTree.fromstring(svg).itertext())
 
 
-@pytest.mark.parametrize(("n", "p"), [(600, 500), (100_000, 10)])
+@pytest.mark.parametrize(
+    ("n", "p"), [pytest.param(600, 500, marks=pytest.mark.slow), (100_000, 10)]
+)
 def test_the_report_stays_short_and_light_for_a_large_table(show, tmp_path, n, p):
     page = show(
         loadstone.fit(

@@ -180,6 +180,7 @@ def test_the_gauge_is_pinned_only_under_a_rotation_invariant_prior(prior, invari
     assert is_rotation_invariant({"loadings": prior}) == invariant
 
 
+@pytest.mark.slow
 def test_numpyro_samples_the_same_posterior(holzinger):
     table = holzinger.iloc[:, :6].mask(np.eye(301, 6, dtype=bool))
     fits = [loadstone.fit(table, 2, sampler=sampler, seed=1) for sampler in ("numpyro", "nutpie")]

@@ -83,6 +83,7 @@ def test_plain_sampling_of_z_passes_validation(declare, sampler):
     loadstone.validate(trace).assert_passed()
 
 
+@pytest.mark.slow
 def test_gauge_free_loadings_and_explicit_z_give_one_posterior():
     # So few rows that the prior and the Jacobian matter.
     theta = analytic.Parameters(np.kron(np.eye(2), np.ones((3, 1))) * 0.9, 0.25)
