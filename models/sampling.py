@@ -28,7 +28,8 @@ type Point = Mapping[str, Array]
 type Report = Callable[[float], None]
 
 # For graphs that are evaluated once or twice, where compiling would take longer than running.
-INTERPRETED = Mode(linker="py", optimizer="minimum_compile")
+# An inner graph that is not inlined would go to the C compiler whatever the mode.
+INTERPRETED = Mode(linker="py", optimizer="minimum_compile").including("inline_ofg_expansion")
 
 _STATISTICS = {
     "diverging": "diverging",

@@ -38,8 +38,12 @@ def test_the_same_seed_gives_the_same_draws_and_another_does_not(holzinger, holz
 
 
 def test_a_seed_that_was_drawn_is_recorded():
-    fit = loadstone.fit(HEYWOOD, 1)
-    assert loadstone.fit(HEYWOOD, 1, seed=fit.settings["seed"]).loadings.equals(fit.loadings)
+    def short_fit(seed):
+        with pytest.warns(ConvergenceWarning, match="Take more draws"):
+            return loadstone.fit(HEYWOOD, 1, draws=10, seed=seed)
+
+    fit = short_fit(None)
+    assert short_fit(fit.settings["seed"]).loadings.equals(fit.loadings)
 
 
 def test_results_are_in_the_datas_units_whatever_they_are(holzinger, holzinger_fit):

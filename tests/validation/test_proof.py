@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from pytensor.link.c.basic import CLinker
 
 import loadstone
 from loadstone import InputError, analytic, check_derivation
@@ -67,6 +68,13 @@ def test_a_fit_fails_validation_if_the_pymc_model_is_wrong(holzinger_fit, monkey
 
     monkeypatch.setattr(generative, "generate", wrong)
     assert [part.status for part in holzinger_fit.validate().parts.values()] == ["fail", "fail"]
+
+
+@pytest.mark.parametrize("rotation", ["varimax", "oblimin"])
+def test_validating_a_fit_never_waits_for_the_c_compiler(bfi, monkeypatch, rotation):
+    monkeypatch.setattr(CLinker, "make_thunk", lambda *_, **__: pytest.fail("C was compiled."))
+    fit = loadstone.fit(bfi, 2, method="ml", rotation=rotation, seed=1)
+    fit.validate(bfi.head(20)).assert_passed()
 
 
 def test_a_joint_fit_is_valid_after_alignment_and_after_an_oblique_rotation():
