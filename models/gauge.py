@@ -14,6 +14,7 @@ and L would form a funnel. This adds (p − k) Σⱼ log Tⱼⱼ.
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from loadstone.checks import Array
@@ -44,25 +45,29 @@ class Gauge:
         """Add Λ = UT to the current model. The unknowns are log Lⱼⱼ, the rest of L, and B."""
         (p, q), k = self.shape, self.n_pinned
         n, below = p * q - k * q + k * (k + 1) // 2, np.tril_indices(k, -1)
-        # T is a product of two matrices, whose cells are picked from the unknowns and constants.
-        zero, one, sizes = n, n + 1, n + 2 + np.arange(k)
-        tall, square = np.full((p, q), zero), np.where(np.eye(q, dtype=bool), one, zero)
-        square[range(k), range(k)], square[below] = range(k), k + np.arange(len(below[0]))
-        tall[range(k), range(k)], tall[k:] = sizes, np.arange(n - (p - k) * q, n).reshape(p - k, q)
-
         pm.modelcontext(None).add_coord("gauge_cell", range(n))
         unknowns = pm.Flat(_TRIANGLE, dims="gauge_cell")
+
+        def filled(places: NDArray[np.intp], others: Tensor, name: str) -> Tensor:
+            """Return the matrix that has the unknowns in their places, and `others` at −1."""
+            index = shared(places, name)
+            return pt.where(index < 0, others, unknowns[index])
+
+        # T is a tall matrix, which holds the sizes and B, times a square one, which holds L.
+        in_tall, in_square = np.full((p, q), -1), np.full((q, q), -1)
+        in_square[range(k), range(k)], in_square[below] = range(k), k + np.arange(len(below[0]))
+        in_tall[k:] = np.arange(n - (p - k) * q, n).reshape(p - k, q)
+        sizes = shared(np.eye(p, k) * self.sizes @ np.eye(k, q), "gauge_sizes")
+        cells = filled(in_square, 0, "gauge_square")
+        square = pt.where(shared(np.eye(q, dtype=bool), "gauge_diagonal"), pt.exp(cells), cells)
+        triangle = filled(in_tall, sizes, "gauge_tall") @ square
         # Sampling logarithms adds one power of each Tⱼⱼ, and sampling B adds p − k.
-        powers = shared(self.powers() + 1 + p - k, "gauge_powers")
-        log_diagonal, others = unknowns[: powers.shape[0]], unknowns[powers.shape[0] :]
-        constants = shared(np.append([0.0, 1.0], self.sizes), "gauge_constants")
-        cells = pt.concatenate([pt.exp(log_diagonal), others, constants])
-        triangle = cells[shared(tall, "gauge_tall")] @ cells[shared(square, "gauge_square")]
+        powers = shared(np.diag(np.pad(self.powers() + 1 + p - k, (0, q - k))), "gauge_powers")
         loadings = pm.Deterministic(
             LOADINGS, self._times(triangle, LOADINGS), dims=(FEATURE, FACTOR)
         )
         pm.Potential("loadings_prior", pm.logp(prior, loadings).sum())
-        pm.Potential("gauge_jacobian", pt.sum(powers * log_diagonal))
+        pm.Potential("gauge_jacobian", pt.sum(powers * cells))
         return loadings
 
     def declare_intercept(self, prior: Tensor) -> Tensor:

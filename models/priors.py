@@ -156,6 +156,6 @@ def _draw_matrix_t(scale: Tensor, _constant: Tensor, _size: Tensor) -> Tensor:
 
 
 def _matrix_t_logp(value: Tensor, scale: Tensor, constant: Tensor) -> Tensor:
-    unit, (p, q) = value / scale, value.shape
+    unit, (p, q) = value / scale, scale.shape
     log_det = pt.log(pt.linalg.det(pt.eye(q) + unit.T @ unit))
     return constant - (p + q + _DEGREES_OF_FREEDOM - 1) / 2 * log_det
