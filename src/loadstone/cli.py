@@ -147,7 +147,10 @@ def fit(**options: Any) -> bool:
 @click.option("--out", type=click.Path(path_type=Path), help="A CSV file.  [default: print it]")
 @_options(_quiet, _reading)
 def score(**options: Any) -> bool:
-    """Score the rows of TABLE with a saved FIT, matching columns by name."""
+    """Score the rows of TABLE with a saved FIT.
+
+    Columns are matched by name, and cells may be missing.
+    """
     from loadstone import commands
 
     return commands.score(_reading_options(options), **options)

@@ -102,7 +102,7 @@ def cautions(table: Table, estimate: Estimate, model: str, supported: int) -> li
     if supported < q:
         sentences.append(
             f"BIC supports {counted(supported, 'factor')}, not {q}, so the weakest may be poorly "
-            "determined. `select` compares the numbers."
+            "determined. Run select to compare the numbers."
         )
     if model == "ppca" and (repeated := duplicates(table)):
         name, why = next(iter(repeated.items()))

@@ -112,11 +112,11 @@ def prove(
     if joint is not None:
         parts["3.7, joint"] = validate(joint, alpha=share)
     values = "posterior means" if settings.method == "nuts" else "maximum-likelihood estimates"
-    which = "all" if len(chosen) == len(rows) else f"{len(chosen)} evenly spaced among the"
+    which = "all" if len(chosen) == len(rows) else f"{len(chosen)} spread through the"
     notes = [
         f"Parameters: the {values}, with rotation {settings.rotation}. Rows: {which} "
-        f"{len(rows):,}, of which {np.isnan(x).any(axis=1).sum()} have missing cells. The parts "
-        f"share alpha = {alpha:g}.",
+        f"{len(rows):,}; {np.isnan(x).any(axis=1).sum()} of those checked have missing cells. The "
+        f"parts share alpha = {alpha:g}.",
         *(f"{label}: {part.notes[0]}" for label, part in parts.items()),
     ]
     return combine("the PyMC models, against equations 3.6 and 3.7", parts, notes)

@@ -158,7 +158,7 @@ def select_table(
     if at_edge := [name for name, q in choices.items() if q == asked < most[model]]:
         warnings.append(
             f"{' and '.join(at_edge)} chose the most factors that were tried, and might choose "
-            "more. `select` tries more with a higher max_factors."
+            "more. Run select with a higher max_factors."
         )
     if max_factors and max_factors > most[model]:
         warnings.append(f"The table allows at most {counted(most[model], 'factor')}.")
@@ -235,9 +235,13 @@ def _reason(q: int, model: str, choices: Mapping[str, int], results: pd.DataFram
         each = ", ".join(f"{name} chooses {number}" for name, number in choices.items())
         reason += (
             f" The criteria disagree: {each}. This is the "
-            f"{'middle' if len(choices) == 3 else 'lower'} choice. Parallel analysis counts strong "
-            "factors; with many rows, the others also reward minor ones."
+            f"{'middle' if len(choices) == 3 else 'lower'} choice."
         )
+        if choices["parallel analysis"] == min(choices.values()):
+            reason += (
+                " Parallel analysis counts strong factors; with many rows, the others also reward "
+                "minor ones."
+            )
     if len(best := results["bic"].groupby("model").min()) > 1:
         reason += f" BIC prefers {MODELS[model]}, by {best.max() - best.min():,.1f}."
     return reason
