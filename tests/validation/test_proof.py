@@ -55,7 +55,7 @@ def test_a_fit_reports_both_equations_and_what_it_used(bfi_fit):
     verdict.assert_passed()
     assert list(verdict.parts) == ["3.6", "3.7"]
     assert "posterior means" in verdict.notes[0]
-    assert "200 evenly spaced among the 2,800, of which 50 have missing cells" in verdict.notes[0]
+    assert "200 spread through the 2,800; 50 of those checked have missing" in verdict.notes[0]
 
 
 def test_a_fit_fails_validation_if_the_pymc_model_is_wrong(holzinger_fit, monkeypatch):
