@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from loadstone import analytic
 from loadstone.analytic import indices
@@ -103,23 +104,41 @@ class Assessment:
         if self.table.sample.total:
             self.table.rows("Simulating the missing cells")
         observed = self._correlation(self.table.sample.pairwise.covariance)[known]
+        pairs = self.varying[np.argwhere(known)].T
         total, squares, worse = np.zeros_like(observed), np.zeros_like(observed), 0
         for parameters in self.mixture[np.arange(count) * len(self.mixture) // count]:
             implied = self._correlation(marginal_covariance(parameters))[known]
             simulated = self._correlation(replicate(parameters, self.table, rng).covariance)[known]
-            worse += int(np.sum((simulated - implied) ** 2) >= np.sum((observed - implied) ** 2))
+            real, replicated = (
+                _distance(parameters, pairs, each - implied) for each in (observed, simulated)
+            )
+            worse += int(replicated >= real)
             total, squares = total + simulated, squares + simulated**2
         mean, sd = total / count, np.sqrt((squares - total**2 / count) / (count - 1))
-        labels = self.table.columns[self.varying]
-        index = pd.MultiIndex.from_arrays([labels[each] for each in np.nonzero(known)])
-        pairs = pd.DataFrame({"observed": observed, "mean": mean, "sd": sd}, index)
-        pairs["z"] = (observed - mean) / sd
-        return PredictiveCheck(
-            float(worse / count), pairs.sort_values("z", key=abs, ascending=False)
+        frame = pd.DataFrame(
+            {"observed": observed, "mean": mean, "sd": sd, "z": (observed - mean) / sd},
+            pd.MultiIndex.from_arrays([self.table.columns[each] for each in pairs]),
         )
+        return PredictiveCheck(worse / count, frame.sort_values("z", key=abs, ascending=False))
 
     def _correlation(self, covariance: Array) -> Array:
         return correlation_of(covariance[np.ix_(self.varying, self.varying)])
+
+
+def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residuals: Array) -> float:
+    """Return tr((R⁻¹E)²), for the model's correlations R and the residuals E of some pairs.
+
+    Without these weights, chance variation along the strong factors would hide a weak one.
+    """
+    loadings, noise = parameters.loadings @ factor_root(parameters), parameters.noise_variance
+    variance = np.sum(loadings**2, axis=1) + noise
+    standard = analytic.Parameters(loadings / np.sqrt(variance)[:, None], noise / variance)
+    errors = np.zeros((len(noise), len(noise)))
+    errors[*pairs] = errors[*pairs[::-1]] = residuals
+    # R⁻¹e = Ψ⁻¹(e − Λ E[z | e]), which needs no p × p inverse.
+    explained = analytic.posterior(standard, errors).mean @ standard.loadings.T
+    weighted = (errors - explained) / standard.noise_variance
+    return float(np.sum(weighted * weighted.T))
 
 
 def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:

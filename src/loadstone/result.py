@@ -196,7 +196,12 @@ class Fit:
         return self._assessment.residuals()
 
     def predictive_check(self, replicates: int = 400, *, seed: Seed = None) -> PredictiveCheck:
-        """Compare the observed correlations with those of tables simulated from the fit."""
+        """Compare the observed correlations with those of tables simulated from the fit.
+
+        The distance is tr((R⁻¹E)²), for the model's correlations R and the residuals E. The
+        p-value is lenient, since the fit has seen the real table and not the simulated ones, and
+        more so under maximum likelihood.
+        """
         return self._assessment.predictive_check(replicates, self._rng(seed))
 
     def add_log_likelihood(self) -> xr.DataTree:

@@ -91,6 +91,7 @@ def test_the_report_stays_short_and_light_for_a_large_table(show, tmp_path, n, p
     )
     assert page.evaluate("document.documentElement.scrollHeight") < 9000
     assert (tmp_path / "report.html").stat().st_size < 4e6
+    assert ("chi-square runs high" in page.inner_text("body")) == (p == 500)
 
 
 def test_the_report_of_a_matrix_says_what_it_lacks(show, holzinger):

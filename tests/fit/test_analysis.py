@@ -202,6 +202,14 @@ def test_the_predictive_check_points_at_a_pair_that_the_model_misses(missing):
     assert check.pairs.index[0] == (2, 7)
 
 
+@pytest.mark.parametrize("method", ["ml", "nuts"])
+def test_the_predictive_check_sees_a_weak_factor_beside_a_strong_one(method):
+    truth = analytic.Parameters(np.column_stack([np.ones(20), np.resize([0.2, -0.2], 20)]), 0.36)
+    x = rows(truth, 400)
+    assert loadstone.fit(x, 1, method=method, seed=1).predictive_check().p_value < 0.01
+    assert loadstone.fit(x, 2, method=method, seed=1).predictive_check().p_value > 0.01
+
+
 def test_loo_works_on_each_rows_marginal_likelihood_in_the_datas_units(holzinger):
     x = 10 * holzinger.mask(holzinger > 8).set_axis(["same label"] * 301)
     fits = {name: loadstone.fit(x, 3, name, draws=500, seed=1) for name in ("fa", "ppca")}
