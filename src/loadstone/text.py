@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _KEYWORD = re.compile(
-    r'(?<=[a-z,][ \n])(?:(model|method|target_accept)="?([\w.]*\w)"?|(n_rows|max_factors)\b)'
+    r'(?<=[a-z,]\s)(model|method|target_accept)="?([\w.]*\w)"?'
+    r"|(?:(?<=it as\s)|(?<=With\s)|(?<=higher\s))(n_rows|max_factors)\b"  # Not columns so named.
 )
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 

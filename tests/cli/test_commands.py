@@ -191,3 +191,14 @@ def test_a_matrix_can_be_fitted_less_a_column(holzinger):
     holzinger.corr().to_csv("table.csv")
     assert run("fit table.csv --n-rows 301 --exclude x9 --factors 2 --method ml --quiet") == 0
     assert len(pd.read_csv("results/loadings.csv")) == 8
+
+
+def test_advice_names_options_but_columns_keep_their_names(holzinger, capsys):
+    holzinger.rename(columns={"x1": "n_rows", "x2": "max_factors"}).to_csv("table.csv")
+    assert run("fit table.csv --factors 2 --method ml --seed 1") == 0
+    assert re.search(r"\nn_rows +\d.*\nmax_factors +\d", capsys.readouterr().out)
+    assert run("select table.csv --method ml --max-factors 1 --seed 1") == 0
+    assert re.search(r"higher\s+--max-factors", "".join(capsys.readouterr()))
+    holzinger.corr().to_csv("table.csv")
+    assert run("fit table.csv --factors 2 --method ml") != 0
+    assert "behind it as --n-rows" in capsys.readouterr().err
