@@ -37,13 +37,13 @@ class Estimate:
     """A maximum of the likelihood."""
 
     parameters: Parameters
-    """Unrotated: ΛᵀΨ⁻¹Λ is diagonal. Factors are sorted by size and have positive sums."""
+    """Unrotated, so that ΛᵀΨ⁻¹Λ is diagonal. Factors are sorted by size and have positive sums."""
     log_likelihood: float
     """The total over rows, of the observed cells, in the data's units."""
     converged: bool
     """Whether the search ended at a stationary point."""
     at_floor: tuple[int, ...] = ()
-    """The columns whose noise variance is at its floor: Heywood cases."""
+    """The columns whose noise variance is at its floor (Heywood cases)."""
     rivals: tuple["Estimate", ...] = ()
     """The other local optima that the search met, best first."""
     history: tuple[float, ...] = ()

@@ -30,7 +30,7 @@ class Rotation(NamedTuple):
     factor_correlation: Array
     """Φ, of shape (q, q). The identity after an orthogonal rotation."""
     matrix: Array
-    """M, of shape (q, q): the loadings became ΛM, and so z becomes M⁻¹z."""
+    """M, of shape (q, q). The loadings became ΛM, and so z becomes M⁻¹z."""
 
 
 def rotate(

@@ -31,7 +31,7 @@ class PredictiveCheck(NamedTuple):
     p_value: float
     """The share of simulated tables whose correlations are as far from the model's as the real."""
     pairs: pd.DataFrame
-    """For each pair of columns, worst first: observed, simulated mean and sd, and their z score."""
+    """Each pair's observed correlation, its simulated mean and sd, and a z score; worst first."""
 
 
 class Assessment:

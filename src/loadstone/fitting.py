@@ -45,11 +45,13 @@ def fit(
     data : array, DataFrame or Dask collection of shape (N, p)
         NaN marks a missing cell. No row is dropped, and nothing is filled in.
     n_factors : int
+        The number of factors, q. `select` helps to choose it.
     model : {"fa", "ppca"}
         Factor analysis gives each column its own noise variance; PPCA gives them one.
     method : {"nuts", "ml"}
         The posterior by NUTS, or maximum likelihood.
     rotation : {"varimax", "quartimax", "promax", "oblimin", "target", "none"}
+        `Fit.rotate` changes it afterwards, with no new sampling.
     draws, chains : int
         The number of draws in each chain, and of chains.
     seed : int, optional
@@ -68,6 +70,7 @@ def fit(
     marginalize : bool
         Whether to integrate z out. If not, z is sampled too, far more slowly.
     sampler : {"nutpie", "numpyro"}
+        Whose NUTS to run. NumPyro is an optional extra.
     tune : int
         The number of warm-up draws in each chain.
     target_accept : float

@@ -42,7 +42,7 @@ class Fit:
     idata: xr.DataTree
     """The aligned draws, for ArviZ. Maximum likelihood has the group estimate, not posterior."""
     converged: bool
-    """For NUTS: no divergences, and R-hat ≤ 1.01 and bulk ESS ≥ 400 for every parameter."""
+    """For NUTS, whether none diverged and every parameter has R-hat ≤ 1.01 and bulk ESS ≥ 400."""
     warnings: list[str]
     """What needs attention, in plain sentences."""
 

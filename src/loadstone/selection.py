@@ -32,7 +32,7 @@ class Selection:
     """The evidence for each number of factors, and a recommendation."""
 
     n_factors: int
-    """The recommended number: the middle one of the criteria's choices."""
+    """The recommended number, which is the middle one of the criteria's choices."""
     model: str
     """The recommended model."""
     reason: str
@@ -40,7 +40,7 @@ class Selection:
     choices: Mapping[str, int]
     """The number that each criterion chooses, for the recommended model."""
     table: pd.DataFrame
-    """By model and number: log_likelihood, bic, elpd, elpd_diff from the best, elpd_diff_se."""
+    """The log_likelihood, bic, elpd, elpd_diff from the best and elpd_diff_se of each candidate."""
     eigenvalues: pd.DataFrame
     """The eigenvalues of the correlation matrix, beside the 95th percentiles of pure noise."""
     warnings: tuple[str, ...]
