@@ -56,14 +56,17 @@ def convergence(posterior: xr.Dataset, sample_stats: xr.Dataset) -> Convergence:
 def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) -> str | None:
     """Say why the sampling did not converge and what to try, or None if it did."""
     # The optima that surplus factors make are shallow, and chains pass freely among them.
-    if state.sound and (n_optima <= chains or overfactored):
-        return None
+    too_few_chains = chains < n_optima and not overfactored
+    more_chains = (
+        f"{counted(chains, 'chain')} cannot start in all of {n_optima} possible modes. "
+        "Use more chains."
+    )
     if state.sound:
-        return (
-            f"The sampling cannot be said to have converged: {counted(chains, 'chain')} cannot "
-            f"start in all of {n_optima} possible modes. Use more chains."
-        )
-    if not state.curable:
+        unproven = f"The sampling cannot be said to have converged: {more_chains}"
+        return unproven if too_few_chains else None
+    if too_few_chains:
+        advice = more_chains
+    elif not state.curable:
         advice = "Take more draws."
     elif overfactored:
         advice = "Try fewer factors, or more draws."

@@ -12,6 +12,7 @@ from scipy import stats
 import loadstone
 from loadstone import ConvergenceWarning, analytic
 from loadstone.alignment import align
+from loadstone.diagnosis import Convergence, failure
 from loadstone.models.priors import is_rotation_invariant
 from tests.helpers import HEYWOOD, TWO_MODES, assert_same_mean, covariances, parameters, rows
 
@@ -138,6 +139,14 @@ def test_two_modes_are_never_a_quiet_success(chains):
     assert (
         "two modes of comparable height (log-likelihoods -1580.814, -1580.814)" in fit.warnings[1]
     )
+
+
+@pytest.mark.parametrize("r_hat", [1.0, 1.02, 1.5])
+@pytest.mark.parametrize("n_draws", [100, 1000])
+def test_too_few_chains_for_the_modes_are_named_however_they_mixed(r_hat, n_draws):
+    state = Convergence(r_hat, ess_bulk=n_draws / 2, divergences=0, n_draws=n_draws)
+    sentence = failure(state, n_optima=2, chains=1, overfactored=False)
+    assert sentence.endswith("1 chain cannot start in all of 2 possible modes. Use more chains.")
 
 
 def test_too_many_factors_still_give_the_right_covariance():
