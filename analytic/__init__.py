@@ -4,7 +4,8 @@ Nothing here imports `loadstone.models`, so that each can be a check on the othe
 """
 
 from loadstone.analytic.components import PrincipalComponents, pca
-from loadstone.analytic.estimation import Estimate, fit_factor_analysis, fit_ppca
+from loadstone.analytic.estimate import Estimate
+from loadstone.analytic.estimation import fit_factor_analysis, fit_ppca
 from loadstone.analytic.gaussian import Gaussian
 from loadstone.analytic.latent import (
     Posterior,

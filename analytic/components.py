@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.rotation import column_signs
-from loadstone.checks import Array, as_count, as_rows
-from loadstone.errors import InputError
+from loadstone.core.arguments import as_count, as_rows
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from scipy import optimize
 
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.parameters import Parameters
-from loadstone.analytic.sample import Block, Sample
-from loadstone.checks import Array
+from loadstone.analytic.statistics import Block, Statistics
+from loadstone.core.arrays import Array
 
 
 class Climb(NamedTuple):
@@ -42,15 +42,15 @@ class Expectations:
         return self.regressors[:, -1, -1]
 
 
-def expect(sample: Sample, parameters: Parameters) -> Expectations:
+def expect(statistics: Statistics, parameters: Parameters) -> Expectations:
     """Take the E step: equation 3.7 for every row."""
-    complete = sample.complete
+    complete = statistics.complete
     # The scatter's root stands in for the deviations, and one weighted row for the mean.
     weights = np.append(np.zeros(len(complete.root)), np.sqrt(complete.count))
     deviations = np.vstack([complete.root, weights[-1] * (complete.mean - parameters.intercept)])
     mask, which = np.ones((1, parameters.n_features)), np.zeros(len(weights), dtype=np.intp)
     sums = _expect(parameters, deviations, weights, mask, np.array([complete.count]), which)
-    return sums + sample.total(partial(_expect_block, parameters)) if sample.total else sums
+    return sums + statistics.total(partial(_expect_block, parameters)) if statistics.total else sums
 
 
 def maximise(parameters: Parameters, sums: Expectations, floor: Array, tied: bool) -> Parameters:
@@ -65,13 +65,15 @@ def maximise(parameters: Parameters, sums: Expectations, floor: Array, tied: boo
     )
 
 
-def plain_em(sample: Sample, start: Parameters, floor: Array, max_steps: int = 20_000) -> Climb:
+def plain_em(
+    statistics: Statistics, start: Parameters, floor: Array, max_steps: int = 20_000
+) -> Climb:
     """Alternate E and M steps for factor analysis. The likelihood never falls, but may crawl."""
-    parameters, sums = start, expect(sample, start)
+    parameters, sums = start, expect(statistics, start)
     history = [sums.log_likelihood]
     for _ in range(max_steps):
         last, parameters = parameters, maximise(parameters, sums, floor, tied=False)
-        sums = expect(sample, parameters)
+        sums = expect(statistics, parameters)
         history.append(sums.log_likelihood)
         moved = np.abs(parameters.noise_variance / last.noise_variance - 1).max()
         if moved < 1e-8 and history[-1] - history[-2] < 1e-12 * sums.counts.sum():
@@ -80,15 +82,15 @@ def plain_em(sample: Sample, start: Parameters, floor: Array, max_steps: int = 2
 
 
 def accelerated_em(
-    sample: Sample, start: Parameters, floor: Array, tied: bool, tolerance: float = 1e-12
+    statistics: Statistics, start: Parameters, floor: Array, tied: bool, tolerance: float = 1e-12
 ) -> Climb:
     """Alternate an EM step with quasi-Newton steps, until they gain under `tolerance` a cell."""
-    parameters, sums = start, expect(sample, start)
+    parameters, sums = start, expect(statistics, start)
     history = [sums.log_likelihood]
     for _ in range(40):
         parameters = maximise(parameters, sums, floor, tied)
-        parameters = _quasi_newton(sample, parameters, floor, tied, tolerance)
-        sums = expect(sample, parameters)
+        parameters = _quasi_newton(statistics, parameters, floor, tied, tolerance)
+        sums = expect(statistics, parameters)
         history.append(sums.log_likelihood)
         if history[-1] - history[-2] < 10 * tolerance * sums.counts.sum():
             return Climb(parameters, history, True)
@@ -137,7 +139,7 @@ def _weighted(weights: Array, matrices: Array) -> Array:
 
 
 def _quasi_newton(
-    sample: Sample, start: Parameters, floor: Array, tied: bool, tolerance: float
+    statistics: Statistics, start: Parameters, floor: Array, tied: bool, tolerance: float
 ) -> Parameters:
     """Climb by L-BFGS. By Fisher's identity the E step holds the likelihood's gradient.
 
@@ -159,16 +161,16 @@ def _quasi_newton(
         noise = np.maximum(start.noise_variance + point[:k] * unit, floor)
         return Parameters(both[:, :q], noise, both[:, q])
 
-    reference = expect(sample, start).log_likelihood
+    reference = expect(statistics, start).log_likelihood
 
     def loss(point: Array) -> tuple[float, Array]:
         parameters = at(point)
-        sums, noise = expect(sample, parameters), parameters.noise_variance
+        sums, noise = expect(statistics, parameters), parameters.noise_variance
         by_noise = (sums.squares / noise - sums.counts) / (2 * noise)
         by_move = sd * sums.cross / noise[:, None]
         by_move += stretch @ (basis.T @ by_move)
         slope = np.append((by_noise.sum() if tied else by_noise) * unit, by_move)
-        return (reference - sums.log_likelihood) / sample.n_rows, -slope / sample.n_rows
+        return (reference - sums.log_likelihood) / statistics.n_rows, -slope / statistics.n_rows
 
     lowest = np.full(k + origin.size, -np.inf)
     lowest[:k] = (np.maximum(floor, start.noise_variance / 100) - start.noise_variance)[:k] / unit

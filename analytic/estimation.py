@@ -1,53 +1,23 @@
 """Maximum likelihood for PPCA and factor analysis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
 
-from loadstone.analytic.em import Climb, accelerated_em, expect, plain_em
+from loadstone.analytic.em import Climb, plain_em
+from loadstone.analytic.estimate import Estimate, columns_at_floor
+from loadstone.analytic.families import NOISE_FLOOR, CommonNoise, Family, SeparateNoise
 from loadstone.analytic.indices import bic
-from loadstone.analytic.moments import Moments
-from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.parameters import Parameters, implied_variance
 from loadstone.analytic.profile import Profile
 from loadstone.analytic.rotation import rotate
-from loadstone.analytic.sample import Sample
-from loadstone.checks import (
-    Array,
-    as_count,
-    as_probability,
-    as_rows,
-    check_choice,
-    counted,
-    listing,
-)
-from loadstone.errors import InputError
-
-NOISE_FLOOR = 0.005
-
-# With missing cells, this many cells' worth of extra starts are tried on the exact likelihood.
-_SEARCH_CELLS = 400_000
-_MOST_STARTS = 40
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """A maximum of the likelihood."""
-
-    parameters: Parameters
-    """Unrotated, so that ΛᵀΨ⁻¹Λ is diagonal. Factors are sorted by size and have positive sums."""
-    log_likelihood: float
-    """The total over rows, of the observed cells, in the data's units."""
-    converged: bool
-    """Whether the search ended at a stationary point."""
-    at_floor: tuple[int, ...] = ()
-    """The columns whose noise variance is at its floor (Heywood cases)."""
-    rivals: tuple["Estimate", ...] = ()
-    """The other local optima that the search met, best first."""
-    history: tuple[float, ...] = ()
-    """The log-likelihood after each step of plain EM, if that was the algorithm."""
+from loadstone.analytic.statistics import Statistics
+from loadstone.core.arguments import as_count, as_probability, as_rows, check_choice
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.core.wording import counted, listing
 
 
 def fit_ppca(x: ArrayLike, n_factors: int) -> Estimate:
@@ -62,7 +32,7 @@ def fit_ppca(x: ArrayLike, n_factors: int) -> Estimate:
         NaN marks a missing cell; the likelihood is then that of the observed cells.
     n_factors : int
     """
-    return estimate(Sample.of(as_rows(x)), n_factors, "ppca")
+    return estimate(Statistics.of(as_rows(x)), CommonNoise(), n_factors)
 
 
 def fit_factor_analysis(
@@ -82,142 +52,104 @@ def fit_factor_analysis(
         The least noise variance, as a share of the column's variance. R's `factanal` uses 0.005.
     """
     check_choice(algorithm, "algorithm", ("search", "em"))
-    sample, floor = Sample.of(as_rows(x)), as_probability(floor, "floor")
+    statistics = Statistics.of(as_rows(x))
+    family = SeparateNoise(as_probability(floor, "floor"))
     if algorithm == "search":
-        return estimate(sample, n_factors, "fa", floor)
-    profile = Profile(sample.pairwise, _checked(sample, n_factors, "fa"), floor)
-    floors = floor * sample.variance
-    climb = plain_em(sample, profile.parameters(np.full(len(floors), 0.5)), floors)
-    return replace(_ranked([climb], floors, "fa"), history=tuple(climb.history))
+        return estimate(statistics, family, n_factors)
+    profile = Profile(statistics.pairwise, _checked(statistics, family, n_factors), family.floor)
+    start = profile.parameters(np.full(len(statistics.mean), 0.5))
+    climb = plain_em(statistics, start, family.floors(statistics.variance))
+    return replace(_ranked([climb], statistics, family), history=tuple(climb.history))
 
 
 def estimate(
-    sample: Sample, n_factors: int, model: str, floor: float = NOISE_FLOOR, search: bool = True
+    statistics: Statistics, family: Family, n_factors: int, thorough: bool = True
 ) -> Estimate:
-    """Return the best optimum of either model with its rivals or, without `search`, the first."""
-    q = _checked(sample, n_factors, model)
-    if model == "ppca":
-        floors = np.full(len(sample.mean), 1e-10 * sample.variance[sample.variance > 0].min())
-        return _ranked(_search_ppca(sample, q, floors, search), floors, model)
-    climbs = _search_factor_analysis(sample, q, floor, search)
-    return _ranked(climbs, floor * sample.variance, model)
+    """Return the best optimum with its rivals or, if not `thorough`, the first that is found."""
+    q = _checked(statistics, family, n_factors)
+    return _ranked(family.climbs(statistics, q, thorough), statistics, family)
 
 
-def comparable_optima(best: Estimate) -> list[Estimate]:
-    """Return the best optimum, and the rivals with at least a thousandth of its likelihood."""
-    least = best.log_likelihood - np.log(1000)
-    return [best, *(rival for rival in best.rivals if rival.log_likelihood > least)]
-
-
-def supported_factors(sample: Sample, n_factors: int, model: str) -> int:
+def supported_factors(statistics: Statistics, family: Family, n_factors: int) -> int:
     """Return how many of these factors BIC supports, judged quickly on pairwise covariances."""
-    complete = Sample(sample.pairwise)
-    n, p = sample.n_rows, len(sample.mean)
+    complete = Statistics(statistics.pairwise)
+    p = len(statistics.mean)
 
     @cache
     def criterion(q: int) -> float:
-        return bic(estimate(complete, q, model, search=False).log_likelihood, n, p, q, model)
+        height = estimate(complete, family, q, thorough=False).log_likelihood
+        return bic(height, statistics.n_rows, n_parameters(family, p, q))
 
-    q = min(n_factors, most_factors(complete, model)[0])
+    q = min(n_factors, most_factors(complete, family))
     while q > 0 and criterion(q - 1) < criterion(q):
         q -= 1
     return q
 
 
-def most_factors(sample: Sample, model: str) -> tuple[int, str]:
-    """Return the largest usable number of factors, and what sets it."""
-    p, rank = len(sample.mean), sample.pairwise.rank
-    if sample.total:  # Pairwise covariances can lose rank that the rows have.
-        rank = min(int(np.count_nonzero(sample.variance)), sample.n_rows - 1)
-    identified = sum((p - q) ** 2 >= p + q for q in range(1, p))
-    if model == "fa" and identified < rank:
-        return identified, f"Factor analysis of {counted(p, 'column')} can identify"
-    return max(rank - 1, 0), (
-        f"The {counted(sample.n_rows, 'row')} vary in {counted(rank, 'direction')}, and one must "
-        "be left for the noise, so they can support"
+def n_parameters(family: Family, p: int, q: int) -> int:
+    """Count the free parameters of ΛΛᵀ + Ψ. As in lavaan, the means are not counted."""
+    return p * q - q * (q - 1) // 2 + family.n_noise_variances(p)
+
+
+def most_factors(statistics: Statistics, family: Family) -> int:
+    """Return the largest usable number of factors."""
+    return min(family.most_identified(len(statistics.mean)), max(_rank(statistics) - 1, 0))
+
+
+def check_columns(statistics: Statistics, family: Family) -> None:
+    """Refuse too few rows, and columns that are empty or that the family needs to vary."""
+    if statistics.n_rows < 2:
+        raise InputError(f"A fit needs at least 2 rows, but there is data in {statistics.n_rows}.")
+    if empty := np.flatnonzero(statistics.counts == 0).tolist():
+        raise InputError(f"Empty columns cannot be fitted. Remove column {listing(empty)}.")
+    constant = np.flatnonzero(statistics.variance == 0).tolist()
+    can_stay = family.keeps_units and statistics.variance.any()
+    if constant and not can_stay:
+        raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
+
+
+def _rank(statistics: Statistics) -> int:
+    if statistics.total is None:
+        return statistics.complete.rank
+    # Pairwise covariances can lose rank that the rows have.
+    return min(int(np.count_nonzero(statistics.variance)), statistics.n_rows - 1)
+
+
+def _checked(statistics: Statistics, family: Family, n_factors: int) -> int:
+    q = as_count(n_factors, "n_factors", least=0)
+    check_columns(statistics, family)
+    most = most_factors(statistics, family)
+    if q <= most:
+        return q
+    p = len(statistics.mean)
+    rank = _rank(statistics)
+    if family.most_identified(p) < rank:
+        reason = f"Factor analysis of {counted(p, 'column')} can identify"
+    else:
+        reason = (
+            f"The {counted(statistics.n_rows, 'row')} vary in {counted(rank, 'direction')}, and "
+            "one must be left for the noise, so they can support"
+        )
+    way_out = "Ask for fewer" if most else "Use more data"
+    if q < rank:
+        way_out += ', or use model="ppca"'
+    raise InputError(
+        f"{reason} at most {counted(most, 'factor')}, but {q} "
+        f"{'was' if q == 1 else 'were'} asked for. {way_out}."
     )
 
 
-def _checked(sample: Sample, n_factors: int, model: str) -> int:
-    q = as_count(n_factors, "n_factors", least=0)
-    if sample.n_rows < 2:
-        raise InputError(f"A fit needs at least 2 rows, but there is data in {sample.n_rows}.")
-    if empty := np.flatnonzero(sample.counts == 0).tolist():
-        raise InputError(f"Empty columns cannot be fitted. Remove column {listing(empty)}.")
-    constant = np.flatnonzero(sample.variance == 0).tolist()
-    if constant and (model == "fa" or len(constant) == len(sample.mean)):
-        raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
-    most, reason = most_factors(sample, model)
-    if q > most:
-        way_out = "Ask for fewer" if most else "Use more data"
-        if model == "fa" and q <= most_factors(sample, "ppca")[0]:
-            way_out += ', or use model="ppca"'
-        raise InputError(
-            f"{reason} at most {counted(most, 'factor')}, but {q} "
-            f"{'was' if q == 1 else 'were'} asked for. {way_out}."
-        )
-    return q
-
-
-def _ppca(moments: Moments, q: int, floor: float) -> Parameters:
-    _, singular, right = linalg.svd(moments.root, full_matrices=False, check_finite=False)
-    eigenvalues = singular**2 / moments.count
-    noise = max(eigenvalues[q:].sum() / (len(moments.mean) - q), floor)
-    return Parameters(right[:q].T * np.sqrt((eigenvalues[:q] - noise).clip(0)), noise, moments.mean)
-
-
-def _search_ppca(sample: Sample, q: int, floors: Array, search: bool) -> list[Climb]:
-    start = _ppca(sample.pairwise, q, floors[0])
-    if sample.total is None:
-        return [Climb(start, [expect(sample, start).log_likelihood], True)]
-    rng, sd = np.random.default_rng(0), np.sqrt(sample.variance)[:, None]
-    extra = [
-        Parameters(sd * rng.standard_normal((len(sd), q)), np.mean(sd**2), sample.mean)
-        for _ in range(_affordable_starts(sample, q) // 3 if search else 0)
-    ]
-    return _climb_all(sample, [start, *extra], floors, tied=True)
-
-
-def _search_factor_analysis(sample: Sample, q: int, floor: float, search: bool) -> list[Climb]:
-    profile = Profile(sample.pairwise, q, floor)
-    optima = profile.optima() if search else [profile.climb(profile.first_guess())]
-    climbs = [
-        Climb(profile.parameters(each.noise), [profile.log_likelihood(each)], each.converged)
-        for each in optima
-    ]
-    if sample.total is None:
-        return climbs
-    # The pairwise covariances ranked the optima roughly: the more cells are missing, the more so.
-    missing = 1 - sample.counts.mean() / sample.n_rows
-    margin = 10 + missing * sample.n_rows
-    starts = [c.parameters for c in climbs[:12] if c.history[-1] > climbs[0].history[-1] - margin]
-    if search and missing > 0.02 and not profile.is_clear(optima[0]):
-        extra = profile.random_starts(np.random.default_rng(1), _affordable_starts(sample, q))
-        starts += [profile.parameters(noise) for noise in extra]
-    return _climb_all(sample, starts, floor * sample.variance, tied=False)
-
-
-def _affordable_starts(sample: Sample, q: int) -> int:
-    return min(_MOST_STARTS, _SEARCH_CELLS // (sample.n_incomplete * len(sample.mean))) if q else 0
-
-
-def _climb_all(sample: Sample, starts: list[Parameters], floors: Array, tied: bool) -> list[Climb]:
-    """Climb roughly from every start, and then closely from the best."""
-    climbs = [accelerated_em(sample, start, floors, tied, tolerance=1e-8) for start in starts]
-    best, *others = sorted(climbs, key=lambda climb: -climb.history[-1])
-    return [accelerated_em(sample, best.parameters, floors, tied), *others]
-
-
-def _ranked(climbs: list[Climb], floors: Array, model: str) -> Estimate:
+def _ranked(climbs: list[Climb], statistics: Statistics, family: Family) -> Estimate:
     """Return the first climb's estimate, with the distinct others as its rivals."""
+    floors = family.floors(statistics.variance)
     distinct: list[Estimate] = []
     for climb in climbs:
-        noise = climb.parameters.noise_variance
+        scale = family.rotation_scale(implied_variance(climb.parameters), statistics.variance)
         found = Estimate(
-            _unrotated(climb.parameters, model),
+            _unrotated(climb.parameters, scale),
             climb.history[-1],
             climb.converged,
-            at_floor=tuple(np.flatnonzero(noise <= floors * 1.001).tolist()),
+            at_floor=columns_at_floor(climb.parameters, floors),
         )
         if not any(_same(found, other) for other in distinct):
             distinct.append(found)
@@ -226,18 +158,13 @@ def _ranked(climbs: list[Climb], floors: Array, model: str) -> Estimate:
 
 def _same(one: Estimate, other: Estimate) -> bool:
     """Tell whether two searches ended at one optimum, allowing for one that stopped early."""
-    a, b = one.parameters, other.parameters
-    gap = np.sum(a.loadings**2 - b.loadings**2, axis=1) / _variance(a)
+    squares = one.parameters.loadings**2 - other.parameters.loadings**2
+    gap = squares.sum(axis=1) / implied_variance(one.parameters)
     return abs(one.log_likelihood - other.log_likelihood) < 0.1 and np.abs(gap).max() < 0.1
 
 
-def _variance(parameters: Parameters) -> Array:
-    return np.sum(parameters.loadings**2, axis=1) + parameters.noise_variance
-
-
-def _unrotated(parameters: Parameters, model: str) -> Parameters:
-    scale = np.sqrt(_variance(parameters))[:, None] if model == "fa" else 1
+def _unrotated(parameters: Parameters, scale: Array) -> Parameters:
     white = parameters.loadings / np.sqrt(parameters.noise_variance)[:, None]
     loadings = parameters.loadings @ np.linalg.svd(white, full_matrices=False)[2].T
-    loadings = loadings @ rotate(loadings / scale, "none").matrix
+    loadings = loadings @ rotate(loadings / scale[:, None], "none").matrix
     return Parameters(loadings, parameters.noise_variance, parameters.intercept)

@@ -9,8 +9,9 @@ from scipy import linalg
 
 from loadstone.analytic.moments import Moments, correlation_of
 from loadstone.analytic.patterns import Indices, Mask, by_pattern
-from loadstone.checks import Array, Seed, as_count, as_finite, as_probability, as_rows
-from loadstone.errors import InputError
+from loadstone.core.arguments import Seed, as_count, as_finite, as_probability, as_rows
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 
 LOG_2PI = float(np.log(2 * np.pi))
 

@@ -5,17 +5,12 @@ from scipy import optimize, special
 
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.moments import correlation_of
-from loadstone.checks import Array
+from loadstone.core.arrays import Array
 
 
-def n_parameters(p: int, q: int, model: str) -> int:
-    """Count the free parameters of ΛΛᵀ + Ψ. As in lavaan, the means are not counted."""
-    return p * q - q * (q - 1) // 2 + (p if model == "fa" else 1)
-
-
-def bic(log_likelihood: float, n: int, p: int, q: int, model: str) -> float:
+def bic(log_likelihood: float, n: int, n_parameters: int) -> float:
     """Return the Bayesian information criterion; lower is better."""
-    return float(-2 * log_likelihood + n_parameters(p, q, model) * np.log(n))
+    return float(-2 * log_likelihood + n_parameters * np.log(n))
 
 
 def saturated_log_likelihood(covariance: Array, n: int) -> float:
@@ -24,16 +19,18 @@ def saturated_log_likelihood(covariance: Array, n: int) -> float:
 
 
 def likelihood_ratio_indices(
-    fitted: float, saturated: float, independent: float, n: int, p: int, q: int, model: str
+    fitted: float, saturated: float, independent: float, n: int, p: int, q: int, n_parameters: int
 ) -> dict[str, float]:
     """Return the chi-square test, RMSEA, TLI and CFI from three maximised log-likelihoods.
 
     A model with no degrees of freedom fits any table, and so gets no test.
     """
-    df, null_df = p * (p + 1) // 2 - n_parameters(p, q, model), p * (p - 1) // 2
+    df = p * (p + 1) // 2 - n_parameters
+    null_df = p * (p - 1) // 2
     if df <= 0:
         return {}
-    statistic, null = max(2 * (saturated - fitted), 0), 2 * (saturated - independent)
+    statistic = max(2 * (saturated - fitted), 0)
+    null = 2 * (saturated - independent)
     corrected = statistic * (n - 1 - (2 * p + 5) / 6 - 2 * q / 3) / n
     excess = max(statistic - df, 0)
     return {

@@ -10,7 +10,8 @@ from scipy import linalg
 from loadstone.analytic.gaussian import LOG_2PI, Gaussian
 from loadstone.analytic.parameters import Parameters, factor_root
 from loadstone.analytic.patterns import Indices, Mask, by_pattern
-from loadstone.checks import Array, Seed, as_count, as_rows, row_blocks
+from loadstone.core.arguments import Seed, as_count, as_rows
+from loadstone.core.arrays import Array, row_blocks
 
 
 class Posterior(NamedTuple):

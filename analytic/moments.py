@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from loadstone.checks import Array, row_blocks
+from loadstone.core.arrays import Array, row_blocks
 
 
 @dataclass(frozen=True, eq=False)

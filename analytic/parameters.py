@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.gaussian import as_covariance
-from loadstone.checks import Array, as_finite
-from loadstone.errors import InputError
+from loadstone.core.arguments import as_finite
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -74,6 +75,12 @@ def factor_root(parameters: Parameters) -> Array:
     if parameters.factor_correlation is None:
         return np.eye(parameters.n_factors)
     return np.linalg.cholesky(parameters.factor_correlation)
+
+
+def implied_variance(parameters: Parameters) -> Array:
+    """Return each column's variance under the model: the diagonal of equation 3.6's covariance."""
+    loadings = parameters.loadings @ factor_root(parameters)
+    return np.sum(loadings**2, axis=1) + parameters.noise_variance
 
 
 def rescaled(parameters: Parameters, center: Array, scale: Array) -> Parameters:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from loadstone.checks import Array
+from loadstone.core.arrays import Array
 
 type Mask = NDArray[np.bool_]
 type Indices = NDArray[np.intp]

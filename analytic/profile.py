@@ -14,7 +14,7 @@ from scipy import linalg, optimize
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.moments import Moments, gram
 from loadstone.analytic.parameters import Parameters
-from loadstone.checks import Array
+from loadstone.core.arrays import Array
 
 _RANDOM_STARTS = 24
 _COLUMN_MOVES = 30

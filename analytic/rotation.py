@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone.checks import Array, as_finite, as_floats, check_choice
-from loadstone.errors import InputError
+from loadstone.core.arguments import as_finite, as_floats, check_choice
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 
 METHODS = ("none", "varimax", "quartimax", "promax", "oblimin", "target")
 OBLIQUE = ("promax", "oblimin")

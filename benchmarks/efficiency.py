@@ -17,8 +17,8 @@ import pandas as pd
 
 import loadstone
 from benchmarks import baselines, tables
-from loadstone.diagnosis import LEAST_ESS, MOST_R_HAT
-from loadstone.threads import single_threaded
+from loadstone.core.threads import single_threaded
+from loadstone.inference.diagnosis import LEAST_ESS, MOST_R_HAT
 from loadstone.validation.convergence import mixing
 
 _GIBBS = """

@@ -4,9 +4,9 @@ import numpy as np
 
 from loadstone import analytic
 from loadstone.analytic.em import accelerated_em
-from loadstone.analytic.estimation import NOISE_FLOOR
+from loadstone.analytic.families import NOISE_FLOOR
 from loadstone.analytic.profile import Profile
-from loadstone.analytic.sample import Sample
+from loadstone.analytic.statistics import Statistics
 
 
 def hard_table(seed, missing=0.0):
@@ -27,13 +27,15 @@ def hard_table(seed, missing=0.0):
 
 def random_starts(x, q, count):
     """Return the log-likelihood that a local search reaches from each of some random starts."""
-    rng, sample, p = np.random.default_rng(12345), Sample.of(x), x.shape[1]
-    profile, reached = Profile(sample.pairwise, q, NOISE_FLOOR), []
+    rng, statistics, p = np.random.default_rng(12345), Statistics.of(x), x.shape[1]
+    profile, reached = Profile(statistics.pairwise, q, NOISE_FLOOR), []
     for start in range(count):
         noise = rng.uniform(0.02, 1, p) if start % 2 else np.exp(rng.uniform(-5, 0, p))
-        if sample.total:
-            floors = NOISE_FLOOR * sample.variance
-            end = accelerated_em(sample, profile.parameters(noise), floors, False, 1e-9).parameters
+        if statistics.total:
+            floors = NOISE_FLOOR * statistics.variance
+            end = accelerated_em(
+                statistics, profile.parameters(noise), floors, False, 1e-9
+            ).parameters
         else:
             end = profile.parameters(profile.climb(noise, 1e-11).noise)
         reached.append(analytic.log_density(end, x).sum())

@@ -7,7 +7,7 @@ from scipy import stats
 
 import loadstone
 from loadstone import analytic
-from loadstone.proof import sample_scores
+from loadstone.verification.latent import sample_z
 
 
 def problem(rng, n_rows=200, n_factors=3, missing=0.0):
@@ -89,7 +89,7 @@ def lazy(z, stay, rng):
 def right_run(rng, **shape):
     """Return NUTS draws of z for a new problem, with the problem."""
     theta, x = problem(rng, **shape)
-    return sample_scores("fa", theta, x, rng), x, theta
+    return sample_z(theta, x, rng), x, theta
 
 
 def _z(trace):

@@ -17,9 +17,9 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from loadstone.checks import Array
+from loadstone.core.arrays import Array
+from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS
 from loadstone.models.tensors import Tensor, shared
-from loadstone.names import FACTOR, FEATURE, INTERCEPT, LOADINGS
 
 _TRIANGLE = "gauge_triangle"
 _SHIFT = "gauge_shift"
@@ -32,7 +32,9 @@ class Gauge:
         self, loadings: Array, noise_variance: Array, intercept: Array, n_pinned: int
     ) -> None:
         p, q = self.shape = loadings.shape
-        self.n_pinned, self.center, self.sd = n_pinned, intercept, np.sqrt(noise_variance)
+        self.n_pinned = n_pinned
+        self.center = intercept
+        self.sd = np.sqrt(noise_variance)
         leading, sizes, _ = np.linalg.svd(loadings / self.sd[:, None], full_matrices=False)
         # V = I − YZ is a product of q Householder reflections, so no p × p matrix is needed.
         packed, factor = lapack.dgeqrt(q, leading)[:2] if q else (leading, np.zeros((0, 0)))

@@ -8,12 +8,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
-from loadstone.checks import Array, as_count, as_rows, listing
-from loadstone.errors import InputError
-from loadstone.models import marginal
-from loadstone.models.priors import Priors, checked_priors, declare_parameters, default_priors
-from loadstone.models.tensors import Tensor, Tensors, shared
-from loadstone.names import (
+from loadstone.core.arguments import as_count, as_rows
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.core.names import (
     FACTOR,
     FACTOR_CORRELATION,
     FEATURE,
@@ -25,6 +23,12 @@ from loadstone.names import (
     Z,
     factor_labels,
 )
+from loadstone.core.specification import Specification
+from loadstone.core.wording import listing
+from loadstone.models import marginal
+from loadstone.models.families import Family, family_of
+from loadstone.models.priors import Priors, checked_priors, declare_parameters, default_priors
+from loadstone.models.tensors import Tensor, Tensors, shared
 
 
 class Known(Protocol):
@@ -112,23 +116,24 @@ def _declare(
     marginalize: bool,
     priors: Priors | None,
 ) -> pm.Model:
+    family = family_of(Specification(kind, 0))
     if known is None:
         if n_factors is None:
             raise InputError("Give n_factors to learn the parameters, or parameters to fix them.")
         x, q = as_rows(table), as_count(n_factors, "n_factors")
-        priors = default_priors(kind, *_location_and_scale(kind, x), q) | checked_priors(
-            priors, kind, x.shape[1], q
+        priors = default_priors(family, *_location_and_scale(family, x), q) | checked_priors(
+            priors, family, x.shape[1], q
         )
     else:
         x, q = as_rows(table, len(known.loadings)), known.loadings.shape[1]
-        _check_known(kind, known, n_factors, priors)
+        _check_known(family, known, n_factors, priors)
 
     with pm.Model.get_context(error_if_none=False) or pm.Model() as model:
         frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(x, copy=False)
         _add_dimension(model, OBS, frame.index)
         _add_dimension(model, FEATURE, frame.columns)
         _add_dimension(model, FACTOR, pd.Index(factor_labels(q)))
-        parameters = _fix(known) if known else declare_parameters(kind, priors or {})
+        parameters = _fix(known) if known else declare_parameters(family, priors or {})
         correlation = known.factor_correlation if known else None
         if not marginalize:
             generate(x, parameters, correlation)
@@ -140,26 +145,26 @@ def _declare(
     return model
 
 
-def _check_known(kind: str, known: Known, n_factors: int | None, priors: Priors | None) -> None:
+def _check_known(
+    family: Family, known: Known, n_factors: int | None, priors: Priors | None
+) -> None:
     if priors:
         raise InputError("Fixed parameters have no priors. Give n_factors instead of parameters.")
     if n_factors not in (None, known.loadings.shape[1]):
         raise InputError(
             f"n_factors is {n_factors}, but loadings has shape {known.loadings.shape}."
         )
-    if kind == "ppca" and not np.allclose(known.noise_variance, known.noise_variance[0], atol=0):
-        raise InputError("PPCA has one noise variance, but these differ. Use factor_analysis.")
+    family.noise_unknown(known.noise_variance)
 
 
-def _location_and_scale(kind: str, x: Array) -> tuple[Array, Array]:
+def _location_and_scale(family: Family, x: Array) -> tuple[Array, Array]:
     if empty := np.flatnonzero(np.isnan(x).all(axis=0)).tolist():
         raise InputError(f"Empty columns cannot be fitted. Remove column {listing(empty)}.")
     variance = np.nanvar(x - np.nanmin(x, axis=0), axis=0)
-    if kind == "ppca":
-        variance[:] = variance.mean()
-    if constant := np.flatnonzero(variance == 0).tolist():
+    scale = family.scale(variance)
+    if constant := np.flatnonzero(scale == 0).tolist():
         raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
-    return np.nanmean(x, axis=0), np.sqrt(variance)
+    return np.nanmean(x, axis=0), scale
 
 
 def _add_dimension(model: pm.Model, name: str, labels: pd.Index) -> None:

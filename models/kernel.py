@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from pytensor.gradient import disconnected_type
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+from pytensor.link.numba.dispatch import numba_funcify
 
-from loadstone.checks import Array
-from loadstone.models.compiling import source_key
-from loadstone.models.summary import Summary
+from loadstone.core.arrays import Array
+from loadstone.models.standins import StandIns
 from loadstone.models.tensors import Tensor, Tensors
 
 
@@ -27,9 +26,9 @@ def _compile[F: Callable[..., Any]](function: F) -> F:
     return compiled
 
 
-def log_likelihood(parameters: Tensors, summary: Summary) -> Tensor:
+def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     """Return the total log-likelihood, as a node that knows its own gradient."""
-    return _Kernel()(*parameters, *summary)[0]
+    return _Kernel()(*parameters, *stand_ins)[0]
 
 
 class _Kernel(Op):  # type: ignore[misc]
@@ -52,12 +51,12 @@ class _Kernel(Op):  # type: ignore[misc]
         if any(each.type != disconnected_type for each in cotangents[1:]):
             raise NotImplementedError("The kernel has no second derivatives.")
         gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
-        return gradients + [disconnected_type() for _ in Summary._fields]
+        return gradients + [disconnected_type() for _ in StandIns._fields]
 
 
-@register_funcify_and_cache_key(_Kernel)  # type: ignore[untyped-decorator]
-def _for_numba(op: _Kernel, **_: Any) -> tuple[Any, str]:
-    return _value_and_gradient, source_key(__name__)
+@numba_funcify.register(_Kernel)  # type: ignore[untyped-decorator]
+def _for_numba(op: _Kernel, **_: Any) -> Any:
+    return _value_and_gradient
 
 
 @_compile
@@ -78,14 +77,23 @@ def _value_and_gradient(
     lets the compiler use vector instructions.
     """
     p, q = loadings.shape
-    columns, scaled, by_columns = np.empty((q, p)), np.empty((q, p)), np.zeros((q, p))
-    by_noise, by_intercept, cells = np.zeros(p), np.zeros(p), np.zeros(p)
-    precision, a, m, b, mean = np.empty(p), np.empty(p), np.empty((q, q)), np.empty(q), np.empty(q)
+    by_columns = np.zeros((q, p))
+    by_noise = np.zeros(p)
+    by_intercept = np.zeros(p)
+    cells = np.zeros(p)  # How many of each feature are observed.
+    columns = np.empty((q, p))  # Λᵀ
+    precision = np.empty(p)  # Ψ⁻¹, with zeros in the pattern's missing cells
+    scaled = np.empty((q, p))  # ΛᵀΨ⁻¹
+    m = np.empty((q, q))  # M = I + ΛᵀΨ⁻¹Λ, and then its inverse
+    a = np.empty(p)  # d, and then Σ⁻¹d
+    b = np.empty(q)  # ΛᵀΨ⁻¹d
+    mean = np.empty(q)  # M⁻¹b
     for j in range(q):
         for i in range(p):
             columns[j, i] = loadings[i, j]
 
-    deviance, row = 0.0, 0
+    deviance = 0.0
+    row = 0
     for group in range(len(counts)):
         n = counts[group]
         for i in range(p):
@@ -147,13 +155,15 @@ def _invert(m: Array) -> float:
     """Invert a positive definite matrix in place by sweeping, and return its log-determinant."""
     log_det = 0.0
     for k in range(len(m)):
-        pivot, m[k, k] = m[k, k], 1.0
+        pivot = m[k, k]
+        m[k, k] = 1.0
         log_det += np.log(pivot)
         for j in range(len(m)):
             m[k, j] /= pivot
         for i in range(len(m)):
             if i != k:
-                multiple, m[i, k] = m[i, k], 0.0
+                multiple = m[i, k]
+                m[i, k] = 0.0
                 for j in range(len(m)):
                     m[i, j] -= multiple * m[k, j]
     return log_det

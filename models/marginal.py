@@ -19,15 +19,15 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
-from loadstone.checks import Array
-from loadstone.models.summary import Summary
+from loadstone.core.arrays import Array
+from loadstone.core.names import FEATURE, OBS, X
+from loadstone.models.standins import StandIns
 from loadstone.models.tensors import Tensor, Tensors
-from loadstone.names import FEATURE, OBS, X
 
 
-def log_likelihood(parameters: Tensors, summary: Summary) -> Tensor:
+def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     """Return the total log-likelihood. This is the statement that the kernel is tested against."""
-    rows, weights, pattern, masks, counts = map(pt.as_tensor, summary)
+    rows, weights, pattern, masks, counts = map(pt.as_tensor, stand_ins)
     deviations = rows - pt.outer(weights, parameters.intercept)
     constants, quadratics = _terms(parameters, deviations, masks, pattern)
     return -(pt.sum(counts * constants) + pt.sum(quadratics)) / 2
@@ -94,5 +94,5 @@ def _sum_from_scatter(_graph: FunctionGraph, node: Apply) -> list[Tensor] | None
     if summed and isinstance(summed.op, _RowLogDensity) and node.outputs[0].ndim == 0:
         x, *parameters = summed.inputs
         if isinstance(x, Constant):
-            return [log_likelihood(Tensors(*parameters), Summary.of(x.data))]
+            return [log_likelihood(Tensors(*parameters), StandIns.of(x.data))]
     return None

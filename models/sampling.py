@@ -1,59 +1,25 @@
-"""The only place that runs a sampler."""
+"""Sample a PyMC model from chosen starts."""
 
 import os
 import time
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import pyarrow
+import nutpie
 import pymc as pm
-import pytensor
 import xarray as xr
-from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace
 
-from loadstone.checks import Array
-from loadstone.errors import InputError
-from loadstone.models.compiling import VALUES, compile_model
-from loadstone.models.imports import nutpie
-from loadstone.models.tensors import Tensor
-from loadstone.names import CHAIN, DRAW
-from loadstone.threads import single_threaded
+from loadstone.core import limits
+from loadstone.core.arguments import check_choice
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.core.names import CHAIN, DRAW
+from loadstone.models.chains import Effort, Report, run_chains
+from loadstone.models.density import Compiled, Density, Point
+from loadstone.models.tensors import INTERPRETED, Tensor, double_precision, interpret
 
-type Point = Mapping[str, Array]
-type Report = Callable[[float], None]
-
-# For graphs that are evaluated once or twice, where compiling would take longer than running.
-# An inner graph that is not inlined would go to the C compiler whatever the mode.
-INTERPRETED = Mode(linker="py", optimizer="minimum_compile").including("inline_ofg_expansion")
-
-_STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "logp": "lp",
-    "n_steps": "n_steps",
-    "depth": "tree_depth",
-    "maxdepth_reached": "reached_max_treedepth",
-    "step_size": "step_size",
-    "mean_tree_accept": "acceptance_rate",
-}
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How NUTS is run. The defaults suit z given the parameters."""
-
-    draws: int = 1000
-    tune: int = 400
-    chains: int = 4
-    target_accept: float = 0.9
-    sampler: str = "nutpie"
-    min_depth: int = 0
-    adaptation: str = "diag"
+COMPILER_VARIABLE = "LOADSTONE_COMPILER"
 
 
 def sample(
@@ -69,44 +35,36 @@ def sample(
     The chains take turns among `starts`, which give a value to every unknown. Each is jittered
     uniformly by up to `jitter` on the unconstrained scale. `report` receives the share done.
     """
-    variables = [*model.free_RVs, *model.deterministics]
-    values = model.replace_rvs_by_values(variables)
-    points, shapes = _unconstrain(model, starts, values)
-    points = [
-        {name: np.asarray(v + rng.uniform(-jitter, jitter, v.shape)) for name, v in point.items()}
-        for point in (points[chain % len(points)] for chain in range(effort.chains))
-    ]
-    seeds = rng.integers(2**31, size=effort.chains).tolist()
-    if effort.sampler == "numpyro":
-        return _numpyro(model, points, effort, seeds[0])
+    with double_precision():
+        centres = unconstrained(model, starts)
+        size = sum(value.size for value in centres[0].values())
+        limits.check_chains(effort.chains, effort.tune + effort.draws, size)
+        points = [
+            _jittered(centres[chain % len(centres)], jitter, rng) for chain in range(effort.chains)
+        ]
+        seeds = rng.integers(2**31, size=effort.chains).tolist()
+        if effort.sampler == "numpyro":
+            return _by_numpyro(model, points, effort, seeds[0])
+        return _by_nutpie(model, points, effort, seeds, report)
 
-    sizes = [int(np.prod(shape)) for shape in shapes]
-    compiled = compile_model(model, points[0], values, sum(sizes))
-    started, cpu = time.perf_counter(), time.process_time()
-    draws, statistics = _nutpie(compiled, points, effort, seeds, report)
-    attrs = {
-        "inference_library": "nutpie",
-        "inference_library_version": nutpie.__version__,
-        "sampling_time": time.perf_counter() - started,
-        "sampling_cpu_time": time.process_time() - cpu,
-    }
-    parts = np.split(draws, np.cumsum(sizes)[:-1], axis=-1)
-    posterior = {
-        variable.name: (
-            (CHAIN, DRAW, *model.named_vars_to_dims.get(variable.name, ())),
-            part.reshape(*draws.shape[:2], *shape),
-        )
-        for variable, part, shape in zip(variables, parts, shapes, strict=True)
-    }
-    coords = {CHAIN: range(effort.chains), DRAW: range(effort.draws)}
-    stats = {name: ((CHAIN, DRAW), value) for name, value in statistics.items()}
-    labels = {name: list(labels) for name, labels in model.coords.items()}
-    return xr.DataTree.from_dict(
-        {
-            "posterior": xr.Dataset(posterior, coords | labels),
-            "sample_stats": xr.Dataset(stats, coords, attrs),
-        }
-    )
+
+def unconstrained(model: pm.Model, points: Sequence[Point]) -> list[dict[str, Array]]:
+    """Take values of a model's free variables to the sampler's scale."""
+    inputs = {variable: variable.type() for variable in model.free_RVs}
+    outputs = []
+    for variable, value in inputs.items():
+        transform = model.rvs_to_transforms[variable]
+        outputs.append(transform.forward(value, *variable.owner.inputs) if transform else value)
+    # One variable's bounds may depend on another.
+    function = interpret(list(inputs.values()), graph_replace(outputs, inputs, strict=False))
+    results = []
+    for point in points:
+        with np.errstate(all="ignore"):
+            values = function(*(point[variable.name] for variable in inputs))
+        # A value outside the support of a user's prior moves to the middle of that support.
+        values = [np.where(np.isfinite(value), value, 0) for value in values]
+        results.append({v.name: value for v, value in zip(model.value_vars, values, strict=True)})
+    return results
 
 
 def draw_forward(variables: list[Tensor], draws: int, rng: np.random.Generator) -> list[Array]:
@@ -117,106 +75,77 @@ def draw_forward(variables: list[Tensor], draws: int, rng: np.random.Generator) 
 
 def observed_log_density(model: pm.Model) -> Array:
     """Evaluate the log-density of each observed row, in a model that has no unknowns."""
-    (rows,) = model.logp(model.observed_RVs, sum=False)
-    return np.asarray(pytensor.function([], rows, mode=INTERPRETED)())
+    with double_precision():
+        (rows,) = model.logp(model.observed_RVs, sum=False)
+        return np.asarray(interpret([], rows)())
 
 
-def _unconstrain(
-    model: pm.Model, starts: Sequence[Point], values: list[Tensor]
-) -> tuple[list[dict[str, Array]], list[tuple[int, ...]]]:
-    """Return the starts on the sampler's scale, and the shapes of `values`."""
-    inputs = [variable.type() for variable in model.free_RVs]
-    forward = [
-        transform.forward(value, *variable.owner.inputs) if transform else value
-        for variable, value in zip(model.free_RVs, inputs, strict=True)
-        for transform in [model.rvs_to_transforms[variable]]
-    ]
-    back = graph_replace(values, dict(zip(model.value_vars, forward, strict=True)))
-    function = pytensor.function(inputs, forward + back, mode=INTERPRETED)
-    with np.errstate(all="ignore"):
-        results = [function(*(start[each.name] for each in model.free_RVs)) for start in starts]
-    # A start outside the support of a user's prior moves to the middle of that support.
-    points = [
-        {
-            v.name: np.where(np.isfinite(r), r, 0)
-            for v, r in zip(model.value_vars, row, strict=False)
-        }
-        for row in results
-    ]
-    return points, [each.shape for each in results[0][len(inputs) :]]
-
-
-def _nutpie(
-    compiled: Any,
-    points: list[dict[str, Array]],
-    effort: Effort,
-    seeds: list[int],
-    report: Report | None,
-) -> tuple[Array, dict[str, Any]]:
-    """Run each chain as a sampler of its own, since nutpie cannot give chains chosen starts."""
-    done = np.zeros(effort.chains)
-
-    def launch(chain: int) -> Any:
-        def note(progress: list[Any]) -> None:
-            done[chain] = progress[0].finished_draws / progress[0].total_draws
-
-        start = np.concatenate([value.ravel() for value in points[chain].values()])
-        return nutpie.sample(
-            replace(compiled, initial_point_func=lambda _seed: start),
-            draws=effort.draws,
-            tune=effort.tune,
-            chains=1,
-            seed=seeds[chain],
-            target_accept=effort.target_accept,
-            mindepth=effort.min_depth,
-            # Trajectories of one length can fall in step with a near-Gaussian posterior, and
-            # then explore its tails slowly.
-            step_size_jitter=0.3,
-            adaptation=effort.adaptation,
-            save_warmup=False,
-            progress_bar=False,
-            progress_callback=note if report else None,
-            return_raw_trace=True,
-            blocking=False,
-        )
-
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    running: dict[int, Any] = {}
-    waiting, traces = deque(range(effort.chains)), {}
-    try:
-        with single_threaded():
-            while waiting or running:
-                while waiting and len(running) < (cores or 1):
-                    chain = waiting.popleft()
-                    running[chain] = launch(chain)
-                for chain, run in list(running.items()):
-                    with suppress(TimeoutError):
-                        traces[chain] = _columns(run.wait(timeout=0.005), effort.draws)
-                        done[chain] = 1
-                        del running[chain]
-                if report:
-                    report(float(done.mean()))
-    finally:  # On Ctrl-C nutpie would keep the draws so far, as if they were all.
-        for run in running.values():
-            run.cancel()
-    stacked = {name: np.stack([traces[c][name] for c in sorted(traces)]) for name in traces[0]}
-    return stacked.pop(VALUES), stacked
-
-
-def _columns(trace: Any, draws: int) -> dict[str, Any]:
-    """Return the draws and statistics of one chain's Arrow trace, without its warm-up."""
-    (values,), (statistics,) = trace.get_arrow_trace()
-    values, statistics = pyarrow.record_batch(values), pyarrow.record_batch(statistics)
-    columns = {
-        new: statistics[old].to_numpy(zero_copy_only=False)[-draws:]
-        for old, new in _STATISTICS.items()
+def _jittered(point: Point, jitter: float, rng: np.random.Generator) -> Point:
+    return {
+        name: np.asarray(value + rng.uniform(-jitter, jitter, value.shape))
+        for name, value in point.items()
     }
-    return columns | {VALUES: values[VALUES][-draws:].flatten().to_numpy().reshape(draws, -1)}
 
 
-def _numpyro(
-    model: pm.Model, points: list[dict[str, Array]], effort: Effort, seed: int
+def _compiler() -> tuple[str, Callable[[Density], Compiled]]:
+    """Return the compiler that the user chose. Each is imported only if it is used."""
+    choice = os.environ.get(COMPILER_VARIABLE, "native")
+    check_choice(choice, COMPILER_VARIABLE, ("native", "public"))
+    if choice == "public":
+        from loadstone.models.public import PublicCode
+
+        return choice, PublicCode
+    from loadstone.models.native import NativeCode
+
+    return choice, NativeCode
+
+
+def _by_nutpie(
+    model: pm.Model, points: list[Point], effort: Effort, seeds: list[int], report: Report | None
 ) -> xr.DataTree:
+    variables = [*model.free_RVs, *model.deterministics]
+    outputs = model.replace_rvs_by_values(variables)
+    examples = interpret(model.value_vars, outputs)(**points[0])
+    sizes = [each.size for each in examples]
+    density = Density.of(model, points[0], outputs, sum(sizes))
+    compiler_name, compiler = _compiler()
+    compiled = compiler(density)
+
+    wall_start = time.perf_counter()
+    cpu_start = time.process_time()
+    starts = [density.position(point) for point in points]
+    recorded, statistics = run_chains(compiled, starts, seeds, effort, report)
+    attrs = {
+        "inference_library": "nutpie",
+        "inference_library_version": nutpie.__version__,
+        "compiler": compiler_name,
+        "sampling_time": time.perf_counter() - wall_start,
+        "sampling_cpu_time": time.process_time() - cpu_start,
+    }
+
+    posterior = {}
+    parts = np.split(recorded, np.cumsum(sizes)[:-1], axis=-1)
+    for variable, part, example in zip(variables, parts, examples, strict=True):
+        values = part.reshape(effort.chains, effort.draws, *example.shape)
+        posterior[variable.name] = (CHAIN, DRAW, *dims_of(model, variable)), values
+    coords = {CHAIN: range(effort.chains), DRAW: range(effort.draws)}
+    labels = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
+    stats = {name: ((CHAIN, DRAW), values) for name, values in statistics.items()}
+    return xr.DataTree.from_dict(
+        {
+            "posterior": xr.Dataset(posterior, coords | labels),
+            "sample_stats": xr.Dataset(stats, coords, attrs),
+        }
+    )
+
+
+def dims_of(model: pm.Model, variable: Tensor) -> list[str]:
+    """Return the names of a variable's dimensions, making up those it lacks as ArviZ does."""
+    named = model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
+    return [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
+
+
+def _by_numpyro(model: pm.Model, points: list[Point], effort: Effort, seed: int) -> xr.DataTree:
     try:
         import numpyro  # noqa: F401
         from pymc.sampling.jax import sample_jax_nuts
@@ -224,9 +153,7 @@ def _numpyro(
         raise InputError(
             'sampler="numpyro" needs the extra: install loadstone[numpyro].'
         ) from error
-    back = pytensor.function(
-        model.value_vars, model.replace_rvs_by_values(model.free_RVs), mode=INTERPRETED
-    )
+    constrain = interpret(model.value_vars, model.replace_rvs_by_values(model.free_RVs))
     names = [variable.name for variable in model.free_RVs]
     trace = sample_jax_nuts(
         effort.draws,
@@ -234,7 +161,7 @@ def _numpyro(
         chains=effort.chains,
         target_accept=effort.target_accept,
         random_seed=seed,
-        initvals=[dict(zip(names, back(*point.values()), strict=True)) for point in points],
+        initvals=[dict(zip(names, constrain(**point), strict=True)) for point in points],
         jitter=False,
         model=model,
         nuts_sampler="numpyro",
@@ -243,6 +170,6 @@ def _numpyro(
         quiet=True,
         compute_convergence_checks=False,
     )
-    return xr.DataTree.from_dict(
-        {name: trace[name].dataset for name in ("posterior", "sample_stats")}
-    )
+    stats = trace["sample_stats"].to_dataset()
+    stats["lp"] = -stats["lp"]  # Under this name PyMC keeps NumPyro's potential energy.
+    return xr.DataTree.from_dict({"posterior": trace["posterior"].dataset, "sample_stats": stats})

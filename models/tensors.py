@@ -1,12 +1,22 @@
 """The few PyTensor notions that every model file uses."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor
 from numpy.typing import ArrayLike
+from pytensor.compile.mode import Mode
+
+from loadstone.core.arrays import Array
 
 type Tensor = Any  # PyTensor's variables carry no types that a checker could use.
+type Hold = Callable[[Array, str], Tensor]  # Makes a named variable of an array.
+
+# For graphs that are evaluated a few times, where compiling would take longer than running.
+# An inner graph that is not inlined would go to the C compiler whatever the mode.
+INTERPRETED = Mode(linker="py", optimizer="minimum_compile").including("inline_ofg_expansion")
 
 
 class Tensors(NamedTuple):
@@ -20,3 +30,17 @@ class Tensors(NamedTuple):
 def shared(value: ArrayLike, name: str) -> Tensor:
     """Hold data outside the graph, so that one compiled graph serves tables of every shape."""
     return pytensor.shared(np.array(value, order="C"), name=name, borrow=True)
+
+
+def interpret(inputs: list[Tensor], outputs: Any) -> Callable[..., Any]:
+    """Return a graph as a Python function, without compiling it."""
+    function: Callable[..., Any] = pytensor.function(
+        inputs, outputs, mode=INTERPRETED, on_unused_input="ignore", allow_input_downcast=True
+    )
+    return function
+
+
+def double_precision() -> AbstractContextManager[object]:
+    """Build and compile graphs in float64, whatever PyTensor's floatX is for other code."""
+    context: AbstractContextManager[object] = pytensor.config.change_flags(floatX="float64")
+    return context

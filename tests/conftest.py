@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import loadstone
-from loadstone.threads import single_threaded
+from loadstone.core.threads import single_threaded
 from tests.helpers import ROOT
 
 matplotlib.use("Agg")

@@ -1,13 +1,18 @@
+import ast
+import dataclasses
+import inspect
+import re
 import shutil
 import subprocess
 import sys
+import textwrap
 import zipfile
 
 import pytest
 
-import loadstone
 from benchmarks import processes
 from tests.helpers import ROOT
+from tests.promises import surface
 
 
 def run(*command, **options):
@@ -29,11 +34,40 @@ def test_what_needs_no_sampler_imports_none(statement):
     run(sys.executable, "-c", f"{statement}; import sys; assert 'pytensor' not in sys.modules")
 
 
-def test_every_public_name_exists_and_is_documented():
-    from loadstone import sklearn
+def has_its_own_docstring(value):
+    """Look in the source: Python makes up a docstring for a dataclass or a named tuple."""
+    tree = ast.parse(textwrap.dedent(inspect.getsource(value)))
+    return bool(ast.get_docstring(tree if inspect.ismodule(value) else tree.body[0]))
 
-    for module in (loadstone, loadstone.analytic, loadstone.models, loadstone.plots, sklearn):
-        assert all(getattr(module, name).__doc__ for name in module.__all__)
+
+def test_a_made_up_docstring_does_not_count():
+    @dataclasses.dataclass
+    class Undocumented:
+        value: int
+
+    assert Undocumented.__doc__
+    assert not has_its_own_docstring(Undocumented)
+
+
+@pytest.mark.parametrize("path", dict(surface.public_objects()))
+def test_a_public_name_and_its_methods_are_documented_and_in_the_reference(path):
+    value = dict(surface.public_objects())[path]
+    assert has_its_own_docstring(value)
+    for name, member in surface.members(value) if inspect.isclass(value) else ():
+        function = getattr(member, "fget", None) or getattr(member, "func", member)
+        if inspect.isroutine(function) and not name.startswith("_"):
+            assert has_its_own_docstring(function), name
+    reference = (ROOT / "docs/api.md").read_text()
+    module = path.rpartition(".")[0]
+    assert re.search(rf":: {path}(\(\))?\n|automodule:: {module}\n", reference)
+
+
+def test_no_module_reaches_into_the_private_members_of_another():
+    for path in [*ROOT.glob("src/**/*.py"), *ROOT.glob("analytic/*.py"), *ROOT.glob("models/*.py")]:
+        text = path.read_text()
+        used = re.findall(r"(?<!self)\.(_[a-z]\w*)|^from .* import .*\b(_\w+)", text, re.MULTILINE)
+        for name in {"".join(each) for each in used} - {"_replace", "_fields", "_meta"}:
+            assert re.search(rf"self\.{name}\b", text), f"{path.name} uses {name}"
 
 
 @pytest.mark.slow
@@ -46,13 +80,10 @@ def test_a_seed_gives_the_same_draws_from_fresh_and_from_cached_code(tmp_path):
     assert processes.run(code, tmp_path)[1] == processes.run(code, tmp_path)[1]
 
 
-def test_arviz_is_whole_after_nutpie_was_imported_without_it():
+def test_no_stand_in_takes_the_place_of_another_library():
     code = """
-        import sys, loadstone.models.sampling, nutpie
-        assert "arviz" not in sys.modules
-        held = sys.modules["nutpie.sample"].arviz
-        import arviz
-        print(int(held.from_dict is arviz.from_dict))
+        import sys, loadstone.models.sampling
+        print(int(sys.modules["nutpie.sample"].arviz is sys.modules.get("arviz")))
     """
     assert processes.run(code)[1] == 1
 

@@ -1,12 +1,13 @@
 from . import analytic, models, plots
-from .calibration import calibrate
-from .errors import ConvergenceWarning, InputError
-from .fitting import fit
-from .proof import check_derivation
-from .result import Fit, load
-from .selection import Selection, select
+from .api.fitting import fit
+from .api.result import Fit, load
+from .api.selecting import select
+from .core.errors import ConvergenceWarning, InputError
+from .presentation.selection import Selection
 from .validation.conditional import validate
 from .validation.verdict import Verdict
+from .verification.calibration import calibrate
+from .verification.derivation import check_derivation
 
 __all__ = [
     "ConvergenceWarning",

@@ -1,24 +1,13 @@
 """Every figure of the report, and of a verdict. Each function returns a matplotlib figure."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import matplotlib.pyplot as plt
-import numpy as np
-import pandas as pd
-import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from loadstone import names
-from loadstone.errors import InputError
-from loadstone.summaries import grouped
-from loadstone.text import for_plot
-from loadstone.validation.plots import agreement, ranks, row_posterior, whitened
-
-if TYPE_CHECKING:
-    from loadstone.result import Fit
-    from loadstone.selection import Selection
+from loadstone.api.result import Fit
+from loadstone.presentation import figures
+from loadstone.presentation.figures import selection
+from loadstone.presentation.verdict_figures import agreement, ranks, row_posterior, whitened
 
 __all__ = [
     "agreement",
@@ -33,134 +22,30 @@ __all__ = [
     "whitened",
 ]
 
-_LABELLED = 60
-_MOST_ROWS = 300
-_Z_90 = 1.645
 
-
-def loadings(fit: "Fit") -> Figure:
+def loadings(fit: Fit) -> Figure:
     """Draw the standardised loadings as a heat map, with the columns grouped by factor."""
-    table = fit.standardized_loadings.loc[grouped(fit.standardized_loadings).index]
-    p, q = table.shape
-    size = min(3 + 0.6 * q, 11), 1 + 0.25 * min(p, _LABELLED if p <= _LABELLED else 28)
-    figure, axis = plt.subplots(figsize=size, layout="constrained")
-    _heat_map(axis, table, 1, "standardised loading")
-    axis.xaxis.tick_top()
-    for (i, j), value in np.ndenumerate(table.to_numpy()) if p <= _LABELLED and q <= 15 else ():
-        colour = "white" if abs(value) > 0.6 else "black" if abs(value) >= 0.2 else "0.55"
-        axis.text(j, i, f"{value:z.2f}", ha="center", va="center", color=colour, fontsize=8)
-    return figure
+    return figures.loadings(fit.standardized_loadings)
 
 
-def residuals(fit: "Fit") -> Figure:
+def residuals(fit: Fit) -> Figure:
     """Draw the observed correlations less the model's as a heat map."""
-    table = fit.residual_correlations()
-    figure, axis = plt.subplots(
-        figsize=(7, 5.8) if len(table) > 12 else (5.4, 4.4), layout="constrained"
-    )
-    _heat_map(axis, table, max(0.1, table.abs().max(axis=None)), "residual correlation")
-    axis.tick_params(axis="x", labelrotation=90)
-    return figure
+    return figures.residuals(fit.residual_correlations())
 
 
-def scores(fit: "Fit", new: Any = None) -> Figure:
+def scores(fit: Fit, new: Any = None) -> Figure:
     """Plot the rows' scores in order, with 90% intervals, for up to six factors.
 
     Of more than 300 rows, that many are shown, evenly spaced in rank.
     """
-    table = fit.scores(new)
-    factors, n = list(table.columns[: table.shape[1] // 2][:6]), len(table)
-    across = min(len(factors), 3)
-    down = -(-len(factors) // across)
-    figure = plt.figure(figsize=(max(3 * across, 6), 0.4 + 2.6 * down), layout="constrained")
-    shown = np.unique(np.linspace(0, n - 1, min(n, _MOST_ROWS)).astype(int))
-    for place, factor in enumerate(factors, start=1):
-        rows, axis = table.sort_values(factor).iloc[shown], figure.add_subplot(down, across, place)
-        mean, reach = rows[factor].to_numpy(), _Z_90 * rows[f"{factor}_sd"].to_numpy()
-        axis.vlines(shown + 1, mean - reach, mean + reach, color="C0", alpha=0.35, linewidth=1)
-        axis.plot(shown + 1, mean, ".", color="C0", markersize=2.5)
-        axis.set(title=factor, xlabel="rank of the row", ylabel="score" if place % 3 == 1 else "")
-        axis.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    return figure
+    return figures.scores(fit.scores(new))
 
 
-def selection(found: "Selection") -> Figure:
-    """Plot each criterion of `select` by the number of factors, with a line at its choice."""
-    figure, axes = plt.subplots(1, len(found.choices), figsize=(9.6, 3.2), layout="constrained")
-    axes[0].plot(found.eigenvalues["eigenvalue"], "o-", markersize=4, label="data")
-    axes[0].plot(found.eigenvalues["noise"], "--", color="0.4", label="pure noise")
-    axes[0].set_ylabel("eigenvalue")
-    axes[0].legend(frameon=False)
-    for model in found.table.index.unique("model"):
-        table = found.table.loc[model]
-        axes[1].plot(table["bic"] - found.table["bic"].min(), "o-", markersize=4, label=model)
-        for axis in axes[2:]:
-            loss, error = -table["elpd_diff"], 2 * table["elpd_diff_se"]
-            axis.errorbar(table.index, loss, error, fmt="o-", markersize=4)
-    for axis, label in zip(
-        axes[1:], ("BIC above the best", "elpd below the best, ± 2 se"), strict=False
-    ):
-        axis.set_yscale("symlog", linthresh=10)
-        axis.yaxis.set_major_formatter("{x:,.0f}")
-        axis.set_ylabel(label)
-    if found.table.index.levshape[0] > 1:
-        axes[1].legend(frameon=False)
-    for axis, (name, choice) in zip(axes, found.choices.items(), strict=True):
-        axis.axvline(choice, color="C3", linewidth=0.8, zorder=0)
-        axis.set(title=f"{name}: {choice}", xlabel="factors")
-        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return figure
-
-
-def chains(fit: "Fit") -> Figure:
+def chains(fit: Fit) -> Figure:
     """Draw ArviZ's trace plots of the four loadings or noise variances with the largest R-hat."""
-    import arviz_plots
-
-    posterior, variables = _sampled(fit)["posterior"], [names.LOADINGS, names.NOISE_VARIANCE]
-    r_hat, shape = fit.summary(variables)["r_hat"], posterior[names.LOADINGS].shape[:2]
-    series = np.concatenate([posterior[name].data.reshape(*shape, -1) for name in variables], 2)
-    worst = np.argsort(-r_hat.to_numpy())[:4]
-    labels = [f"{for_plot(r_hat.index[i], 40)}, R-hat {r_hat.iloc[i]:.3f}" for i in worst]
-    draws = xr.DataArray(
-        series[..., worst],
-        [range(shape[0]), range(shape[1]), range(len(worst))],
-        ("chain", "draw", "place"),
-    )
-    tree = xr.DataTree.from_dict({"posterior": draws.to_dataset(name="worst")})
-    figure = _figure(
-        arviz_plots.plot_trace, tree, (9, 4.4), col_wrap=2, visuals={"trace": {"linewidth": 0.4}}
-    )
-    for axis, label in zip(figure.axes, labels, strict=False):
-        axis.set_title(label)
-    return figure
+    return figures.chains(fit.idata)
 
 
-def energy(fit: "Fit") -> Figure:
+def energy(fit: Fit) -> Figure:
     """Draw ArviZ's energy plot, in which the two distributions should be much alike."""
-    import arviz_plots
-
-    return _figure(arviz_plots.plot_energy, _sampled(fit), (8, 3))
-
-
-def _sampled(fit: "Fit") -> xr.DataTree:
-    if "posterior" not in fit.idata:
-        raise InputError('This plot needs draws, so fit with method="nuts".')
-    return fit.idata
-
-
-def _figure(plot: Any, tree: xr.DataTree, size: tuple[float, float], **options: Any) -> Figure:
-    layout = {"figsize": size, "layout": "constrained"}
-    figure: Figure = (
-        plot(tree, backend="matplotlib", figure_kwargs=layout, **options).viz["figure"].item()
-    )
-    return figure
-
-
-def _heat_map(axis: Axes, table: pd.DataFrame, reach: float, meaning: str) -> None:
-    image = axis.imshow(
-        table, cmap="RdBu", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
-    )
-    axis.figure.colorbar(image, ax=axis, label=meaning, shrink=0.8, aspect=30)
-    for ticks, labels in ((axis.set_xticks, table.columns), (axis.set_yticks, table.index)):
-        step = 1 if len(labels) <= _LABELLED else -(-len(labels) // 30)
-        ticks(range(0, len(labels), step), [for_plot(each) for each in labels[::step]], fontsize=8)
+    return figures.energy(fit.idata)

@@ -1,7 +1,6 @@
 """scikit-learn transformers over `fit`. They need the extra: install loadstone[sklearn]."""
 
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,18 +8,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from loadstone.checks import Array, as_count
-from loadstone.fitting import announced, fit_table
-from loadstone.progress import Stages
-from loadstone.settings import Settings
-from loadstone.table import as_table, usable
+from loadstone.api.fitting import fit
+from loadstone.core.arguments import as_count
+from loadstone.core.arrays import Array
 
 __all__ = ["PPCA", "FactorAnalysis"]
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    _model: ClassVar[str]
-
     def __init__(
         self,
         n_components: int = 1,
@@ -37,18 +32,17 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit the model to the rows of X."""
         x = self._check(X, reset=True, ensure_min_samples=3, ensure_min_features=2)
-        table = usable(as_table(x), self._model, drop=False)
-        seed = int(check_random_state(self.random_state).randint(2**31))
         q = as_count(self.n_components, "n_components")
-        settings = Settings(q, self._model, self.method, seed, self.rotation)
-        if self._model == "fa" and x.shape[1] == 2:
-            # Two columns have a whole curve of equally good solutions. Take the one on it that
-            # gives them the same uniqueness, which is PPCA of the standardised columns.
-            settings = replace(settings, model="ppca", standardize=True)
-        self.fit_ = announced(fit_table(table, settings, Stages()))
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        model = self._model_of(x.shape[1])
+        self.fit_ = fit(
+            x, q, method=self.method, rotation=self.rotation, seed=seed, progress=False, **model
+        )
         parameters = self.fit_.parameters
-        self.components_, self.mean_ = parameters.loadings.T, parameters.intercept
-        self.noise_variance_, self._n_features_out = parameters.noise_variance, q
+        self.components_ = parameters.loadings.T
+        self.mean_ = parameters.intercept
+        self.noise_variance_ = parameters.noise_variance
+        self._n_features_out = q
         return self
 
     def transform(self, X: ArrayLike) -> Array:
@@ -74,6 +68,10 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _model_of(self, n_features: int) -> dict[str, Any]:
+        """Return the arguments of `fit` that name the model."""
+        raise NotImplementedError
 
     def _check(self, X: ArrayLike, reset: bool = False, **limits: int) -> Any:
         if not reset:
@@ -102,10 +100,16 @@ class FactorAnalysis(_Transformer):
     noise_variance_ : array of shape (n_features,)
     """
 
-    _model = "fa"
+    def _model_of(self, n_features: int) -> dict[str, Any]:
+        if n_features > 2:
+            return {"model": "fa"}
+        # Two columns have a whole curve of equally good solutions. Take the one on it that gives
+        # them the same uniqueness, which is PPCA of the standardised columns.
+        return {"model": "ppca", "standardize": True}
 
 
 class PPCA(_Transformer):
     """Probabilistic PCA as a transformer that accepts NaN, with `FactorAnalysis`'s interface."""
 
-    _model = "ppca"
+    def _model_of(self, n_features: int) -> dict[str, Any]:
+        return {"model": "ppca"}

@@ -4,8 +4,11 @@ import io
 import os
 import re
 import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import numpy as np
 import pandas as pd
 import pytest
@@ -202,3 +205,11 @@ def test_advice_names_options_but_columns_keep_their_names(holzinger, capsys):
     holzinger.corr().to_csv("table.csv")
     assert run("fit table.csv --factors 2 --method ml") != 0
     assert "behind it as --n-rows" in capsys.readouterr().err
+
+
+def test_a_star_in_an_option_is_not_expanded_into_file_names_on_windows(holzinger, monkeypatch):
+    holzinger.to_csv("xs.csv", index=False)
+    arguments = "loadstone fit xs.csv --columns x* --factors 2 --method ml --quiet"
+    monkeypatch.setattr(sys, "argv", arguments.split())
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    assert main() == 0

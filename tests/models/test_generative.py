@@ -2,16 +2,19 @@ import arviz_stats
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from scipy import stats
 
 import loadstone
 from loadstone import InputError, analytic, models
-from loadstone.models.sampling import INTERPRETED, draw_forward, observed_log_density
+from loadstone.models.sampling import draw_forward, observed_log_density
+from loadstone.models.tensors import INTERPRETED
 from tests.helpers import assert_same_mean, covariances, parameters, problems, rows
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "chains": 4}
@@ -173,3 +176,20 @@ def test_a_prior_can_be_replaced():
 def test_bad_input_is_named(options, message):
     with pytest.raises(InputError, match=message):
         models.ppca(rows(parameters(0), 20), **options)
+
+
+def test_our_rewrite_leaves_the_graphs_of_other_models_alone():
+    with pm.Model() as model:
+        mean = pm.Normal("mean", shape=3)
+        inner = pt.dmatrix()
+        by_row = pytensor.OpFromGraph([inner], [-(inner**2).sum(axis=1)], inline=True)
+        pm.Potential("by_row", by_row(np.ones((4, 3)) - mean).sum())
+        pm.MvNormal("x", mean, np.eye(3), observed=np.ones((4, 3)))
+
+    def rewritten(graph, **options):
+        return pytensor.dprint(rewrite_graph(graph, clone=True, **options), file="str")
+
+    without_ours = {"exclude": ["_sum_from_scatter"]}
+    assert rewritten(model.logp()) == rewritten(model.logp(), **without_ours)
+    ours = models.factor_analysis(rows(parameters(0), 20), 2, marginalize=True).logp()
+    assert rewritten(ours) != rewritten(ours, **without_ours)

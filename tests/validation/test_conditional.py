@@ -10,8 +10,8 @@ from scipy import signal, stats
 import loadstone
 from benchmarks import validator
 from loadstone import InputError, analytic, validate
-from loadstone.proof import sample_scores
 from loadstone.validation.convergence import mixing
+from loadstone.verification.latent import sample_z
 from tests.helpers import parameters, rows
 
 
@@ -69,7 +69,7 @@ def test_a_planted_error_fails_and_is_described(run, z, error, words):
 
 def test_least_squares_fails_on_one_row_worked_by_hand():
     theta, x = analytic.Parameters([1, 0.5, 0.5], 1), np.ones((1, 3))
-    draws = sample_scores("ppca", theta, x, np.random.default_rng(0))
+    draws = sample_z(theta, x, np.random.default_rng(0))
     assert validate(draws, x, theta, formula=lambda *_: ([[0.8]], [[0.4]])).passed
     assert validate(draws, x, theta, formula=lambda *_: ([[4 / 3]], [[2 / 3]])).status == "fail"
 

@@ -7,7 +7,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from loadstone import analytic
-from loadstone.checks import as_probability, counted
+from loadstone.core.arguments import as_probability
+from loadstone.core.wording import counted
 from loadstone.validation.convergence import mixing
 from loadstone.validation.draws import AnyDraws, Draws, collect
 from loadstone.validation.formula import Formula

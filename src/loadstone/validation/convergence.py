@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
-from loadstone.checks import Array, row_blocks
-
-LEAST_DRAWS = 8
+from loadstone.core.arrays import Array, row_blocks
+from loadstone.core.limits import LEAST_DRAWS
 
 
 class Mixing(NamedTuple):

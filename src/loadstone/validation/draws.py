@@ -9,12 +9,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from loadstone import names
 from loadstone.analytic import Parameters
 from loadstone.analytic.rotation import from_pairs
-from loadstone.checks import Array, as_floats, as_rows, listing
-from loadstone.errors import InputError
-from loadstone.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
+from loadstone.core import names
+from loadstone.core.arguments import as_floats, as_rows
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
+from loadstone.core.wording import listing
 
 type AnyDraws = xr.DataTree | xr.Dataset | xr.DataArray | ArrayLike
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.analytic import Parameters
-from loadstone.checks import Array, as_floats
-from loadstone.errors import InputError
+from loadstone.core.arguments import as_floats
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 
 type Formula = Callable[[Parameters, Array], tuple[ArrayLike, ArrayLike]]
 

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from loadstone import analytic
-from loadstone.checks import Array, counted
+from loadstone.core.arrays import Array
+from loadstone.core.wording import counted
 from loadstone.validation.verdict import (
     Check,
     Verdict,

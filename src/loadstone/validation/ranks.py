@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from loadstone.checks import Array
+from loadstone.core.arrays import Array
 from loadstone.validation.verdict import Verdict, above, conclude, judge, judge_variances
 
 LEAST_RUNS = 20

@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
-from loadstone.checks import Array, row_blocks
-from loadstone.names import DRAW, FACTOR, OBS, factor_labels
+from loadstone.core.arrays import Array, row_blocks
+from loadstone.core.names import DRAW, FACTOR, OBS, factor_labels
 from loadstone.validation.draws import Draws
 from loadstone.validation.formula import Claim, Formula, claim
 

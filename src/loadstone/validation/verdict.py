@@ -11,11 +11,12 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from loadstone.checks import Array
+from loadstone.core.arrays import Array
 
 type Status = Literal["pass", "fail", "inconclusive"]
 
 _POWER = 0.95
+_MOST_WHOLE_PARTS = 3
 
 
 class Check(NamedTuple):
@@ -104,7 +105,7 @@ class Verdict:
     def __repr__(self) -> str:
         lines = [f"{self.status.upper()}: {self.subject}"]
         lines += [_wrap(finding, "  - ") for finding in self.findings]
-        if len(table := self._display()):
+        if len(table := as_table(self)):
             cells = [list(table.columns), *table.to_numpy().tolist()]
             widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
             rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
@@ -116,7 +117,7 @@ class Verdict:
     def _repr_html_(self) -> str:
         colour = {"pass": "#1a7f4b", "fail": "#c62828", "inconclusive": "#a86500"}[self.status]
         findings = "".join(f"<li>{html.escape(finding)}</li>" for finding in self.findings)
-        table = self._display()
+        table = as_table(self)
         return (
             f'<div><p><strong style="color: {colour}">{self.status.upper()}</strong>: '
             f"{html.escape(self.subject)}</p>{f'<ul>{findings}</ul>' if findings else ''}"
@@ -124,23 +125,28 @@ class Verdict:
             f"<p><small>{html.escape(' '.join(self.notes))}</small></p></div>"
         )
 
-    def _display(self) -> pd.DataFrame:
-        """Return the checks as text. Of many parts, show each one's worst check only."""
-        rows = []
-        for label, part in (self.parts or {"": self}).items():
-            checks = part._checks
-            if len(self.parts) > 3:
-                checks = tuple(sorted(checks, key=_gravity)[:1])
-            for check in checks:
-                result = "FAIL" if check.failed else "ok"
-                rows.append(
-                    {"part": label}
-                    | {"check": check.name, "worst error": _amount(check.error, check.unit, "+")}
-                    | {"could see": _amount(check.detectable, check.unit)}
-                    | {"score/limit": f"{abs(check.score):.1f}/{check.limit:.1f}"}
-                    | {"result": "?" if part.status == "inconclusive" else result}
-                )
-        return pd.DataFrame(rows).drop(columns=[] if self.parts else "part", errors="ignore")
+
+def as_table(verdict: Verdict) -> pd.DataFrame:
+    """Return the checks as text. Of many parts, show each one's worst check only."""
+    rows = []
+    for label, part in (verdict.parts or {"": verdict}).items():
+        checks = part._checks
+        if len(verdict.parts) > _MOST_WHOLE_PARTS:
+            checks = tuple(sorted(checks, key=_gravity)[:1])
+        for check in checks:
+            result = "FAIL" if check.failed else "ok"
+            rows.append(
+                {
+                    "part": label,
+                    "check": check.name,
+                    "worst error": _amount(check.error, check.unit, "+"),
+                    "could see": _amount(check.detectable, check.unit),
+                    "score/limit": f"{abs(check.score):.1f}/{check.limit:.1f}",
+                    "result": "?" if part.status == "inconclusive" else result,
+                }
+            )
+    table = pd.DataFrame(rows)
+    return table if verdict.parts else table.drop(columns="part", errors="ignore")
 
 
 def conclude(
@@ -153,9 +159,14 @@ def conclude(
     """Reach a verdict from checks, each with what to say if it failed, and doubts of the draws."""
     ranked = sorted(explained, key=lambda pair: _gravity(pair[0]))
     findings = [sentence for check, sentence in ranked if check.failed]
+    status: Status = "pass"
+    if doubts:
+        status = "inconclusive"
+    elif findings:
+        status = "fail"
     return Verdict(
         subject,
-        "inconclusive" if doubts else "fail" if findings else "pass",
+        status,
         tuple(doubts or findings),
         tuple(notes),
         evidence=xr.Dataset() if evidence is None else evidence,

@@ -1,0 +1,166 @@
+"""Equations 3.6 and 3.7 averaged over draws of the parameters.
+
+For one pattern of observed cells, each draw's mean of z is an affine function of the row. Scores
+need only the mean and covariance of those functions. All else takes the rows a block at a time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from loadstone.analytic.gaussian import LOG_2PI
+from loadstone.analytic.parameters import Parameters, factor_root
+from loadstone.analytic.patterns import Indices, Mask, by_pattern
+from loadstone.core.arrays import Array, row_blocks
+
+# Each pattern of missing cells costs a q × q inverse a draw, and each density a pass over the row.
+_THINNED = 500
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterDraws:
+    """Equally weighted sets of parameters, stacked along a first axis. One set is a point."""
+
+    loadings: Array
+    noise_variance: Array
+    intercept: Array
+    factor_correlation: Array
+
+    def __len__(self) -> int:
+        return len(self.loadings)
+
+    def __getitem__(self, which: slice | Indices) -> Self:
+        return type(self)(
+            self.loadings[which],
+            self.noise_variance[which],
+            self.intercept[which],
+            self.factor_correlation[which],
+        )
+
+    def __iter__(self) -> Iterator[Parameters]:
+        for draw in range(len(self)):
+            yield Parameters(
+                self.loadings[draw],
+                self.noise_variance[draw],
+                self.intercept[draw],
+                factor_correlation=self.factor_correlation[draw],
+            )
+
+    @classmethod
+    def of(cls, parameters: Parameters) -> Self:
+        """Return one set of parameters as a single draw."""
+        root = factor_root(parameters)
+        return cls(
+            parameters.loadings[None],
+            parameters.noise_variance[None],
+            parameters.intercept[None],
+            (root @ root.T)[None],
+        )
+
+    def thinned(self, most: int = _THINNED) -> Self:
+        """Return at most this many draws, evenly spaced."""
+        return self[:: -(-len(self) // most)]
+
+    def scores(self, x: Array) -> tuple[Array, Array]:
+        """Return the mean and sd of z for each row, by the law of total variance."""
+        mean, variance = np.empty((2, len(x), self.loadings.shape[2]))
+        for pattern, rows in self._patterns(x):
+            within = np.diagonal(pattern.covariance, axis1=1, axis2=2).mean(axis=0)
+            gain = pattern.gain.mean(axis=0)
+            spread = (pattern.gain - gain).transpose(1, 0, 2) / np.sqrt(len(pattern.gain))
+            if min(len(rows), spread.shape[1]) > spread.shape[2]:  # A square root is then cheaper.
+                spread = np.linalg.qr(spread, mode="r")
+            for block in row_blocks(len(rows), x.shape[1], least=1024):
+                regressors = pattern.regressors(x[rows[block]])
+                between = [np.linalg.vecdot(y := regressors @ each.T, y) for each in spread]
+                mean[rows[block]] = regressors @ gain.T
+                variance[rows[block]] = within + np.transpose(between)
+        return mean, np.sqrt(variance)
+
+    def predictions(self, x: Array, missing_only: bool) -> tuple[Array, Array]:
+        """Return the mean and sd of μ + Λz, or of the missing cells, which add their noise."""
+        mean, variance = x.copy(), np.zeros(x.shape)
+        for pattern, rows in self.thinned()._patterns(x):
+            draws, wanted = pattern.draws, np.flatnonzero(~pattern.seen | (not missing_only))
+            for block in row_blocks(len(rows), len(draws) * x.shape[1] // 16):
+                z = pattern.regressors(x[rows[block]]) @ pattern.gain.mT
+                values = z @ draws.loadings[:, wanted].mT + draws.intercept[:, None, wanted]
+                cells = np.ix_(rows[block], wanted)
+                mean[cells], variance[cells] = values.mean(axis=0), values.var(axis=0)
+            loadings = draws.loadings[:, wanted]
+            within = np.linalg.vecdot(loadings @ pattern.covariance, loadings)
+            within += draws.noise_variance[:, wanted] if missing_only else 0
+            variance[np.ix_(rows, wanted)] += within.mean(axis=0)
+        return mean, np.sqrt(variance)
+
+    def log_likelihoods(self, x: Array) -> Array:
+        """Return the log-density of each row's observed cells under each draw, as (draw, row)."""
+        result = np.empty((len(self), len(x)))
+        for seen, rows in by_pattern(x):
+            pattern = _Pattern(self, seen)
+            for block in row_blocks(len(rows), len(self), least=64):
+                result[:, rows[block]] = pattern.log_densities(x[rows[block]])
+        return result
+
+    def log_density(self, x: Array) -> Array:
+        """Return the logarithm of each row's mean density."""
+        result, draws = np.empty(len(x)), self.thinned()
+        for pattern, rows in draws._patterns(x):
+            for block in row_blocks(len(rows), max(len(draws), x.shape[1]), least=64):
+                densities = pattern.log_densities(x[rows[block]])
+                result[rows[block]] = special.logsumexp(densities, axis=0) - np.log(len(draws))
+        return result
+
+    def draw_scores(self, x: Array, rng: np.random.Generator) -> Array:
+        """Draw z from equation 3.7 once for each draw of the parameters, as (draw, row, factor)."""
+        z = rng.standard_normal((len(self), len(x), self.loadings.shape[2]))
+        for seen, rows in by_pattern(x):
+            pattern = _Pattern(self, seen)
+            mean = pattern.regressors(x[rows]) @ pattern.gain.mT
+            z[:, rows] = mean + z[:, rows] @ np.linalg.cholesky(pattern.covariance).mT
+        return z
+
+    def _patterns(self, x: Array) -> Iterator[tuple["_Pattern", Indices]]:
+        for seen, rows in by_pattern(x):
+            yield _Pattern(self if seen.all() else self.thinned(), seen), rows
+
+
+class _Pattern:
+    """Equation 3.7 under every draw, for rows with one pattern of observed cells."""
+
+    def __init__(self, draws: ParameterDraws, seen: Mask) -> None:
+        self.draws, self.seen = draws, seen
+        self.noise = draws.noise_variance[:, seen]
+        # Rows are measured from one centre for all draws, so that a large offset costs no digits.
+        self.center = draws.intercept[0, seen]
+        self.shift = draws.intercept[:, seen] - self.center
+        loadings = draws.loadings[:, seen]
+        self.scaled = (loadings / self.noise[:, :, None]).mT
+        self.precision = np.linalg.inv(draws.factor_correlation) + self.scaled @ loadings
+        self.covariance = np.linalg.inv(self.precision)
+        self.gain = self._affine(self.covariance @ self.scaled)
+
+    def regressors(self, x: Array) -> Array:
+        """Return (x − centre, 1) over the observed cells."""
+        return np.column_stack([x[:, self.seen] - self.center, np.ones(len(x))])
+
+    def log_densities(self, x: Array) -> Array:
+        """Return equation 3.6 for each draw and row, by Woodbury's identity."""
+        regressors, weights = self.regressors(x), 1 / self.noise
+        deviations = regressors[:, :-1]
+        quadratic = weights @ deviations.T**2 - 2 * (weights * self.shift) @ deviations.T
+        root = np.linalg.cholesky(self.precision)
+        for row in (root.mT @ self.gain).transpose(1, 0, 2):
+            quadratic -= (row @ regressors.T) ** 2
+        constant = (
+            np.sum(LOG_2PI + np.log(self.noise) + weights * self.shift**2, axis=1)
+            + 2 * np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
+            + np.linalg.slogdet(self.draws.factor_correlation)[1]
+        )
+        return np.asarray(-(constant[:, None] + quadratic) / 2)
+
+    def _affine(self, slope: Array) -> Array:
+        return np.concatenate([slope, -slope @ self.shift[:, :, None]], axis=2)

@@ -1,0 +1,102 @@
+"""A hash of all that a graph's machine code depends on, under which the code can be cached."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Constant
+from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.traversal import toposort
+from pytensor.graph.type import Type
+from pytensor.scalar.basic import ScalarOp
+
+from loadstone.models.tensors import Tensor
+
+
+class _UnknownError(Exception):
+    """The graph holds something of which we cannot tell what code it makes."""
+
+
+def fingerprint(graph: Tensor, inputs: list[Tensor], sources: Iterable[str]) -> str | None:
+    """Return the hash, or None if the graph holds a user's own operation or another opaque object.
+
+    `sources` is any other text that goes into the code.
+    """
+    try:
+        described = _of_graph([graph], inputs)
+    except _UnknownError:
+        return None
+    versions = pytensor.__version__, pm.__version__
+    return _hash(repr([list(sources), versions, described]).encode())
+
+
+@cache
+def of_module(name: str) -> str:
+    """Return a hash of a module's source, so that editing it retires its cached code."""
+    return _hash(inspect.getsource(sys.modules[name]).encode())
+
+
+def _of_graph(outputs: list[Tensor], inputs: list[Tensor]) -> list[object]:
+    places: dict[Tensor, object] = {variable: i for i, variable in enumerate(inputs)}
+
+    def place(variable: Tensor) -> object:
+        if isinstance(variable, Constant):
+            return _of_value((variable.type, variable.data))
+        return places[variable]
+
+    parts: list[object] = [_of_value([each.type for each in inputs])]
+    for number, node in enumerate(toposort(outputs)):
+        parts.append(_of_value(node.op))
+        parts.append([place(each) for each in node.inputs])
+        parts.append(_of_value([each.type for each in node.outputs]))
+        places |= {each: (number, i) for i, each in enumerate(node.outputs)}
+    return [*parts, [place(each) for each in outputs]]
+
+
+def _of_value(value: object) -> object:
+    """Describe a value by its contents. An object's own text may be no more than its address."""
+    match value:
+        case None | bool() | int() | float() | str() | np.dtype():
+            return repr(value)
+        case np.ndarray() | np.generic() if value.dtype.kind != "O":
+            return value.dtype.str, value.shape, _hash(value.tobytes())
+        case slice():
+            return "slice", _of_value([value.start, value.stop, value.step])
+        case tuple() | list():
+            return [_of_value(each) for each in value]
+        case Mapping():
+            return [_of_value(pair) for pair in value.items()]
+        case Op() | Type():
+            return _of_operation(value)
+    raise _UnknownError
+
+
+def _of_operation(operation: Op | Type) -> list[object]:
+    kind = type(operation)
+    parts: list[object] = [kind.__module__, kind.__qualname__, str(operation)]
+    if kind.__module__.startswith("loadstone."):
+        parts.append(of_module(kind.__module__))
+    elif not kind.__module__.startswith(("pytensor.", "pymc.")):
+        raise _UnknownError
+    if isinstance(operation, OpFromGraph):
+        return [*parts, _of_graph(operation.inner_outputs, operation.inner_inputs)]
+    if isinstance(operation, HasInnerGraph):
+        raise _UnknownError
+    # Two operations of one class are the same if the attributes named in __props__ are equal.
+    # A scalar one has none, and its text tells it from the others of its class.
+    if not hasattr(operation, "__props__") and not isinstance(operation, ScalarOp):
+        raise _UnknownError
+    return [
+        *parts,
+        *(_of_value(getattr(operation, k)) for k in getattr(operation, "__props__", ())),
+    ]
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,45 @@
+"""Checks of the arguments that several public calls share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loadstone.analytic.rotation import METHODS, checked_target
+from loadstone.core.arguments import check_choice
+from loadstone.core.errors import InputError
+from loadstone.core.settings import Orientation
+from loadstone.core.specification import Specification
+from loadstone.core.wording import listing
+
+
+def as_orientation(
+    rotation: str, normalize: bool | None, target: Any, columns: pd.Index, n_factors: int
+) -> Orientation:
+    """Check a rotation and its options, matching a labelled target to the columns by name."""
+    check_choice(rotation, "rotation", METHODS)
+    if isinstance(target, pd.DataFrame) and not isinstance(target.index, pd.RangeIndex):
+        target = target.rename(index=str)
+        if len(absent := columns.map(str).difference(target.index)):
+            raise InputError(f"target has no row for the column {listing(list(absent))}.")
+        target = target.loc[columns.map(str)]
+    matrix = checked_target(rotation, target, (len(columns), n_factors))
+    cells = None
+    if matrix is not None:
+        cells = [[None if np.isnan(cell) else cell for cell in row] for row in matrix.tolist()]
+    return Orientation(str(rotation), None if normalize is None else bool(normalize), cells)
+
+
+def describe_priors(
+    priors: Mapping[str, Any] | None, specification: Specification, p: int
+) -> dict[str, str]:
+    """Check a user's priors, and write each as text."""
+    if not priors:
+        return {}
+    # Without priors, maximum likelihood never needs to import PyMC.
+    from loadstone.models.families import family_of
+    from loadstone.models.priors import checked_priors, describe
+
+    checked = checked_priors(priors, family_of(specification), p, specification.n_factors)
+    return {name: describe(prior) for name, prior in checked.items()}

@@ -1,0 +1,111 @@
+"""The one call: from a table to a fit."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from loadstone.analytic.families import family_of
+from loadstone.api.arguments import as_orientation, describe_priors
+from loadstone.api.result import Fit
+from loadstone.core.arguments import Seed, as_count
+from loadstone.core.errors import ConvergenceWarning
+from loadstone.core.progress import showing
+from loadstone.core.settings import Sampling, Settings, as_seed
+from loadstone.core.specification import Specification
+from loadstone.inference.solution import solve
+from loadstone.tables.intake import as_table
+from loadstone.tables.screening import usable
+
+
+def fit(
+    data: Any,
+    n_factors: int,
+    model: str = "fa",
+    method: str = "nuts",
+    rotation: str = "varimax",
+    draws: int = Sampling.draws,
+    chains: int = Sampling.chains,
+    seed: Seed = None,
+    *,
+    n_rows: int | None = None,
+    drop_unusable: bool = False,
+    standardize: bool = False,
+    normalize: bool | None = None,
+    target: ArrayLike | None = None,
+    priors: Mapping[str, Any] | None = None,
+    marginalize: bool = True,
+    sampler: str = "nutpie",
+    tune: int = Sampling.tune,
+    target_accept: float = Sampling.target_accept,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit factor analysis or probabilistic PCA.
+
+    Parameters
+    ----------
+    data : array, DataFrame or Dask collection of shape (N, p)
+        NaN marks a missing cell. No row is dropped, and nothing is filled in.
+    n_factors : int
+        The number of factors, q. `select` helps to choose it.
+    model : {"fa", "ppca"}
+        Factor analysis gives each column its own noise variance; PPCA gives them one.
+    method : {"nuts", "ml"}
+        The posterior by NUTS, or maximum likelihood.
+    rotation : {"varimax", "quartimax", "promax", "oblimin", "target", "none"}
+        `Fit.rotate` changes it afterwards, with no new sampling.
+    draws, chains : int
+        The number of draws in each chain, and of chains.
+    seed : int, optional
+        The same seed gives the same result. One is drawn and recorded if none is given.
+    n_rows : int, optional
+        Says that `data` is the covariance or correlation matrix of this many rows.
+    drop_unusable : bool
+        Whether to leave out empty, constant and duplicated columns, and not refuse them.
+    standardize : bool
+        Whether PPCA gives each column unit variance first. Factor analysis is the same either way.
+    normalize, target
+        As for `analytic.rotate`. A DataFrame's rows are matched to the columns by name.
+    priors : dict, optional
+        Distributions such as ``pm.HalfNormal.dist(1)``, for the standardised data, under any of
+        the keys "loadings", "noise_variance" and "intercept".
+    marginalize : bool
+        Whether to integrate z out. If not, z is sampled too, far more slowly.
+    sampler : {"nutpie", "numpyro"}
+        Whose NUTS to run. NumPyro is an optional extra.
+    tune : int
+        The number of warm-up draws in each chain.
+    target_accept : float
+        The acceptance rate that NUTS tunes its step size to.
+    progress : bool, optional
+        Whether to show progress bars. By default, only in a terminal.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the fit did not converge. It is returned all the same.
+    """
+    specification = Specification(model, as_count(n_factors, "n_factors"), bool(standardize))
+    sampling = Sampling.checked(
+        marginalize=marginalize,
+        sampler=sampler,
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        target_accept=target_accept,
+    )
+    table = usable(as_table(data, n_rows), family_of(specification), drop_unusable)
+    settings = Settings(
+        specification,
+        method,
+        as_seed(seed),
+        as_orientation(rotation, normalize, target, table.columns, specification.n_factors),
+        sampling,
+        describe_priors(priors, specification, len(table.columns)),
+    )
+    with showing(progress) as stages:
+        result = Fit(solve(table, settings, dict(priors or {}), stages))
+    if not result.converged:
+        warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=2)
+    return result

@@ -1,0 +1,73 @@
+"""Gather what a fit's report shows."""
+
+from dataclasses import replace
+
+from loadstone.core.progress import Stages
+from loadstone.core.settings import Sampling
+from loadstone.inference import predictions
+from loadstone.inference.assessment import Assessment
+from loadstone.inference.selection import weigh
+from loadstone.inference.solution import Solution
+from loadstone.presentation.report import Contents, render
+from loadstone.presentation.selection import Selection, recommend
+from loadstone.validation.verdict import Verdict
+
+_REPLICATES = 200
+_MOST_SIMULATED_CELLS = 100_000_000
+
+
+def report_page(
+    assessment: Assessment,
+    verdict: Verdict | None,
+    selection: Selection | None,
+    command: str | None,
+    stages: Stages,
+) -> str:
+    """Return the report. `selection` is given if it chose the number of factors."""
+    solution = assessment.solution
+    evidence = selection or _other_numbers_of_factors(solution, stages)
+    stages.begin("Writing the report")
+    rows = solution.table.frame
+    contents = Contents(
+        solution=solution,
+        verdict=verdict,
+        selection=evidence,
+        chosen=selection is not None,
+        indices=assessment.indices(),
+        residuals=assessment.residuals(),
+        predictive_p=_predictive_p(assessment),
+        scores=None if rows is None else predictions.scores(solution.stacked, rows),
+        priors=_priors(solution),
+        command=command,
+    )
+    return render(contents)
+
+
+def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection:
+    specification = solution.settings.specification
+    settings = replace(solution.settings, method="ml", sampling=Sampling(), priors={})
+    least = specification.n_factors + 2
+    return recommend(
+        weigh(solution.table, [specification.family], settings, {}, stages, least=least)
+    )
+
+
+def _predictive_p(assessment: Assessment) -> float | None:
+    """Return the predictive p-value, unless simulating the missing cells would take too long."""
+    table = assessment.table
+    simulated_rows = p = len(table.columns)
+    if table.statistics.n_incomplete:
+        if table.frame is None:
+            return None
+        simulated_rows += table.statistics.n_rows
+    if _REPLICATES * simulated_rows * p > _MOST_SIMULATED_CELLS:
+        return None
+    return assessment.predictive_check(_REPLICATES, assessment.solution.rng()).p_value
+
+
+def _priors(solution: Solution) -> dict[str, str]:
+    if not solution.settings.sampled:
+        return {}
+    from loadstone.models.priors import describe_defaults  # Maximum likelihood needs no PyMC.
+
+    return describe_defaults(solution.settings.specification) | dict(solution.settings.priors)

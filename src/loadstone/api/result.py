@@ -1,0 +1,301 @@
+"""A fitted model, and everything that can be asked of it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from loadstone.analytic import Estimate, Parameters
+from loadstone.api.arguments import as_orientation
+from loadstone.core import files, names
+from loadstone.core.arguments import Seed
+from loadstone.core.errors import InputError
+from loadstone.core.progress import showing
+from loadstone.inference import predictions, summaries
+from loadstone.inference.assessment import Assessment, PredictiveCheck
+from loadstone.inference.predictions import Prediction
+from loadstone.inference.solution import Solution
+from loadstone.presentation.overview import overview
+from loadstone.presentation.selection import Selection
+from loadstone.storage import netcdf
+from loadstone.tables.frames import is_dask
+from loadstone.validation.verdict import Verdict
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Fit:
+    """The result of `fit` or `load`, in the data's own units.
+
+    Its tables hold posterior means, or maximum-likelihood estimates; `summary` adds their
+    intervals. Methods that take `new` use the fitted rows by default, match a DataFrame's columns
+    by name, and accept missing cells.
+    """
+
+    idata: xr.DataTree
+    """The aligned draws, for ArviZ. Maximum likelihood has the group estimate, not posterior."""
+    converged: bool
+    """For NUTS, whether none diverged and every parameter has R-hat ≤ 1.01 and bulk ESS ≥ 400."""
+    warnings: list[str]
+    """What needs attention, in plain sentences."""
+
+    def __init__(self, solution: Solution, idata: xr.DataTree | None = None) -> None:
+        self._solution = solution
+        self._assessment = Assessment(solution)
+        self.idata = xr.DataTree.from_dict(solution.groups()) if idata is None else idata
+        self.converged = solution.failure is None
+        self.warnings = solution.warnings
+
+    def __reduce__(self) -> tuple[type["Fit"], tuple[Solution, xr.DataTree]]:
+        # Other libraries copy a fit between processes. A PyMC model cannot go, and is rebuilt.
+        return Fit, (self._solution, self.idata)
+
+    def __repr__(self) -> str:
+        return overview(self._solution)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that the fit was made with, its seed, and the libraries' versions."""
+        return self._solution.settings.arguments()
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The columns that stayed out of the model, each with its reason."""
+        return dict(self._solution.table.left_out)
+
+    @property
+    def missing_codes(self) -> tuple[str, ...]:
+        """The codes that meant missing in the table's file, if it was read from one."""
+        return self._solution.table.missing_codes
+
+    @cached_property
+    def model(self) -> "pm.Model | None":
+        """The PyMC model that was sampled, of the standardised data; None if none was."""
+        return self._solution.sampled_model()
+
+    @property
+    def estimate(self) -> Estimate:
+        """The unrotated maximum-likelihood solution, with its floors and rival optima."""
+        return self._solution.optima.best
+
+    @property
+    def parameters(self) -> Parameters:
+        """The point estimate, for the functions of `analytic` and `models`."""
+        return self._solution.parameters
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """Λ, in the data's units; after an oblique rotation, the pattern matrix."""
+        return summaries.point(self._solution.draws, names.LOADINGS)
+
+    @property
+    def standardized_loadings(self) -> pd.DataFrame:
+        """Λ, divided by each column's sd under the model."""
+        return summaries.point(self._solution.draws, names.STANDARDIZED_LOADINGS)
+
+    @property
+    def uniquenesses(self) -> pd.Series:
+        """The share of each column's variance that is noise."""
+        return summaries.point(self._solution.draws, names.UNIQUENESS)
+
+    @property
+    def communalities(self) -> pd.Series:
+        """The share of each column's variance that the factors explain."""
+        return summaries.point(self._solution.draws, names.COMMUNALITY)
+
+    @property
+    def variance_explained(self) -> pd.Series:
+        """Each factor's share of the total variance, of standardised columns except in PPCA."""
+        return summaries.point(self._solution.draws, names.VARIANCE_EXPLAINED)
+
+    @property
+    def factor_correlation(self) -> pd.DataFrame:
+        """Φ, which is the identity unless the rotation is oblique."""
+        labels = self._solution.draws.indexes[names.FACTOR]
+        return pd.DataFrame(self._solution.stacked.factor_correlation.mean(axis=0), labels, labels)
+
+    def summary(
+        self, var_names: str | Sequence[str] | None = None, probability: float = 0.9
+    ) -> pd.DataFrame:
+        """Tabulate each quantity's mean, sd, equal-tailed interval, bulk ESS and R-hat.
+
+        Maximum likelihood has only the column estimate. By default all but z are listed.
+        """
+        return summaries.summary(self._solution.draws, var_names, probability)
+
+    def rotate(
+        self, rotation: str, *, normalize: bool | None = None, target: ArrayLike | None = None
+    ) -> "Fit":
+        """Return this fit in another rotation, with no new sampling. The arguments are `fit`'s."""
+        columns = self._solution.table.columns
+        orientation = as_orientation(rotation, normalize, target, columns, self.loadings.shape[1])
+        solution = self._solution.rotated(orientation)
+        idata = self.idata.copy()
+        idata["posterior" if solution.settings.sampled else "estimate"] = xr.DataTree(
+            solution.draws
+        )
+        return Fit(solution, idata)
+
+    def scores(self, new: Any = None) -> pd.DataFrame:
+        """Return the mean and sd of z for each row: equation 3.7, averaged over the draws.
+
+        The columns are F1, F2, … and F1_sd, F2_sd, …. A Dask collection gives a lazy one.
+        """
+        return self._map(partial(predictions.scores, self._solution.stacked), new, "Scoring")
+
+    def log_density(self, new: Any = None) -> pd.Series:
+        """Return the log predictive density of each row's observed cells, from equation 3.6."""
+        return self._map(
+            partial(predictions.log_density, self._solution.stacked), new, "The log-density"
+        )
+
+    def score_draws(self, new: Any = None, *, seed: Seed = None) -> xr.DataArray:
+        """Draw z from equation 3.7, once for each draw of the parameters.
+
+        They come from the formula, so `validate` refuses them.
+        """
+        rows = self._rows(new, "Drawing scores")
+        return predictions.score_draws(
+            self._solution.stacked, self._shape, rows, self._solution.rng(seed)
+        )
+
+    def impute(self, new: Any = None) -> Prediction:
+        """Fill each missing cell with its predictive mean and sd. Observed cells have sd 0."""
+        return predictions.predict(
+            self._solution.stacked, self._rows(new, "Imputing"), missing_only=True
+        )
+
+    def reconstruct(self, new: Any = None) -> Prediction:
+        """Return the mean and sd of μ + Λz for each row: the row without its noise."""
+        rows = self._rows(new, "Reconstructing")
+        return predictions.predict(self._solution.stacked, rows, missing_only=False)
+
+    def fit_indices(self) -> pd.Series:
+        """Return log-likelihood, AIC, BIC, chi-square, RMSEA, TLI, CFI, KMO and Bartlett's test.
+
+        They describe the maximum-likelihood solution. Those that compare with a full covariance
+        matrix are left out if the table cannot determine one, as with more columns than rows.
+        """
+        return self._assessment.indices()
+
+    def residual_correlations(self) -> pd.DataFrame:
+        """Return the observed correlations less the model's."""
+        return self._assessment.residuals()
+
+    def predictive_check(self, replicates: int = 400, *, seed: Seed = None) -> PredictiveCheck:
+        """Compare the observed correlations with those of tables simulated from the fit.
+
+        The distance is tr((R⁻¹E)²), for the model's correlations R and the residuals E. The
+        p-value is lenient, since the fit has seen the real table and not the simulated ones, and
+        more so under maximum likelihood.
+        """
+        return self._assessment.predictive_check(replicates, self._solution.rng(seed))
+
+    def add_log_likelihood(self) -> xr.DataTree:
+        """Add each row's marginal log-likelihood to `idata`, for ArviZ's loo and compare."""
+        rows = self._fitted_rows_of_draws("The log-likelihood of each row")
+        group = predictions.log_likelihood(self._solution.stacked, self._shape, rows)
+        self.idata["log_likelihood"] = xr.DataTree(group)
+        return self.idata
+
+    def add_posterior_predictive(self, draws: int = 25, *, seed: Seed = None) -> xr.DataTree:
+        """Add simulated tables to `idata`, for `draws` draws of each chain, for ArviZ's plots."""
+        rows = self._fitted_rows_of_draws("The posterior predictive")
+        group = predictions.replicates(
+            self._solution.stacked, self._shape, rows, draws, self._solution.rng(seed)
+        )
+        self.idata["posterior_predictive"] = xr.DataTree(group)
+        return self.idata
+
+    def validate(
+        self,
+        new: Any = None,
+        *,
+        alpha: float = 0.01,
+        seed: Seed = None,
+        progress: bool | None = None,
+    ) -> Verdict:
+        """Check the PyMC models against equations 3.6 and 3.7, at the point estimate.
+
+        NUTS samples z for up to 200 of the rows. A fit that sampled z itself has those draws
+        checked too.
+        """
+        from loadstone.verification.fits import verify  # Only this needs PyMC.
+
+        rows = self._rows(new, "Validation")
+        with showing(progress) as stages:
+            return verify(self._solution, rows, alpha, self._solution.rng(seed), stages)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one NetCDF file, which `load` and ArviZ open. It is written whole or not at all."""
+        files.write(Path(path), netcdf.to_bytes(self._solution.to_saved(self.idata)))
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        verdict: Verdict | None = None,
+        selection: Selection | None = None,
+        command: str | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Write a self-contained HTML report.
+
+        Parameters
+        ----------
+        path : str or path
+        verdict : Verdict, optional
+            What `validate` returned for this fit. By default it is run now.
+        selection : Selection, optional
+            What `select` returned, if the number of factors came from it.
+        command : str, optional
+            What the report gives as the way to repeat the fit. By default, a call of `fit`.
+        progress : bool, optional
+            Whether to show progress bars. By default, only in a terminal.
+        """
+        from loadstone.api.reporting import report_page  # Only this needs matplotlib.
+
+        files.check_writable(Path(path))
+        if verdict is None and self._solution.table.frame is not None:
+            verdict = self.validate(progress=progress)
+        with showing(progress) as stages:
+            page = report_page(self._assessment, verdict, selection, command, stages)
+        files.write(Path(path), page.encode())
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        """The numbers of chains and draws; a point estimate stands for a thousand equal draws."""
+        return self._solution.draws.sizes.get(names.CHAIN, 1), self._solution.draws.sizes.get(
+            names.DRAW, 1000
+        )
+
+    def _rows(self, new: Any, purpose: str) -> pd.DataFrame:
+        table = self._solution.table
+        return table.rows(purpose) if new is None or not table.has_means else table.matching(new)
+
+    def _fitted_rows_of_draws(self, purpose: str) -> pd.DataFrame:
+        if not self._solution.settings.sampled:
+            raise InputError(f'{purpose} needs draws, so fit with method="nuts".')
+        return self._rows(None, purpose)
+
+    def _map(self, function: Callable[[pd.DataFrame], Any], new: Any, purpose: str) -> Any:
+        table = self._solution.table
+        new = table.blocks if new is None else new
+        if is_dask(new) and table.has_means:
+            from loadstone.tables import blocks
+
+            return blocks.map_rows(function, new, table.columns)
+        return function(self._rows(new, purpose))
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Open a fit that `Fit.save` wrote, in this or any earlier release."""
+    with netcdf.reading(Path(path)):
+        saved = netcdf.from_file(Path(path))
+        return Fit(Solution.from_saved(saved), saved.idata)

@@ -1,0 +1,56 @@
+"""How many factors, and which model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from loadstone.analytic.families import family_of
+from loadstone.core import limits
+from loadstone.core.arguments import Seed, as_count
+from loadstone.core.progress import showing
+from loadstone.core.settings import Sampling, Settings, as_seed
+from loadstone.core.specification import Specification
+from loadstone.inference.selection import weigh
+from loadstone.presentation.selection import Selection, recommend
+from loadstone.tables.intake import as_table
+from loadstone.tables.screening import usable
+
+_DRAWS = 500
+
+
+def select(
+    data: Any,
+    max_factors: int | None = None,
+    model: str | Sequence[str] = "fa",
+    method: str = "nuts",
+    seed: Seed = None,
+    *,
+    n_rows: int | None = None,
+    drop_unusable: bool = False,
+    standardize: bool = False,
+    progress: bool | None = None,
+) -> Selection:
+    """Set parallel analysis, BIC and predictive accuracy side by side, from 0 factors up.
+
+    Parameters
+    ----------
+    data : array, DataFrame or Dask collection of shape (N, p)
+    max_factors : int, optional
+        By default 8, or two more than parallel analysis finds, as far as the table allows.
+    model : {"fa", "ppca"}, or both in a list
+    method : {"nuts", "ml"}
+        Whether to predict by PSIS-LOO on NUTS draws or, much faster, by cross-validating maximum
+        likelihood. Either chooses the fewest factors within two standard errors of the best.
+    seed, n_rows, drop_unusable, standardize, progress
+        As for `fit`.
+    """
+    families = [model] if isinstance(model, str) else list(dict.fromkeys(model))
+    specifications = [Specification(name, 0, bool(standardize)) for name in families or [""]]
+    if max_factors is not None:
+        limits.check_factors(as_count(max_factors, "max_factors"))
+    sampling = Sampling(draws=_DRAWS) if method == "nuts" else Sampling()
+    settings = Settings(specifications[0], method, as_seed(seed), sampling=sampling)
+    table = as_table(data, n_rows)
+    for specification in specifications:
+        table = usable(table, family_of(specification), drop_unusable)
+    with showing(progress) as stages:
+        return recommend(weigh(table, families, settings, {}, stages, max_factors))

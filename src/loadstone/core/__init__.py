@@ -1,0 +1,1 @@
+"""What every layer shares: names, errors, argument checks, limits and settings. No statistics."""

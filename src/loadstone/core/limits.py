@@ -1,0 +1,59 @@
+"""The sizes past which loadstone refuses at once, in place of running out of time or memory."""
+
+from loadstone.core.errors import InputError
+
+COLUMNS = 5_000
+FACTORS = 100
+SAMPLED_LOADINGS = 20_000
+INCOMPLETE_CELLS = 5_000_000
+SAMPLED_SCORES = 50_000
+STORED_DRAWS = 500_000_000
+FILE_BYTES = 2_000_000_000
+REPETITIONS = 1_000_000
+LEAST_DRAWS = 8  # Each half of a chain needs four, for R-hat.
+
+
+def check_columns(p: int) -> None:
+    """Refuse too wide a table."""
+    _check(p, COLUMNS, "columns", "Choose fewer, or use loadstone.analytic.fit_ppca.")
+
+
+def check_file(size: int) -> None:
+    """Refuse too large a file."""
+    _check(size, FILE_BYTES, "bytes in a table's file", "Give loadstone.fit a Dask DataFrame.")
+
+
+def check_factors(q: int) -> None:
+    """Refuse too many factors."""
+    _check(q, FACTORS, "factors", "Ask for fewer, or use loadstone.analytic.pca.")
+
+
+def check_sampling(p: int, q: int, n_incomplete: int, n_explicit: int) -> None:
+    """Refuse a problem that is too large for NUTS."""
+    by_likelihood = 'Use maximum likelihood, method="ml".'
+    _check(p * q, SAMPLED_LOADINGS, "sampled loadings (columns × factors)", by_likelihood)
+    _check(n_incomplete * p, INCOMPLETE_CELLS, "cells in incomplete rows under NUTS", by_likelihood)
+    way_out = "Integrate z out, with marginalize=True."
+    _check(n_explicit * q, SAMPLED_SCORES, "sampled scores (rows × factors)", way_out)
+
+
+def check_chains(chains: int, length: int, n_unknowns: int) -> None:
+    """Refuse chains whose draws, warm-up included, would fill the memory."""
+    n_statistics = 30  # A sampler records about this many with every draw.
+    size = chains * length * (n_unknowns + n_statistics)
+    check_stored(size, "Ask for fewer draws or chains, or for less warm-up.")
+
+
+def check_repetitions(count: int, what: str) -> None:
+    """Refuse more simulations than could finish."""
+    _check(count, REPETITIONS, what, "Ask for fewer.")
+
+
+def check_stored(size: int, way_out: str) -> None:
+    """Refuse to make an array of draws × rows that would fill the memory."""
+    _check(size, STORED_DRAWS, "numbers in one array of draws", way_out)
+
+
+def _check(size: int, limit: int, what: str, way_out: str) -> None:
+    if size > limit:
+        raise InputError(f"The limit is {limit:,} {what}, but this needs {size:,}. {way_out}")

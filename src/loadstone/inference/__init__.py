@@ -1,0 +1,1 @@
+"""From a table to optima, draws and aligned draws, and what follows from them."""

@@ -1,0 +1,176 @@
+"""Does the model fit? Indices, residual correlations, and a predictive check."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from loadstone import analytic
+from loadstone.analytic import indices
+from loadstone.analytic.estimation import n_parameters
+from loadstone.analytic.families import family_of
+from loadstone.analytic.gaussian import LOG_2PI
+from loadstone.analytic.latent import marginal_covariance
+from loadstone.analytic.moments import Moments, correlation_of
+from loadstone.analytic.parameters import factor_root
+from loadstone.analytic.patterns import Mask
+from loadstone.analytic.statistics import Statistics
+from loadstone.core import limits
+from loadstone.core.arguments import as_count
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.inference.solution import Solution
+from loadstone.tables.table import Table
+
+# Beyond this many operations a step, EM for a full covariance is not attempted.
+_SATURATED_WORK = 2e9
+
+
+class PredictiveCheck(NamedTuple):
+    """The observed correlations among those of tables simulated from a fit."""
+
+    p_value: float
+    """The share of simulated tables whose correlations are as far from the model's as the real."""
+    pairs: pd.DataFrame
+    """Each pair's observed correlation, its simulated mean and sd, and a z score; worst first."""
+
+
+class Assessment:
+    """Compares a table's correlations with a fit's."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+        self.table = solution.table
+        self.varying = np.flatnonzero(self.table.statistics.variance)
+
+    @cached_property
+    def together(self) -> Mask:
+        """Which pairs of varying columns are ever observed in one row."""
+        if self.table.statistics.complete.count or self.table.frame is None:
+            return np.ones((len(self.varying),) * 2, dtype=bool)
+        seen = self.table.frame.iloc[:, self.varying].notna().to_numpy(np.float32)
+        return np.asarray(seen.T @ seen > 0)
+
+    @cached_property
+    def saturated(self) -> tuple[Array, float] | None:
+        """The unrestricted covariance and its log-likelihood, if the table determines one."""
+        statistics, frame, p = self.table.statistics, self.table.frame, len(self.table.columns)
+        if statistics.total is None:
+            if statistics.complete.rank < p:
+                return None
+            covariance = statistics.complete.covariance
+            return covariance, indices.saturated_log_likelihood(covariance, statistics.n_rows)
+        if frame is None or min(statistics.n_incomplete, 2**p) * (p**3 + 50_000) > _SATURATED_WORK:
+            return None
+        if not self.together.all():
+            return None
+        try:
+            gaussian = analytic.Gaussian.fit(frame)
+        except InputError:  # The likelihood has no maximum.
+            return None
+        if np.linalg.eigvalsh(correlation_of(gaussian.covariance))[0] < 1e-6:
+            return None
+        return gaussian.covariance, float(gaussian.log_density(frame).sum())
+
+    def indices(self) -> pd.Series:
+        """Return every index that has a meaning for this table."""
+        statistics = self.table.statistics
+        specification = self.solution.settings.specification
+        n = statistics.n_rows
+        p = len(self.table.columns)
+        q = specification.n_factors
+        fitted = self.solution.optima.best.log_likelihood
+        free = n_parameters(family_of(specification), p, q)
+        values = {
+            "log_likelihood": fitted,
+            "n_parameters": free,
+            "aic": 2 * free - 2 * fitted,
+            "bic": indices.bic(fitted, n, free),
+        }
+        if self.saturated:
+            covariance, saturated = self.saturated
+            independent = (
+                -float(statistics.counts @ (LOG_2PI + 1 + np.log(statistics.variance))) / 2
+            )
+            values |= indices.likelihood_ratio_indices(
+                fitted, saturated, independent, n, p, q, free
+            )
+            values |= indices.adequacy(covariance, n)
+        return pd.Series(values, dtype=float)
+
+    def residuals(self) -> pd.DataFrame:
+        """Return observed less implied correlations, of varying columns observed together."""
+        observed = (
+            self.saturated[0] if self.saturated else self.table.statistics.pairwise.covariance
+        )
+        draws = self.solution.stacked.thinned(200)
+        implied = sum(self._correlation(marginal_covariance(each)) for each in draws) / len(draws)
+        labels = self.table.columns[self.varying]
+        return pd.DataFrame(self._correlation(observed) - implied, labels, labels).where(
+            self.together
+        )
+
+    def predictive_check(self, replicates: int, rng: np.random.Generator) -> PredictiveCheck:
+        """Simulate tables with the same missing cells, one for each of some draws."""
+        count = as_count(replicates, "replicates", least=2)
+        limits.check_repetitions(count, "replicates")
+        if self.table.statistics.total:
+            self.table.rows("Simulating the missing cells")
+        known = np.triu(self.together, 1)
+        pairs = self.varying[np.argwhere(known)].T
+        observed = self._correlation(self.table.statistics.pairwise.covariance)[known]
+        total = np.zeros_like(observed)
+        squares = np.zeros_like(observed)
+        worse = 0
+        draws = self.solution.stacked
+        for parameters in draws[np.arange(count) * len(draws) // count]:
+            implied = self._correlation(marginal_covariance(parameters))[known]
+            simulated = self._correlation(replicate(parameters, self.table, rng).covariance)[known]
+            real = _distance(parameters, pairs, observed - implied)
+            worse += int(_distance(parameters, pairs, simulated - implied) >= real)
+            total += simulated
+            squares += simulated**2
+        mean = total / count
+        sd = np.sqrt((squares - total**2 / count) / (count - 1))
+        frame = pd.DataFrame(
+            {"observed": observed, "mean": mean, "sd": sd, "z": (observed - mean) / sd},
+            pd.MultiIndex.from_arrays([self.table.columns[each] for each in pairs]),
+        )
+        return PredictiveCheck(worse / count, frame.sort_values("z", key=abs, ascending=False))
+
+    def _correlation(self, covariance: Array) -> Array:
+        return correlation_of(covariance[np.ix_(self.varying, self.varying)])
+
+
+def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residuals: Array) -> float:
+    """Return tr((R⁻¹E)²), for the model's correlations R and the residuals E of some pairs.
+
+    Without these weights, chance variation along the strong factors would hide a weak one.
+    """
+    loadings, noise = parameters.loadings @ factor_root(parameters), parameters.noise_variance
+    variance = np.sum(loadings**2, axis=1) + noise
+    standard = analytic.Parameters(loadings / np.sqrt(variance)[:, None], noise / variance)
+    errors = np.zeros((len(noise), len(noise)))
+    errors[*pairs] = errors[*pairs[::-1]] = residuals
+    # R⁻¹e = Ψ⁻¹(e − Λ E[z | e]), which needs no p × p inverse.
+    explained = analytic.posterior(standard, errors).mean @ standard.loadings.T
+    weighted = (errors - explained) / standard.noise_variance
+    return float(np.sum(weighted * weighted.T))
+
+
+def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:
+    """Return the pairwise moments of a simulated table with this one's size and missing cells."""
+    n, (p, q) = table.statistics.n_rows, parameters.loadings.shape
+    if table.statistics.total and table.frame is not None:
+        rows = table.frame.to_numpy()
+        x = analytic.simulate(parameters, len(rows), seed=rng).x
+        return Statistics.of(np.where(np.isnan(rows), np.nan, x)).pairwise
+    # A triangle of normals and chi-squares has the scatter of n standard normal rows (Bartlett).
+    root = np.triu(rng.standard_normal((min(n - 1, p + q), p + q)), 1)
+    np.fill_diagonal(root, np.sqrt(rng.chisquare(n - 1 - np.arange(len(root)))))
+    common = root[:, :q] @ (parameters.loadings @ factor_root(parameters)).T
+    return Moments(
+        n, parameters.intercept, common + root[:, q:] * np.sqrt(parameters.noise_variance)
+    )

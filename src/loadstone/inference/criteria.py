@@ -1,0 +1,83 @@
+"""Evidence for a number of factors: parallel analysis, and how well each number predicts."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from loadstone import analytic
+from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.estimation import estimate
+from loadstone.analytic.families import Family
+from loadstone.analytic.moments import Moments
+from loadstone.analytic.statistics import Statistics
+from loadstone.core.arrays import Array, row_blocks
+from loadstone.core.errors import InputError
+from loadstone.inference.assessment import replicate
+from loadstone.tables.table import Table
+
+FOLDS = 5
+LOO_ROWS = 5000
+
+_SIMULATIONS, _LEAST_SIMULATIONS, _SIMULATED_CELLS = 100, 20, 20_000_000
+
+
+def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Return the leading eigenvalues of the correlations, and the 95th percentiles of pure noise.
+
+    The noise has the table's size and, if the rows are in memory, its missing cells.
+    """
+    statistics, p = table.statistics, len(table.columns)
+    varying, noise = statistics.variance > 0, analytic.Parameters(np.zeros((p, 0)), 1)
+
+    def eigenvalues(moments: Moments) -> Array:
+        root = moments.root[:, varying] / np.linalg.norm(moments.root[:, varying], axis=0).clip(
+            1e-300
+        )
+        return np.linalg.eigvalsh(root @ root.T if len(root) < p else root.T @ root)[::-1][:count]
+
+    cells = p * (statistics.n_rows if statistics.total else min(statistics.n_rows, p))
+    simulations = np.clip(_SIMULATED_CELLS // cells, _LEAST_SIMULATIONS, _SIMULATIONS)
+    null = [eigenvalues(replicate(noise, table, rng)) for _ in range(simulations)]
+    columns = {
+        "eigenvalue": eigenvalues(statistics.pairwise)[: len(null[0])],
+        "noise": np.quantile(null, 0.95, axis=0),
+    }
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(null[0]) + 1, name="n_factors"))
+
+
+def count_above_noise(eigenvalues: pd.DataFrame) -> int:
+    """Count the eigenvalues before the first that does not stand above noise."""
+    return int((eigenvalues["eigenvalue"] > eigenvalues["noise"]).cumprod().sum())
+
+
+def leave_one_out(draws: ParameterDraws, x: Array) -> tuple[Array, Array]:
+    """Return each row's PSIS-LOO log predictive density and its Pareto k, a chunk at a time."""
+    from arviz_stats.base import array_stats
+
+    parts = [
+        array_stats.loo(draws.log_likelihoods(x[block]).T[:, None, :])[:2]
+        for block in row_blocks(len(x), len(draws), least=1000)
+    ]
+    elpd, pareto_k = np.concatenate(parts, axis=1)
+    return elpd, pareto_k
+
+
+class Folds:
+    """The rows split at random into folds, for scoring maximum likelihood on unseen rows."""
+
+    def __init__(self, x: Array, rng: np.random.Generator) -> None:
+        self.fold = rng.permutation(len(x)) % FOLDS
+        # A column that is constant in some training set could not be fitted there.
+        varying = [Statistics.of(x[self.fold != k]).variance > 0 for k in range(FOLDS)]
+        self.x = x[:, np.all(varying, axis=0)]
+        self.training = [Statistics.of(self.x[self.fold != k]) for k in range(FOLDS) if self.x.size]
+
+    def log_densities(self, family: Family, n_factors: int) -> Array:
+        """Return each row's log-density under the fit to the other folds; NaN if there is none."""
+        result = np.full(len(self.x), np.nan)
+        for k, statistics in enumerate(self.training):
+            with suppress(InputError):  # The training rows are too few for this many factors.
+                parameters = estimate(statistics, family, n_factors, thorough=False).parameters
+                result[self.fold == k] = analytic.log_density(parameters, self.x[self.fold == k])
+        return result

@@ -1,0 +1,81 @@
+"""Whether a fit converged, and if not, what to try."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from loadstone.core import names
+from loadstone.core.wording import counted
+from loadstone.validation.convergence import mixing
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+
+_WATCHED = (names.LOADINGS, names.NOISE_VARIANCE, names.INTERCEPT, names.FACTOR_CORRELATION)
+
+
+class Convergence(NamedTuple):
+    """The worst diagnostics over all aligned parameters."""
+
+    r_hat: float
+    ess_bulk: float
+    divergences: int
+    n_draws: int
+
+    @property
+    def sound(self) -> bool:
+        """Whether all three meet their thresholds."""
+        return self.r_hat <= MOST_R_HAT and self.ess_bulk >= LEAST_ESS and self.divergences == 0
+
+    @property
+    def curable(self) -> bool:
+        """Whether better steps could make it sound, as they cannot if the draws are too few."""
+        return self.n_draws >= 2 * LEAST_ESS
+
+    def __str__(self) -> str:
+        return (
+            f"largest R-hat {self.r_hat:.3f}, smallest bulk ESS {self.ess_bulk:,.0f}, "
+            f"{counted(self.divergences, 'divergence')}"
+        )
+
+
+def convergence(posterior: xr.Dataset, sample_stats: xr.Dataset) -> Convergence:
+    """Diagnose aligned draws."""
+    parts = [mixing(posterior[name].to_numpy()) for name in _WATCHED if name in posterior]
+    r_hat = np.concatenate([part.r_hat for part in parts], axis=None)
+    ess = np.concatenate([part.ess_bulk for part in parts], axis=None)
+    diverging = sample_stats["diverging"]
+    return Convergence(float(r_hat.max()), float(ess.min()), int(diverging.sum()), diverging.size)
+
+
+def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) -> str | None:
+    """Say why the sampling did not converge and what to try, or None if it did."""
+    # The optima that surplus factors make are shallow, and chains pass freely among them.
+    too_few_chains = chains < n_optima and not overfactored
+    more_chains = (
+        f"{counted(chains, 'chain')} cannot start in all of {n_optima} possible modes. "
+        "Use more chains."
+    )
+    if state.sound:
+        doubt = f"The sampling cannot be said to have converged: {more_chains}"
+        return doubt if too_few_chains else None
+    if too_few_chains:
+        advice = more_chains
+    elif not state.curable:
+        advice = "Take more draws."
+    elif overfactored:
+        advice = "Try fewer factors, or more draws."
+    elif n_optima > 1 and state.r_hat > 1.05:
+        advice = (
+            "The chains sit in different modes, so the summaries mix different answers. Try "
+            "another number of factors: one more often joins two modes."
+        )
+    elif state.divergences:
+        advice = "Try target_accept=0.99, or fewer factors."
+    else:
+        advice = "Try more draws, or fewer factors."
+    return (
+        f"The sampling did not converge: {state}, where R-hat ≤ {MOST_R_HAT}, ESS ≥ {LEAST_ESS} "
+        f"and no divergences are needed. {advice}"
+    )

@@ -1,0 +1,71 @@
+"""Named draws: as stacked arrays for the closed forms, and turned with their factors."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.rotation import from_pairs
+from loadstone.core import names
+from loadstone.core.arrays import Array
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE
+
+
+class Turning(Enum):
+    """How a variable's factor dimension changes when the loadings become ΛM."""
+
+    LIKE_LOADINGS = auto()
+    """It multiplies z, and becomes vM."""
+    LIKE_Z = auto()
+    """It is or adds to z, and becomes vM⁻ᵀ."""
+
+
+def sample_dims(draws: xr.Dataset) -> list[str]:
+    """Return chain and draw for a posterior, and nothing for a point estimate."""
+    return [dim for dim in (CHAIN, DRAW) if dim in draws.dims]
+
+
+def flat(draws: xr.Dataset, name: str, *dims: str) -> Array:
+    """Return a variable with its chains joined along a first axis, and then these dimensions."""
+    variable: Any = draws[name].variable
+    sizes = {dim: draws.sizes[dim] for dim in (*sample_dims(draws), *dims)}
+    count = draws.sizes.get(CHAIN, 1) * draws.sizes.get(DRAW, 1)
+    values: Array = variable.set_dims(sizes).transpose(*sizes).to_numpy()
+    return values.reshape(count, *(sizes[dim] for dim in dims))
+
+
+def unflat(draws: xr.Dataset, values: Array, *dims: str) -> Any:
+    """Undo `flat`."""
+    shape = [draws.sizes[dim] for dim in sample_dims(draws)]
+    return xr.Variable((*sample_dims(draws), *dims), values.reshape(*shape, *values.shape[1:]))
+
+
+def stack(draws: xr.Dataset) -> ParameterDraws:
+    """Stack the chains of a posterior, or take a point estimate as a single draw."""
+    loadings = flat(draws, names.LOADINGS, FEATURE, FACTOR)
+    noise = flat(draws, names.NOISE_VARIANCE, FEATURE)
+    count, _, q = loadings.shape
+    intercept = np.zeros_like(noise)
+    if names.INTERCEPT in draws:
+        intercept = flat(draws, names.INTERCEPT, FEATURE)
+    correlation: Array = np.broadcast_to(np.eye(q), (count, q, q))
+    if names.FACTOR_CORRELATION in draws:
+        correlation = from_pairs(flat(draws, names.FACTOR_CORRELATION, FACTOR_PAIR))
+    return ParameterDraws(loadings, noise, intercept, correlation)
+
+
+def turned(draws: xr.Dataset, matrices: Array, turnings: Mapping[str, Turning]) -> xr.Dataset:
+    """Turn the named variables by each draw's matrix M, and keep all others as they are."""
+    by_turning = {Turning.LIKE_LOADINGS: matrices, Turning.LIKE_Z: np.linalg.inv(matrices).mT}
+    variables = {}
+    for name, turning in turnings.items():
+        others = [str(dim) for dim in draws[name].dims if dim not in (CHAIN, DRAW, FACTOR)]
+        values = flat(draws, name, *others, FACTOR)
+        rows = values.reshape(len(values), np.prod(values.shape[1:-1], dtype=int), values.shape[-1])
+        result = unflat(draws, (rows @ by_turning[turning]).reshape(values.shape), *others, FACTOR)
+        variables[name] = result.transpose(..., *draws[name].dims)
+        variables[name].attrs = draws[name].attrs
+    return draws.assign(variables)

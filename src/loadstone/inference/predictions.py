@@ -1,0 +1,87 @@
+"""What a fit says about rows, under the rows' own labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from loadstone import analytic
+from loadstone.analytic.draws import ParameterDraws
+from loadstone.core import limits, names
+from loadstone.core.arguments import as_count
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS, factor_labels
+from loadstone.tables.frames import coordinate
+
+
+class Prediction(NamedTuple):
+    """Two tables shaped like the rows."""
+
+    mean: pd.DataFrame
+    """The predicted value of each cell."""
+    sd: pd.DataFrame
+    """Its standard deviation, which under NUTS includes the uncertainty of the parameters."""
+
+
+def scores(stacked: ParameterDraws, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the mean and sd of each row's z."""
+    labels = factor_labels(stacked.loadings.shape[2])
+    columns = [*labels, *(f"{label}_sd" for label in labels)]
+    return pd.DataFrame(np.hstack(stacked.scores(rows.to_numpy())), rows.index, columns, copy=False)
+
+
+def log_density(stacked: ParameterDraws, rows: pd.DataFrame) -> pd.Series:
+    """Return each row's log predictive density."""
+    return pd.Series(stacked.log_density(rows.to_numpy()), rows.index, name="log_density")
+
+
+def predict(stacked: ParameterDraws, rows: pd.DataFrame, missing_only: bool) -> Prediction:
+    """Return the rows reconstructed, or with their missing cells filled."""
+    parts = stacked.predictions(rows.to_numpy(), missing_only)
+    return Prediction(*(pd.DataFrame(each, rows.index, rows.columns, copy=False) for each in parts))
+
+
+def score_draws(
+    stacked: ParameterDraws, shape: tuple[int, int], rows: pd.DataFrame, rng: np.random.Generator
+) -> xr.DataArray:
+    """Return draws of z from equation 3.7, marked as such."""
+    count, q = shape[0] * shape[1], stacked.loadings.shape[2]
+    limits.check_stored(count * len(rows) * q, "Give fewer rows.")
+    z = stacked[np.arange(count) % len(stacked)].draw_scores(rows.to_numpy(), rng)
+    coords = _coords(shape, rows) | {FACTOR: factor_labels(q)}
+    attrs = {names.FROM_FORMULA: 1}
+    return xr.DataArray(z.reshape(*shape, len(rows), q), coords, name=names.Z, attrs=attrs)
+
+
+def log_likelihood(
+    stacked: ParameterDraws, shape: tuple[int, int], rows: pd.DataFrame
+) -> xr.Dataset:
+    """Return ArviZ's log_likelihood group. An empty row is no observation, and is not in it."""
+    limits.check_stored(len(stacked) * len(rows), "Use `select`, whose LOO works in chunks.")
+    coords, observed = _coords(shape, rows), rows.notna().any(axis=1).to_numpy()
+    values = stacked.log_likelihoods(rows.to_numpy()[observed]).reshape(*shape, -1)
+    coords[OBS] = np.asarray(coords[OBS])[observed]
+    return xr.DataArray(values, coords).to_dataset(name=names.X)
+
+
+def replicates(
+    stacked: ParameterDraws,
+    shape: tuple[int, int],
+    rows: pd.DataFrame,
+    draws: int,
+    rng: np.random.Generator,
+) -> xr.Dataset:
+    """Return ArviZ's posterior_predictive group: new tables, each with new z."""
+    chains, length = shape
+    kept = np.unique(np.linspace(0, length - 1, min(as_count(draws, "draws"), length)).astype(int))
+    limits.check_stored(chains * len(kept) * rows.size, "Ask for fewer draws.")
+    chosen = stacked[np.add.outer(np.arange(chains) * length, kept).ravel()]
+    x = np.empty((len(chosen), *rows.shape))
+    for table, parameters in zip(x, chosen, strict=True):
+        table[:] = analytic.simulate(parameters, len(rows), seed=rng).x
+    coords = _coords(shape, rows) | {DRAW: kept, FEATURE: coordinate(rows.columns)}
+    return xr.DataArray(x.reshape(chains, -1, *rows.shape), coords).to_dataset(name=names.X)
+
+
+def _coords(shape: tuple[int, int], rows: pd.DataFrame) -> dict[str, object]:
+    return {CHAIN: np.arange(shape[0]), DRAW: np.arange(shape[1]), OBS: coordinate(rows.index)}

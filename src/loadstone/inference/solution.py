@@ -1,0 +1,189 @@
+"""A table fitted from end to end: its optima, and then its estimate or its posterior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import xarray as xr
+
+from loadstone.analytic import Parameters
+from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.families import family_of
+from loadstone.core import limits, names
+from loadstone.core.arguments import Seed
+from loadstone.core.errors import InputError
+from loadstone.core.names import FEATURE, OBS
+from loadstone.core.progress import Stages
+from loadstone.core.settings import Orientation, Settings
+from loadstone.inference import diagnosis
+from loadstone.inference.cautions import cautions
+from loadstone.inference.diagnosis import Convergence
+from loadstone.inference.draws import stack
+from loadstone.inference.optima import Optima, find_optima
+from loadstone.inference.orientation import orient, point_estimate
+from loadstone.storage.schema import SavedFit
+from loadstone.tables.frames import coordinate
+from loadstone.tables.table import Table
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The values behind a `Fit`, which the layers above read."""
+
+    table: Table
+    settings: Settings
+    optima: Optima
+    cautions: tuple[str, ...]
+    draws: xr.Dataset
+    """The aligned posterior or, with no chain and draw, the point estimate."""
+    sample_stats: xr.Dataset | None = None
+    convergence: Convergence | None = None
+    priors: Mapping[str, Any] = field(default_factory=dict)
+    """The priors that were replaced. A loaded fit has only their descriptions, in `settings`."""
+
+    @classmethod
+    def from_saved(cls, saved: SavedFit) -> Self:
+        """Return the solution that a file holds."""
+        optima = Optima(saved.estimate, saved.supported_factors)
+        known = saved.table, saved.settings, optima, saved.cautions
+        if not saved.settings.sampled:
+            return cls(*known, saved.idata["estimate"].to_dataset())
+        draws = saved.idata["posterior"].to_dataset()
+        stats = saved.idata["sample_stats"].to_dataset()
+        return cls(*known, draws, stats, diagnosis.convergence(draws, stats))
+
+    def to_saved(self, idata: xr.DataTree) -> SavedFit:
+        """Return what a file holds of this solution, with the groups of `idata`."""
+        optima = self.optima
+        return SavedFit(
+            self.table, self.settings, optima.best, optima.supported_factors, self.cautions, idata
+        )
+
+    @cached_property
+    def stacked(self) -> ParameterDraws:
+        """The draws, for the closed forms."""
+        return stack(self.draws)
+
+    @property
+    def parameters(self) -> Parameters:
+        """The posterior means, or the estimate."""
+        correlated = names.FACTOR_CORRELATION in self.draws
+        return Parameters(
+            self.stacked.loadings.mean(axis=0),
+            self.stacked.noise_variance.mean(axis=0),
+            self.stacked.intercept.mean(axis=0),
+            factor_correlation=self.stacked.factor_correlation.mean(axis=0) if correlated else None,
+        )
+
+    @property
+    def failure(self) -> str | None:
+        """Why the fit did not converge, or None if it did."""
+        if self.convergence:
+            n_optima = len(self.optima.comparable)
+            chains = self.settings.sampling.chains
+            surplus = self.optima.has_surplus_factors
+            return diagnosis.failure(self.convergence, n_optima, chains, surplus)
+        if self.optima.best.converged:
+            return None
+        return "The search for the maximum likelihood did not converge. Try fewer factors."
+
+    @property
+    def warnings(self) -> list[str]:
+        """What needs attention, beginning with any failure to converge."""
+        return [self.failure, *self.cautions] if self.failure else list(self.cautions)
+
+    def rng(self, seed: Seed = None) -> np.random.Generator:
+        """Return a generator for work after the fit: by default, one that follows from its seed."""
+        return np.random.default_rng([self.settings.seed, 1] if seed is None else seed)
+
+    def groups(self) -> dict[str, xr.Dataset]:
+        """Return the results and the observed data, as ArviZ's groups."""
+        if self.sample_stats is None:
+            groups = {"estimate": self.draws}
+        else:
+            groups = {"posterior": self.draws, "sample_stats": self.sample_stats}
+        if self.table.frame is not None:
+            observed = xr.Dataset({names.X: ((OBS, FEATURE), self.table.frame.to_numpy())})
+            groups["observed_data"] = _labelled(observed, self.table)
+        return groups
+
+    def rotated(self, orientation: Orientation) -> Self:
+        """Return this solution in another rotation."""
+        settings = replace(self.settings, orientation=orientation)
+        if self.sample_stats is None:
+            draws = point_estimate(self.table, settings, self.optima.best)
+            return replace(self, settings=settings, draws=draws)
+        draws = orient(self.draws, self.table, settings, self.optima.best)
+        convergence = diagnosis.convergence(draws, self.sample_stats)
+        return replace(self, settings=settings, draws=draws, convergence=convergence)
+
+    def sampled_model(self) -> "pm.Model | None":
+        """Declare again the PyMC model that was sampled, if one was."""
+        if self.sample_stats is None:
+            return None
+        if self.settings.priors and not self.priors:
+            raise InputError("A file holds no replaced priors, so the model cannot be rebuilt.")
+        from loadstone.inference.standardized import StandardizedModel
+
+        model = StandardizedModel.of(self.table, self.settings, self.optima, self.priors)
+        return replace(model, n_pinned=int(self.sample_stats.attrs["n_pinned"])).declared
+
+
+def solve(
+    table: Table,
+    settings: Settings,
+    priors: Mapping[str, Any],
+    stages: Stages,
+    thorough: bool = True,
+) -> Solution:
+    """Fit a table whose columns and settings have been checked."""
+    if settings.sampled:
+        check_sampling(table, settings)
+    stages.begin("Searching the likelihood")
+    optima = find_optima(table, settings.specification, thorough)
+    notes = cautions(table, family_of(settings.specification), optima)
+    if not settings.sampled:
+        draws = point_estimate(table, settings, optima.best)
+        return Solution(table, settings, optima, tuple(notes), draws)
+
+    # Maximum likelihood never needs to import PyMC.
+    from loadstone.inference.posterior import sample_posterior
+    from loadstone.inference.standardized import StandardizedModel
+    from loadstone.models.priors import is_rotation_invariant
+
+    if not is_rotation_invariant(priors):
+        notes.append(
+            "The prior of the loadings may favour an orientation, but the draws are rotated all "
+            "the same. For the loadings as sampled, give fit.model to pm.sample."
+        )
+    model = StandardizedModel.of(table, settings, optima, priors)
+    draws, stats, convergence = sample_posterior(model, stages)
+    draws = _labelled(draws, table)
+    return Solution(table, settings, optima, tuple(notes), draws, stats, convergence, priors)
+
+
+def check_sampling(table: Table, settings: Settings) -> None:
+    """Refuse, before any work, a table or an effort that is too large for NUTS."""
+    sampling = settings.sampling
+    n_incomplete = table.statistics.n_incomplete
+    if n_incomplete and table.frame is None:
+        raise InputError('A Dask collection with missing cells needs method="ml".')
+    p = len(table.columns)
+    q = settings.specification.n_factors
+    n_explicit = 0 if sampling.marginalize else len(table.rows("Sampling z"))
+    limits.check_factors(q)
+    limits.check_sampling(p, q, n_incomplete, n_explicit)
+    limits.check_chains(sampling.chains, sampling.tune + sampling.draws, (p + n_explicit) * q)
+
+
+def _labelled(group: xr.Dataset, table: Table) -> xr.Dataset:
+    """Give a group the table's own labels."""
+    labels = {FEATURE: coordinate(table.columns)}
+    if table.frame is not None and OBS in group.dims:
+        labels[OBS] = coordinate(table.frame.index)
+    return group.assign_coords(labels)

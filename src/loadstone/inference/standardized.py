@@ -1,0 +1,139 @@
+"""The PyMC model that a fit samples: of the standardised table, in a gauge around its optimum."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from loadstone.analytic import Parameters
+from loadstone.analytic.families import family_of
+from loadstone.analytic.parameters import rescaled
+from loadstone.core import names
+from loadstone.core.arrays import Array
+from loadstone.core.settings import Settings
+from loadstone.inference.optima import Optima
+from loadstone.models import families
+from loadstone.models.density import Point
+from loadstone.models.gauge import Gauge
+from loadstone.models.gauged import gauged_model
+from loadstone.models.priors import Priors, is_rotation_invariant
+from loadstone.models.standins import StandIns
+from loadstone.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class StandardizedModel:
+    """The model of (x − center) / scale, with the optima that guide its chains."""
+
+    table: Table
+    settings: Settings
+    optima: Optima
+    priors: Priors
+    center: Array
+    scale: Array
+    n_pinned: int
+    """How many factors the gauge pins."""
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        settings: Settings,
+        optima: Optima,
+        priors: Priors,
+        standardize: bool = True,
+    ) -> Self:
+        """Choose the gauge. Calibration does not standardise: its priors may not see the data."""
+        center: Array = np.zeros(len(table.columns))
+        scale: Array = np.ones(len(table.columns))
+        if standardize:
+            center = table.statistics.mean
+            scale = family_of(settings.specification).scale(table.statistics.variance)
+        unpinned = cls(table, settings, optima, priors, center, scale, n_pinned=0)
+        if not is_rotation_invariant(priors):
+            return unpinned
+        return replace(unpinned, n_pinned=pinnable(unpinned.modes, optima.supported_factors))
+
+    @property
+    def turns_freely(self) -> bool:
+        """Whether the gauge leaves some factors free to rotate."""
+        return self.n_pinned < self.settings.specification.n_factors
+
+    @cached_property
+    def modes(self) -> list[Parameters]:
+        """The comparable optima, on the standardised scale."""
+        shift = -self.center / self.scale
+        return [rescaled(each.parameters, shift, 1 / self.scale) for each in self.optima.comparable]
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        """The coordinates around the best optimum."""
+        best = self.modes[0]
+        return Gauge(best.loadings, best.noise_variance, best.intercept, self.n_pinned)
+
+    @cached_property
+    def declared(self) -> pm.Model:
+        """The model itself."""
+        sampling = self.settings.sampling
+        data = self._stand_ins() if sampling.marginalize else self._rows()
+        features = list(self.table.columns)
+        use_kernel = sampling.sampler == "nutpie"
+        return gauged_model(self._family, data, features, self.priors, self.gauge, use_kernel)
+
+    def start(self, chain: int, rng: np.random.Generator) -> Point:
+        """Return where a chain starts. The chains take turns among the modes."""
+        mode = self.modes[chain % len(self.modes)]
+        q = mode.n_factors
+        # Where the gauge leaves Λ free to turn, the chains should not all start facing one way.
+        loadings = mode.loadings @ np.linalg.qr(rng.standard_normal((q, q))).Q
+        start = self.gauge.coordinates(loadings, mode.intercept) | {
+            names.LOADINGS: loadings,
+            names.INTERCEPT: mode.intercept,
+            self._family.noise_name: self._family.noise_unknown(mode.noise_variance),
+        }
+        if not self.settings.sampling.marginalize:
+            start[names.Z] = np.zeros((self.table.length, q))
+        return start
+
+    def in_data_units(self, draws: xr.Dataset) -> xr.Dataset:
+        """Return the draws of Λ, Ψ, μ and any of z, for x itself."""
+        scale = xr.Variable(names.FEATURE, self.scale)
+        variables = {
+            names.LOADINGS: draws[names.LOADINGS] * scale,
+            names.NOISE_VARIANCE: draws[names.NOISE_VARIANCE] * scale**2,
+            names.INTERCEPT: draws[names.INTERCEPT] * scale + self.center,
+        }
+        if names.Z in draws:
+            variables[names.Z] = draws[names.Z]
+        return xr.Dataset(variables)
+
+    @property
+    def _family(self) -> families.Family:
+        return families.family_of(self.settings.specification)
+
+    def _rows(self) -> Array:
+        return np.asarray((self.table.rows("Sampling z").to_numpy() - self.center) / self.scale)
+
+    def _stand_ins(self) -> StandIns:
+        statistics = self.table.statistics
+        incomplete = np.empty((0, len(self.scale)))
+        if statistics.n_incomplete:
+            rows = self.table.rows("Sampling with missing cells").to_numpy()
+            incomplete = (rows[np.isnan(rows).any(axis=1)] - self.center) / self.scale
+        complete = statistics.complete.scaled(self.center, self.scale)
+        return StandIns.of_parts(complete.count, complete.mean, complete.root, incomplete)
+
+
+def pinnable(modes: list[Parameters], supported: int) -> int:
+    """Count the factors that the data support and that every mode shares.
+
+    The gauge's coordinates are singular where a pinned Tⱼⱼ is zero. A weak factor comes near that,
+    and so does a rival mode that lacks the factor.
+    """
+    best = modes[0]
+    gauge = Gauge(best.loadings, best.noise_variance, best.intercept, supported)
+    diagonals = np.array([np.diag(gauge.triangle(each.loadings))[:supported] for each in modes])
+    return int(np.cumprod((diagonals > diagonals[0] / 4).all(axis=0)).sum())

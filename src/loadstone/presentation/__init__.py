@@ -1,0 +1,1 @@
+"""Text, figures and the report. They take values, and compute no statistics."""

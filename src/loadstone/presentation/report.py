@@ -1,0 +1,143 @@
+"""A fit as one self-contained HTML page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from loadstone.analytic.families import family_of
+from loadstone.analytic.rotation import OBLIQUE
+from loadstone.core import names
+from loadstone.core.settings import Orientation
+from loadstone.core.wording import counted
+from loadstone.inference.solution import Solution
+from loadstone.inference.summaries import point
+from loadstone.presentation import figures, overview, selection, verdict_figures
+from loadstone.presentation.selection import Selection
+from loadstone.tables.table import Table
+from loadstone.validation import verdict
+from loadstone.validation.verdict import Verdict
+
+_STYLE: dict[Any, Any] = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "svg.fonttype": "none",  # The browser then draws the text, in any script.
+    "svg.hashsalt": "loadstone",
+}
+_SHOWN_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """All that the page shows."""
+
+    solution: Solution
+    verdict: Verdict | None
+    selection: Selection
+    chosen: bool
+    """Whether the selection chose the number of factors."""
+    indices: pd.Series
+    residuals: pd.DataFrame
+    predictive_p: float | None
+    scores: pd.DataFrame | None
+    priors: Mapping[str, str]
+    command: str | None
+    """The command that repeats the fit, if it was not made in Python."""
+
+
+def render(contents: Contents) -> str:
+    """Return the page."""
+    solution = contents.solution
+    settings = solution.settings
+    environment = Environment(
+        loader=PackageLoader("loadstone.presentation"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["counted"] = counted
+    return environment.get_template("report.html").render(
+        title=overview.title(solution),
+        solution=solution,
+        idata=xr.DataTree.from_dict(solution.groups()),
+        table=solution.table,
+        settings=settings,
+        family=family_of(settings.specification),
+        oblique=settings.orientation.rotation in OBLIQUE,
+        verdict=contents.verdict,
+        selection=contents.selection,
+        chosen=contents.chosen,
+        indices=contents.indices,
+        residuals=contents.residuals,
+        largest_residuals=_largest(contents.residuals),
+        predictive_p=contents.predictive_p,
+        scores=contents.scores,
+        priors=contents.priors,
+        command=contents.command or _call(solution),
+        missing=_missing(solution.table),
+        point=partial(point, solution.draws),
+        text=partial(overview.as_text, solution.draws),
+        grouped=overview.grouped,
+        selection_table=selection.as_table,
+        verdict_table=verdict.as_table,
+        figures=figures,
+        verdict_figures=verdict_figures,
+        image=_image,
+        names=names,
+    )
+
+
+def _image(plot: Callable[..., Figure], *arguments: Any) -> str:
+    """Draw a figure, and return it as the address of an inline image."""
+    with plt.style.context(["default", _STYLE]), plt.ioff(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure, buffer = plot(*arguments), io.BytesIO()
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+        plt.close(figure)
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _missing(table: Table) -> pd.Series:
+    counts = table.length - pd.Series(table.statistics.counts, table.columns)
+    return counts[counts > 0].astype(int).sort_values(ascending=False, kind="stable")
+
+
+def _largest(residuals: pd.DataFrame) -> list[tuple[Any, Any, float]]:
+    rows, columns = np.triu_indices(len(residuals), 1)
+    values, labels = residuals.to_numpy()[rows, columns], residuals.index
+    order = np.argsort(-np.abs(values))[:_SHOWN_ROWS]
+    return [(labels[rows[i]], labels[columns[i]], values[i]) for i in order]
+
+
+def _call(solution: Solution) -> str:
+    """Spell out the call that repeats a fit made in Python."""
+    settings = solution.settings
+    specification = settings.specification
+    arguments = {"model": specification.family, "method": settings.method, "seed": settings.seed}
+    for name, value in asdict(settings.orientation).items():
+        if value != getattr(Orientation, name):
+            arguments[name] = value
+    if specification.standardize:
+        arguments["standardize"] = True
+    arguments |= settings.sampling.changed()
+    if not solution.table.has_means:
+        arguments["n_rows"] = solution.table.statistics.n_rows
+    if solution.table.left_out:
+        arguments["drop_unusable"] = True
+    words = [f"{name}={value!r}" for name, value in arguments.items()]
+    if settings.priors:
+        words.append("priors=priors")
+    return f"loadstone.fit(data, {specification.n_factors}, {', '.join(words)})"

@@ -1,0 +1,1 @@
+"""The saved fit: its schema, and reading and writing it."""

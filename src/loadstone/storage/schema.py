@@ -1,0 +1,74 @@
+"""What a saved fit holds, and its record as JSON. docs/files.md describes the format."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+import xarray as xr
+
+from loadstone.analytic import Estimate
+from loadstone.core.settings import Orientation, Sampling, Settings
+from loadstone.core.specification import Specification
+from loadstone.tables.table import Table
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class SavedFit:
+    """All that is written, and all that is read back."""
+
+    table: Table
+    settings: Settings
+    estimate: Estimate
+    supported_factors: int
+    cautions: tuple[str, ...]
+    idata: xr.DataTree
+
+
+@dataclass(frozen=True)
+class Record:
+    """The part of the file that is not arrays. Its fields are the keys of the JSON."""
+
+    settings: dict[str, Any]
+    supported_factors: int
+    cautions: list[str]
+    left_out: dict[str, str]
+    notes: list[str]
+    missing_codes: list[str]
+    has_means: bool
+
+    @classmethod
+    def of(cls, saved: SavedFit) -> Self:
+        """Return the record of a fit."""
+        return cls(
+            settings=saved.settings.arguments(),
+            supported_factors=saved.supported_factors,
+            cautions=list(saved.cautions),
+            left_out=dict(saved.table.left_out),
+            notes=list(saved.table.notes),
+            missing_codes=list(saved.table.missing_codes),
+            has_means=saved.table.has_means,
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Read a record."""
+        return cls(**json.loads(text))
+
+    def to_json(self) -> str:
+        """Write the record."""
+        return json.dumps(asdict(self))
+
+    def as_settings(self) -> Settings:
+        """Return the settings that the fit was made with."""
+        given = self.settings
+        return Settings(
+            Specification(given["model"], given["n_factors"], given["standardize"]),
+            given["method"],
+            given["seed"],
+            Orientation(**{each.name: given[each.name] for each in fields(Orientation)}),
+            Sampling(**{each.name: given[each.name] for each in fields(Sampling)}),
+            given["priors"],
+            given["versions"],
+        )

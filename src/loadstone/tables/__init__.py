@@ -1,0 +1,1 @@
+"""From what a user has, in a file, in memory or in Dask, to a checked table."""

@@ -1,0 +1,93 @@
+"""Whatever holds rows, as a DataFrame of floats with labels that a file can hold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, is_integer_dtype
+
+from loadstone.core import limits
+from loadstone.core.arguments import as_floats
+from loadstone.core.errors import InputError
+from loadstone.core.wording import counted, listing
+
+_NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty")
+
+
+def is_dask(data: Any) -> bool:
+    """Tell whether this is a Dask collection, without importing Dask."""
+    return type(data).__module__.startswith("dask.")
+
+
+def as_frame(data: Any, row_ok: bool = False) -> pd.DataFrame:
+    """Return any table as a DataFrame, without copying it."""
+    data = data.to_pandas() if hasattr(data, "to_pandas") else data
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, np.ma.MaskedArray):
+        data = as_floats(data, "The data")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise InputError("The data's rows must all have the same length.") from error
+    array = array[None] if row_ok and array.ndim == 1 else array
+    if array.ndim != 2:
+        raise InputError(
+            f"The data must be an array or DataFrame of rows by columns, but is a "
+            f"{type(data).__name__} of shape {array.shape}."
+        )
+    return pd.DataFrame(array, copy=False)
+
+
+def column_labels(columns: pd.Index) -> pd.Index:
+    """Return distinct labels that a file can hold: whole numbers, or else text."""
+    limits.check_columns(len(columns))
+    columns = columns if is_integer_dtype(columns) else pd.Index(list(map(str, columns)))
+    check_names(columns)
+    return columns.rename(None)
+
+
+def coordinate(labels: pd.Index) -> np.ndarray:
+    """Return labels that xarray can index by and NetCDF can hold; positions if they repeat."""
+    if not is_integer_dtype(labels) or labels.hasnans:
+        labels = pd.Index([str(label) for label in labels], dtype=object)
+    return np.arange(len(labels)) if labels.has_duplicates else np.asarray(labels)
+
+
+def numeric(frame: pd.DataFrame, copy: bool = False) -> pd.DataFrame:
+    """Return a frame as one block of floats, naming any cell that is text or infinite."""
+    for name, kind in frame.dtypes.items():
+        if kind.kind not in "fiub":
+            cells = frame[name].dropna().astype(object)
+            if infer_dtype(cells) not in _NUMERIC:
+                words = cells[pd.to_numeric(cells.astype(str), errors="coerce").isna()]
+                row, cell = next((words if len(words) else cells).items())
+                raise InputError(
+                    f"Column {listing([name])} is not numeric: row {listing([row])} holds "
+                    f"{cell!r}. Convert the column to numbers, make it the index, or remove it."
+                )
+    if (frame.dtypes == np.float64).all():
+        result = frame.copy() if copy else frame
+    else:
+        result = frame.astype({k: "Float64" for k, v in frame.dtypes.items() if v.kind == "O"})
+        result = pd.DataFrame(result.to_numpy(float, na_value=np.nan), frame.index, frame.columns)
+    values = result.to_numpy()
+    if np.isinf(values).any():
+        rows, columns = np.nonzero(np.isinf(values))
+        raise InputError(
+            f"Column {listing([frame.columns[columns[0]]])} is infinite in row "
+            f"{listing([frame.index[rows[0]]])} ({counted(len(rows), 'such cell')} in all). "
+            "Correct the cell, or leave it empty to treat it as missing."
+        )
+    # pandas copies a frame's own block on write; one that is in pieces is joined once, here.
+    joined = not np.may_share_memory(values, result.iloc[:, :1].to_numpy())
+    return pd.DataFrame(values, frame.index, frame.columns, copy=False) if joined else result
+
+
+def check_names(columns: pd.Index) -> None:
+    """Refuse column names that repeat."""
+    if columns.has_duplicates:
+        repeated = listing(list(columns[columns.duplicated()].unique()))
+        raise InputError(
+            f"Column names must differ, but {repeated} is repeated. Rename or remove it."
+        )

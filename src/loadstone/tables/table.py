@@ -1,0 +1,87 @@
+"""A user's data as labelled numbers, checked once where it enters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from loadstone.analytic.statistics import Statistics
+from loadstone.core.errors import InputError
+from loadstone.core.wording import listing
+from loadstone.tables.frames import as_frame, check_names, numeric
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Labelled columns with their rows or, failing those, with their statistics."""
+
+    columns: pd.Index
+    frame: pd.DataFrame | None = None
+    """The rows, if they are in memory."""
+    reduced: Statistics | None = None
+    """What stands in for the rows, if they are not."""
+    blocks: Any = None
+    """The Dask collection that the statistics came from, if it did."""
+    has_means: bool = True
+    """False for a covariance or correlation matrix."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The columns that stay out of the model, each with its reason."""
+    notes: tuple[str, ...] = ()
+    """What else a reader should know of how the table was read."""
+    missing_codes: tuple[str, ...] = ()
+    """The codes that meant missing in the table's file."""
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """What the likelihood needs."""
+        return self.reduced or Statistics.of(self.rows("The likelihood").to_numpy())
+
+    @property
+    def length(self) -> int:
+        """The number of rows, empty ones included."""
+        return self.statistics.complete.count + self.statistics.n_incomplete
+
+    def left_out_by_reason(self) -> dict[str, list[str]]:
+        """Group the columns that were left out, with all duplicates together."""
+        groups: dict[str, list[str]] = {}
+        for name, why in self.left_out.items():
+            reason = "duplicates another" if why.startswith("duplicates") else why
+            groups.setdefault(reason, []).append(name)
+        return groups
+
+    def rows(self, purpose: str) -> pd.DataFrame:
+        """Return the rows, or explain that `purpose` cannot do without them."""
+        if self.frame is not None:
+            return self.frame
+        source = "a Dask collection" if self.has_means else "a covariance or correlation matrix"
+        raise InputError(f"{purpose} needs the rows in memory, but the data came as {source}.")
+
+    def matching(self, new: Any) -> pd.DataFrame:
+        """Return new rows with this table's columns: by name if both have names."""
+        frame = as_frame(new.to_frame().T if isinstance(new, pd.Series) else new, row_ok=True)
+        wanted, given = self.columns.map(str), frame.columns.map(str)
+        unnamed = [isinstance(each, pd.RangeIndex) for each in (frame.columns, self.columns)]
+        # An array's positions are names only if it is the fitted array, with the columns left out.
+        whole = len(given) == len(wanted) + len(self.left_out) > len(wanted)
+        if not any(unnamed) or (wanted.isin(given).all() and (whole or not unnamed[0])):
+            if len(absent := wanted.difference(given, sort=False)):
+                raise InputError(
+                    f"The new rows lack the fitted column {listing(list(absent))}. Add it, with "
+                    "empty cells if it was not observed."
+                )
+            check_names(given[given.isin(wanted)])
+            if not given.equals(wanted):
+                frame = frame.set_axis(given, axis=1)[wanted]
+        elif len(given) != len(wanted):
+            raise InputError(
+                f"The new rows must have the {len(wanted)} fitted columns, not {len(given)}."
+            )
+        return numeric(frame.set_axis(self.columns, axis=1))
+
+    def without(self, reasons: Mapping[Any, str]) -> "Table":
+        """Return the table less some columns, with a record of why each went."""
+        frame = self.rows("Leaving out columns").drop(columns=list(reasons))
+        left_out = {**self.left_out, **{str(name): why for name, why in reasons.items()}}
+        return replace(self, columns=frame.columns, frame=numeric(frame), left_out=left_out)

@@ -1,0 +1,147 @@
+"""Simulation-based calibration of the route that `fit` takes."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loadstone import analytic
+from loadstone.analytic.draws import ParameterDraws
+from loadstone.core import limits
+from loadstone.core.arguments import Seed, as_count, as_probability
+from loadstone.core.arrays import Array
+from loadstone.core.progress import Stages, showing
+from loadstone.core.settings import Sampling, Settings, as_seed
+from loadstone.core.specification import Specification
+from loadstone.core.threads import single_threaded
+from loadstone.core.wording import counted
+from loadstone.inference.draws import stack
+from loadstone.inference.optima import find_optima
+from loadstone.inference.posterior import sample_posterior
+from loadstone.inference.standardized import StandardizedModel
+from loadstone.models.families import family_of
+from loadstone.models.gauged import prior_model
+from loadstone.models.priors import Priors, checked_priors
+from loadstone.models.sampling import draw_forward
+from loadstone.tables.intake import as_table
+from loadstone.validation.ranks import validate_ranks
+from loadstone.validation.verdict import Verdict
+
+# No rotation changes any of these.
+_QUANTITIES = (
+    "the log-likelihood",
+    "the strongest factor",
+    "the weakest factor",
+    "a variance",
+    "a covariance",
+    "a noise variance",
+    "an intercept",
+)
+_MOST_UNCONVERGED = 0.2
+
+
+def calibrate(
+    model: str = "fa",
+    n_factors: int = 2,
+    *,
+    n_rows: int = 25,
+    n_features: int = 6,
+    runs: int = 200,
+    priors: Mapping[str, Any] | None = None,
+    draws: int = 500,
+    alpha: float = 0.01,
+    seed: Seed = 0,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Verdict:
+    """Test the posterior of the parameters, gauge and starts included.
+
+    Each run draws parameters from the prior, simulates a table, and fits it as `fit` would, except
+    that it does not standardise. If the posterior is right, the true values rank uniformly among
+    the draws. The model is compiled once.
+
+    Parameters
+    ----------
+    model : {"fa", "ppca"}
+    n_factors, n_rows, n_features : int
+        The size of each table. An error in a prior or a Jacobian shows only when rows are few.
+    runs : int
+    priors : dict, optional
+        As for `fit`.
+    draws : int
+        In each of 4 chains.
+    alpha : float
+        The most that a right posterior should risk failing.
+    seed : int, optional
+    executor : concurrent.futures.Executor, optional
+        Runs the fits, with the same result. A Dask client's ``get_executor()`` serves.
+    progress : bool, optional
+        Whether to show a progress bar. By default, only in a terminal.
+    """
+    q = as_count(n_factors, "n_factors")
+    p = as_count(n_features, "n_features", least=2)
+    n_rows = as_count(n_rows, "n_rows", least=3)
+    alpha = as_probability(alpha, "alpha")
+    limits.check_repetitions(as_count(runs, "runs"), "runs")
+    specification = Specification(model, q)
+    settings = Settings(
+        specification, "nuts", as_seed(seed), sampling=Sampling.checked(draws=draws)
+    )
+    family = family_of(specification)
+    priors = checked_priors(priors, family, p, q)
+
+    rng = np.random.default_rng(settings.seed)
+    _, variables = prior_model(family, range(p), q, priors)
+    drawn = zip(*draw_forward(list(variables), runs, rng), strict=True)
+    truths = [analytic.Parameters(*values) for values in drawn]
+    seeds = rng.integers(2**32, size=runs).tolist()
+    run = partial(_run, settings, priors, n_rows)
+    with showing(progress) as stages, single_threaded():
+        results = executor.map(run, truths, seeds) if executor else map(run, truths, seeds)
+        tracked = stages.track(results, "Fitting simulated tables", runs)
+        ranks, converged = zip(*tracked, strict=True)
+    # Dropping the runs that did not converge would itself bias the ranks.
+    unconverged = runs - sum(converged)
+    note = (
+        f"{counted(runs, 'table')} of {n_rows} × {n_features}, with {counted(q, 'factor')}; "
+        f"{unconverged} fits did not converge, and were kept. alpha is {alpha:g}."
+    )
+    doubts = [f"{unconverged} of {runs} fits did not converge. Use more draws or more rows."]
+    doubts = doubts if unconverged > _MOST_UNCONVERGED * runs else []
+    return validate_ranks(np.array(ranks), _QUANTITIES, alpha, doubts, [note])
+
+
+def _run(
+    settings: Settings, priors: Priors, n_rows: int, truth: analytic.Parameters, seed: int
+) -> tuple[Array, bool]:
+    rng = np.random.default_rng([seed, 1])
+    x = analytic.simulate(truth, n_rows, seed=rng).x
+    table = as_table(x)
+    optima = find_optima(table, settings.specification)
+    model = StandardizedModel.of(
+        table, replace(settings, seed=seed), optima, priors, standardize=False
+    )
+    posterior = sample_posterior(model, Stages())
+    true = _quantities(ParameterDraws.of(truth), x)
+    drawn = _quantities(stack(posterior.draws), x)
+    ranks = (np.sum(drawn < true, axis=0) + rng.random(len(_QUANTITIES))) / (len(drawn) + 1)
+    return ranks, posterior.convergence.sound
+
+
+def _quantities(draws: ParameterDraws, x: Array) -> Array:
+    loadings, noise = draws.loadings, draws.noise_variance
+    strengths = np.linalg.svd(loadings / np.sqrt(noise)[:, :, None], compute_uv=False)
+    return np.column_stack(
+        [
+            draws.log_likelihoods(x).sum(axis=1),
+            strengths[:, 0],
+            strengths[:, -1],
+            np.sum(loadings[:, 0] ** 2, axis=1) + noise[:, 0],
+            np.sum(loadings[:, 0] * loadings[:, 1], axis=1),
+            noise[:, 0],
+            draws.intercept[:, 0],
+        ]
+    )

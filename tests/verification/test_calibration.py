@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy import special
+
+import loadstone
+from benchmarks.calibration import sensitive, without_jacobian
+from loadstone.models import native
+from loadstone.models.standins import StandIns
+from loadstone.validation.ranks import validate_ranks
+
+
+@pytest.mark.parametrize("model", ["fa", "ppca"])
+def test_calibration_passes_and_fails_if_the_sampler_sees_the_rows_wrongly(model, monkeypatch):
+    verdict = loadstone.calibrate(model, runs=20)
+    verdict.assert_passed()
+    assert sum(axis.has_data() for axis in loadstone.plots.ranks(verdict).axes) == 7
+    # Twenty runs can see a bias of 1.1 sd. Doubling the scatter of 25 rows moves variances by 2.4.
+    right = StandIns.of_parts
+    monkeypatch.setattr(
+        StandIns, "of_parts", lambda n, mean, root, rest: right(n, mean, 2**0.5 * root, rest)
+    )
+    assert not loadstone.calibrate(model, runs=20).checks.loc["bias", "passed"]
+
+
+def test_calibration_compiles_once(monkeypatch):
+    assert loadstone.calibrate(runs=1).status == "inconclusive"
+    monkeypatch.setattr(native.numba, "cfunc", lambda *_, **__: pytest.fail("It compiled again."))
+    assert loadstone.calibrate(runs=3, seed=1).evidence["rank"].shape == (3, 7)
+
+
+@pytest.mark.slow
+def test_calibration_fails_without_the_gauges_jacobian_and_passes_with_it():
+    # The term shifts the strongest factor by 3/√(2N) = 0.6 sd; 80 runs put that at 5.4 errors.
+    loadstone.calibrate("ppca", runs=80, **sensitive()).assert_passed()
+    with without_jacobian():
+        verdict = loadstone.calibrate("ppca", runs=80, **sensitive())
+    assert verdict.status == "fail"
+    assert "the strongest factor" in verdict.findings[0]
+
+
+@pytest.mark.parametrize(
+    ("shift", "spread", "words"),
+    [(0.5, 1, "sd below the true value"), (0, 1.4, "too narrow"), (0, 0.7, "too wide")],
+)
+def test_ranks_from_a_wrong_posterior_fail(shift, spread, words):
+    errors = np.random.default_rng(0).standard_normal((300, 1))
+    assert validate_ranks(special.ndtr(errors), ["a"], 0.01, [], []).passed
+    verdict = validate_ranks(special.ndtr(shift + spread * errors), ["a"], 0.01, [], [])
+    assert words in verdict.findings[0]
