@@ -66,6 +66,8 @@ def _of_value(value: object) -> object:
             return repr(value)
         case np.ndarray() | np.generic() if value.dtype.kind != "O":
             return value.dtype.str, value.shape, _hash(value.tobytes())
+        case type() if issubclass(value, Exception):
+            return value.__module__, value.__qualname__
         case slice():
             return "slice", _of_value([value.start, value.stop, value.step])
         case tuple() | list():

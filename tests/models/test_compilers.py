@@ -4,9 +4,11 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import graph_inputs
 
 import loadstone
-from loadstone import InputError
+from loadstone import InputError, models
 from loadstone.models import native
 from loadstone.models.density import Density
 from loadstone.models.fingerprint import fingerprint
@@ -93,6 +95,14 @@ def test_models_that_differ_by_one_constant_do_not_share_code():
 
 def test_a_graph_built_again_has_the_same_key():
     assert key(normal(1.0)) == key(normal(1.0)) is not None
+
+
+def test_the_models_that_fit_and_validate_sample_can_be_cached():
+    theta = parameters(0)
+    explicit = models.factor_analysis(rows(theta, 5, missing=0.3), parameters=theta)
+    for density in (gauged()[2], density_of(explicit, {"z": np.zeros((5, 2))})):
+        inputs = [each for each in graph_inputs([density.logp]) if not isinstance(each, Constant)]
+        assert fingerprint(density.logp, inputs, []) is not None
 
 
 def test_an_operation_that_holds_an_opaque_object_has_no_key():
