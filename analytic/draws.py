@@ -60,6 +60,16 @@ class ParameterDraws:
             (root @ root.T)[None],
         )
 
+    @property
+    def uncorrelated_loadings(self) -> Array:
+        """Λ·chol(Φ): loadings of uncorrelated factors that give x the same distribution."""
+        return self.loadings @ np.linalg.cholesky(self.factor_correlation)
+
+    @property
+    def stride(self) -> int:
+        """The step between the draws that `thinned` keeps by default."""
+        return -(-len(self) // _THINNED)
+
     def thinned(self, most: int = _THINNED) -> Self:
         """Return at most this many draws, evenly spaced."""
         return self[:: -(-len(self) // most)]

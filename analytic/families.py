@@ -52,6 +52,12 @@ class Family(Protocol):
     def climbs(self, statistics: Statistics, q: int, thorough: bool) -> list[Climb]:
         """Return local maxima of the likelihood, the best first."""
 
+    def pooled(self, by_column: Array) -> Array:
+        """Add up, along the last axis, the columns that share one noise variance."""
+
+    def noise_prior_gradient(self, noise_variance: Array) -> Array:
+        """Return the gradient in log ψ of the default prior of log ψ, for standardised columns."""
+
 
 @dataclass(frozen=True)
 class SeparateNoise:
@@ -80,6 +86,12 @@ class SeparateNoise:
     def climbs(self, statistics: Statistics, q: int, thorough: bool) -> list[Climb]:
         return search.with_separate_noise(statistics, q, self.floor, thorough)
 
+    def pooled(self, by_column: Array) -> Array:
+        return by_column
+
+    def noise_prior_gradient(self, noise_variance: Array) -> Array:
+        return 0.1 / noise_variance - 1  # InverseGamma(1, 0.1)
+
 
 class CommonNoise:
     """Probabilistic PCA: Ψ = σ²I."""
@@ -106,6 +118,12 @@ class CommonNoise:
 
     def climbs(self, statistics: Statistics, q: int, thorough: bool) -> list[Climb]:
         return search.with_common_noise(statistics, q, self.floors(statistics.variance), thorough)
+
+    def pooled(self, by_column: Array) -> Array:
+        return np.asarray(by_column.sum(axis=-1, keepdims=True))
+
+    def noise_prior_gradient(self, noise_variance: Array) -> Array:
+        return -(np.log(noise_variance) + 1) / 4  # LogNormal(−1, 2)
 
 
 class ProportionalNoise(CommonNoise):

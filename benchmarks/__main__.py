@@ -4,11 +4,22 @@ from functools import partial
 
 import click
 
-from benchmarks import calibration, efficiency, optima, peers, scaling, startup, validator
+from benchmarks import (
+    calibration,
+    efficiency,
+    faults,
+    optima,
+    peers,
+    scaling,
+    startup,
+    validator,
+    verdicts,
+)
 
 SPEED = {
     "efficiency": efficiency.efficiency,
     "startup": startup.startup,
+    "judging": verdicts.judging,
     "peers": peers.peers,
     "scaling": scaling.scaling,
     "blocks": scaling.blocks,
@@ -16,6 +27,9 @@ SPEED = {
 STUDIES = {
     "false-alarms": validator.false_alarms,
     "power": validator.power,
+    "fit-false-alarms": verdicts.fit_false_alarms,
+    "fit-power": verdicts.fit_power,
+    "faults": faults.faults,
     "calibration": calibration.calibration,
     "optima": optima.optima,
 }

@@ -14,6 +14,11 @@ def bfi(complete=True):
     return (table.dropna() if complete else table).to_numpy()
 
 
+def holzinger():
+    """Return the nine ability tests."""
+    return pd.read_csv(ROOT / "src/loadstone/data/holzinger_swineford.csv")
+
+
 def simulated(n, p, q, seed=0):
     """Return rows of one fixed factor model, whose communalities are near a half."""
     from loadstone import analytic
@@ -21,3 +26,16 @@ def simulated(n, p, q, seed=0):
     rng = np.random.default_rng(0)
     theta = analytic.Parameters(rng.normal(0, 0.7 / q**0.5, (p, q)), rng.uniform(0.3, 0.8, p))
     return analytic.simulate(theta, n, seed=seed + 1).x
+
+
+def with_gaps(table, share=0.1):
+    """Return a table with some of its cells, chosen at random, missing."""
+    return pd.DataFrame(table).mask(np.random.default_rng(0).random(table.shape) < share)
+
+
+def two_clusters(n=60):
+    """Return rows of eight columns, in two clusters that correlate."""
+    from loadstone import analytic
+
+    theta = analytic.Parameters(np.kron([[1, 0.3], [0.3, 1]], np.ones((4, 1))), 0.4, 5)
+    return analytic.simulate(theta, n, seed=0).x

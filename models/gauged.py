@@ -6,14 +6,18 @@ import numpy as np
 import pymc as pm
 
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, FEATURE, OBS, factor_labels
+from loadstone.core.names import FACTOR, FEATURE, OBS, Z, factor_labels
 from loadstone.models import kernel, marginal
+from loadstone.models.density import Point
 from loadstone.models.families import Family
 from loadstone.models.gauge import Gauge
 from loadstone.models.generative import generate
 from loadstone.models.priors import Priors, declare_parameters, default_priors
+from loadstone.models.sampling import unconstrained
 from loadstone.models.standins import StandIns
-from loadstone.models.tensors import Tensors, double_precision, shared
+from loadstone.models.tensors import Tensors, double_precision, interpret, shared
+
+_LIKELIHOOD = "marginal_likelihood"
 
 
 def prior_model(
@@ -41,8 +45,20 @@ def gauged_model(
         if isinstance(data, StandIns):
             stand_ins = StandIns(*map(shared, data, StandIns._fields))
             likelihood = kernel.log_likelihood if use_kernel else marginal.log_likelihood
-            pm.Potential("marginal_likelihood", likelihood(parameters, stand_ins))
+            pm.Potential(_LIKELIHOOD, likelihood(parameters, stand_ins))
         else:
             model.add_coord(OBS, range(len(data)))
             generate(data, parameters)
     return model
+
+
+def log_priors(model: pm.Model, points: Sequence[Point]) -> Array:
+    """Return what the parameters' priors and Jacobians add to the sampler's log-density.
+
+    The rest of that density is the likelihood, with the prior of z if z is sampled.
+    """
+    variables = [*model.free_RVs, *model.potentials]
+    terms = [each for each in variables if each.name not in (_LIKELIHOOD, Z)]
+    with double_precision():
+        function = interpret(model.value_vars, model.logp(terms))
+        return np.array([function(**point) for point in unconstrained(model, points)])

@@ -88,6 +88,18 @@ def is_rotation_invariant(priors: Priors) -> bool:
     return bool(np.all(mean == 0) and np.all(sd == sd[..., :1]))
 
 
+def stands_alone(prior: Tensor) -> bool:
+    """Tell whether a prior is one distribution, whose density depends on no other unknown."""
+    if not _is_random(prior):
+        return False
+    density = pm.logp(prior, prior.type(), warn_rvs=False)
+    return not any(map(_is_random, ancestors([density])))
+
+
+def _is_random(variable: Tensor) -> bool:
+    return variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp)
+
+
 def declare_parameters(family: Family, priors: Priors, gauge: Gauge | None = None) -> Tensors:
     """Add Λ, Ψ and μ to the current model as unknowns, in the gauge's coordinates if given."""
     if gauge and not _has_bounds(priors[LOADINGS]):

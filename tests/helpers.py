@@ -64,3 +64,10 @@ def assert_same_mean(draws, other, alpha=0.001):
     (one, one_error), (two, two_error) = mean_and_error(draws), mean_and_error(other)
     scores = np.abs(one - two) / np.hypot(one_error, two_error)
     assert scores.max() < stats.norm.isf(alpha / (2 * scores.size))
+
+
+def slope(function, at, step=1e-5):
+    """Return the gradient of a function of one array, by central differences."""
+    moves = step * np.eye(np.size(at)).reshape(-1, *np.shape(at))
+    differences = [function(at + move) - function(at - move) for move in moves]
+    return np.reshape(differences, np.shape(at)) / (2 * step)

@@ -1,4 +1,4 @@
-"""Probabilistic PCA and factor analysis in PyMC, proven against the closed form."""
+"""Probabilistic PCA and factor analysis in PyMC, checked against the closed form."""
 
 import lazy_loader
 

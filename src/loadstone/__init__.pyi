@@ -2,6 +2,7 @@ from . import analytic, models, plots
 from .api.fitting import fit
 from .api.result import Fit, load
 from .api.selecting import select
+from .api.validating import validate_parameters
 from .core.errors import ConvergenceWarning, InputError
 from .presentation.selection import Selection
 from .validation.conditional import validate
@@ -24,4 +25,5 @@ __all__ = [
     "plots",
     "select",
     "validate",
+    "validate_parameters",
 ]

@@ -42,7 +42,9 @@ def test_the_demo_prints_loadings_convergence_and_the_verdict(capsys):
     out, err = capsys.readouterr()
     assert re.search(r"x5 +0\.8\d \[ 0\.8\d, +0\.\d\d\]", out)
     assert "Converged: largest R-hat 1.00" in out
-    assert "PASS: the PyMC models, against equations 3.6 and 3.7" in out
+    verdict = out[out.index("PASS: ") :].split("\n\n")[0]
+    assert len(verdict.splitlines()) == 3
+    assert "parameters, density, scores, 3.6, 3.7" in verdict
     assert "Sampling" in err
     assert list(results()) == OUTPUTS
 
@@ -80,8 +82,10 @@ def test_score_and_validate_use_a_saved_fit_and_a_quiet_run_prints_only_its_note
     pd.testing.assert_frame_equal(
         pd.read_csv(io.StringIO(capsys.readouterr().out), index_col=0), scores[5:8]
     )
-    assert run("validate results/fit.nc") == 0
-    assert capsys.readouterr().out.startswith("PASS")
+    assert run("validate results/fit.nc --details") == 0
+    out = capsys.readouterr().out
+    assert out.startswith("PASS")
+    assert "could see" in out
 
 
 def test_select_prints_the_number_alone_when_quiet(capsys):

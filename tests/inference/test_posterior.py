@@ -177,6 +177,7 @@ def test_numpyro_samples_the_same_posterior(holzinger):
 
 
 def test_ctrl_c_during_sampling_raises_and_returns_no_partial_fit(holzinger, holzinger_fit):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores SIGINT.
     timer = threading.Timer(3, signal.raise_signal, [signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -236,3 +236,28 @@ def test_the_diagnostics_are_arvizs(length, autocorrelation):
     r_hat, ess = mixing(draws)
     assert_allclose(r_hat, arviz_stats.rhat(draws, chain_axis=0, draw_axis=1), rtol=1e-4)
     assert_allclose(ess, arviz_stats.ess(draws, chain_axis=0, draw_axis=1), rtol=0.01)
+
+
+@pytest.mark.parametrize("q", [1, 3])
+def test_one_wrong_row_is_named_however_each_joint_draw_is_turned(q):
+    rng = np.random.default_rng(0)
+    theta = parameters(0, q=q)
+    x = rows(theta, 100)
+    mean, covariance = analytic.posterior(theta, x)
+    z = mean + rng.standard_normal((4, 500, 100, q)) @ np.linalg.cholesky(covariance[0]).T
+    turns = np.linalg.qr(rng.standard_normal((4, 500, q, q))).Q * rng.choice(
+        [-1, 1], (4, 500, 1, 1)
+    )
+
+    def verdict():
+        draws = {
+            "z": z @ turns,
+            "loadings": theta.loadings @ turns,
+            "noise_variance": np.tile(theta.noise_variance, (4, 500, 1)),
+            "intercept": np.tile(theta.intercept, (4, 500, 1)),
+        }
+        return validate(draws, x)
+
+    verdict().assert_passed()
+    z[:, :, 17, 0] += covariance[0, 0, 0] ** 0.5 / 4
+    assert "most in row 17" in verdict().findings[0]

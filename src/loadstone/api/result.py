@@ -1,6 +1,7 @@
 """A fitted model, and everything that can be asked of it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from loadstone.analytic import Estimate, Parameters
 from loadstone.api.arguments import as_orientation
 from loadstone.core import files, names
-from loadstone.core.arguments import Seed
+from loadstone.core.arguments import Seed, as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.inference import predictions, summaries
@@ -25,6 +26,7 @@ from loadstone.presentation.selection import Selection
 from loadstone.storage import netcdf
 from loadstone.tables.frames import is_dask
 from loadstone.validation.verdict import Verdict
+from loadstone.verification.fits import can_be_verified, verify
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -137,9 +139,7 @@ class Fit:
         orientation = as_orientation(rotation, normalize, target, columns, self.loadings.shape[1])
         solution = self._solution.rotated(orientation)
         idata = self.idata.copy()
-        idata["posterior" if solution.settings.sampled else "estimate"] = xr.DataTree(
-            solution.draws
-        )
+        idata[self._group] = xr.DataTree(solution.draws)
         return Fit(solution, idata)
 
     def scores(self, new: Any = None) -> pd.DataFrame:
@@ -221,16 +221,23 @@ class Fit:
         seed: Seed = None,
         progress: bool | None = None,
     ) -> Verdict:
-        """Check the PyMC models against equations 3.6 and 3.7, at the point estimate.
+        """Check this fit's computation against closed forms from independent code.
 
-        NUTS samples z for up to 200 of the rows. A fit that sampled z itself has those draws
-        checked too.
+        The verdict's parts are:
+
+        - parameters: the draws in `idata`, or the estimate, against the exact gradient;
+        - density: the log-likelihood that the fit was made with, against equation 3.6;
+        - scores: `scores`, against z sampled by NUTS under the fit's own draws;
+        - 3.6 and 3.7: the PyMC models at the point estimate, on up to 200 rows.
+
+        The last three use `new`, or the fitted rows; without either they are left out. A fit that
+        sampled z has those draws checked too. None of this says that the model suits the data.
         """
-        from loadstone.verification.fits import verify  # Only this needs PyMC.
-
-        rows = self._rows(new, "Validation")
+        alpha = as_probability(alpha, "alpha")
+        solution = replace(self._solution, draws=self.idata[self._group].to_dataset())
+        rows = solution.table.frame if new is None else self._rows(new, "Validating new rows")
         with showing(progress) as stages:
-            return verify(self._solution, rows, alpha, self._solution.rng(seed), stages)
+            return verify(solution, rows, self.scores, alpha, solution.rng(seed), stages)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file, which `load` and ArviZ open. It is written whole or not at all."""
@@ -262,11 +269,15 @@ class Fit:
         from loadstone.api.reporting import report_page  # Only this needs matplotlib.
 
         files.check_writable(Path(path))
-        if verdict is None and self._solution.table.frame is not None:
+        if verdict is None and can_be_verified(self._solution):
             verdict = self.validate(progress=progress)
         with showing(progress) as stages:
             page = report_page(self._assessment, verdict, selection, command, stages)
         files.write(Path(path), page.encode())
+
+    @property
+    def _group(self) -> str:
+        return "posterior" if self._solution.settings.sampled else "estimate"
 
     @property
     def _shape(self) -> tuple[int, int]:

@@ -19,7 +19,7 @@ from loadstone.core.errors import InputError
 )
 @click.version_option(package_name="loadstone")
 def command() -> None:
-    """Bayesian factor analysis and probabilistic PCA, proven against the closed form.
+    """Bayesian factor analysis and probabilistic PCA, checked against the closed form.
 
     Start with `loadstone demo`. Exit status: 0 for a sound result; 1 if it did not converge or
     validation did not pass (files are still written); 2 for bad input.

@@ -12,6 +12,7 @@ import loadstone
 from loadstone.cli import options
 from loadstone.cli.paths import check_distinct
 from loadstone.cli.terminal import say
+from loadstone.cli.verdicts import details_option
 from loadstone.core import files
 from loadstone.core.errors import InputError
 from loadstone.core.settings import as_seed
@@ -37,19 +38,26 @@ _OUTPUTS = ("fit.nc", "loadings.csv", "scores.csv", "report.html")
 )
 @options.method
 @click.option("--rotation", type=click.Choice(_ROTATIONS), default="varimax", show_default=True)
-@options.together(options.seed, options.folder, options.quiet, options.modelling)
+@options.together(options.seed, options.folder, options.quiet, details_option, options.modelling)
 @click.option("--draws", type=int, help="In each chain.  [default: 1000]")
 @click.option("--chains", type=int, help="[default: 4]")
 @click.option("--target-accept", type=float, help="Raise it against divergences.  [default: 0.9]")
 @options.together(options.choosing, options.reading)
 def fit(
-    table: Path, factors: int | None, seed: int | None, out: Path, quiet: bool, **given: Any
+    table: Path,
+    factors: int | None,
+    seed: int | None,
+    out: Path,
+    quiet: bool,
+    details: bool,
+    **given: Any,
 ) -> bool:
     """Fit a CSV, TSV, Excel or Parquet TABLE, and write a report.
 
     Text, ID, constant and duplicated columns stay out of the model, and the output names them.
     """
     from loadstone.cli.inputs import read_for_fitting
+    from loadstone.presentation.verdicts import briefly
 
     reading = options.take_reading(given)
     n_rows = given.pop("n_rows")
@@ -74,7 +82,7 @@ def fit(
         n_factors = max(selection.n_factors, 1)
     result = loadstone.fit(data, n_factors, seed=seed, progress=not quiet, **arguments)
     has_rows = data.frame is not None
-    verdict = result.validate(progress=not quiet) if has_rows else None
+    verdict = result.validate(progress=not quiet)
     flags = {"factors": factors, "n_rows": n_rows, **arguments}
     command = _command(table, flags | _changed(reading) | {"seed": seed, "out": out})
     with files.replacing(paths) as (saved, loadings, scores, page):
@@ -88,13 +96,14 @@ def fit(
         anyway = "" if selection.n_factors else " One factor was fitted all the same."
         say(fill(selection.reason + anyway, 96) + "\n", error=quiet)
     if quiet:
-        for sentence in (*result.warnings, *(() if verdict is None else verdict.findings)):
+        for sentence in (*result.warnings, *verdict.findings):
             say(f"Warning: {sentence}", error=True)
     else:
-        no_rows = "A matrix has no rows to validate or to score, so scores.csv is empty."
-        say(f"{result}\n\n{no_rows if verdict is None else verdict}\n")
+        say(f"{result}\n\n{verdict if details else briefly(verdict)}\n")
+        if not has_rows:
+            say("A matrix has no rows to score, so scores.csv is empty.")
         say(f"Wrote {', '.join(_OUTPUTS)} in {out}. The seed was {seed}.")
-    return result.converged and (verdict is None or verdict.passed)
+    return result.converged and verdict.passed
 
 
 def _prepare(out: Path, table: Path) -> list[Path]:

@@ -8,6 +8,7 @@ import click
 import loadstone
 from loadstone.cli import options
 from loadstone.cli.terminal import say
+from loadstone.cli.verdicts import details_option
 
 
 @click.command()
@@ -28,7 +29,7 @@ from loadstone.cli.terminal import say
     help="A parameter's name in DRAWS, such as loadings=W. Repeatable.",
 )
 @click.option("--alpha", default=0.01, show_default=True, help="The risk of a false alarm.")
-@options.together(options.quiet, options.choosing, options.reading)
+@options.together(options.quiet, details_option, options.choosing, options.reading)
 def validate(
     draws: Path,
     data: Path | None,
@@ -37,6 +38,7 @@ def validate(
     rename: tuple[str, ...],
     alpha: float,
     quiet: bool,
+    details: bool,
     **given: Any,
 ) -> bool:
     """Judge the draws of z in a NetCDF file against equation 3.7.
@@ -46,6 +48,7 @@ def validate(
     import xarray as xr
 
     from loadstone.cli.inputs import read_like
+    from loadstone.presentation.verdicts import briefly
     from loadstone.storage import netcdf
     from loadstone.tables.reading.columns import read_table
     from loadstone.tables.table import Table
@@ -72,5 +75,5 @@ def validate(
                 tree, x, fixed, alpha=alpha, var_name=var_name, parameter_names=renamed
             )
     if not (quiet and verdict.passed):
-        say(verdict)
+        say(verdict if details else briefly(verdict))
     return verdict.passed

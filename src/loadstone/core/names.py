@@ -18,7 +18,11 @@ UNIQUENESS = "uniqueness"
 COMMUNALITY = "communality"
 VARIANCE_EXPLAINED = "variance_explained"
 
-# The attribute carried by draws of z that were made from equation 3.7, which prove nothing.
+# The group that holds, for the last draws of each chain, the log-likelihood that NUTS used.
+SAMPLED_DENSITY = "sampled_density"
+LOG_LIKELIHOOD = "log_likelihood"
+
+# The attribute carried by draws of z that were made from equation 3.7, which are no check on it.
 FROM_FORMULA = "drawn_from_equation_3_7"
 
 

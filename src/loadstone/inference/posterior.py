@@ -27,6 +27,7 @@ class Posterior(NamedTuple):
     draws: xr.Dataset
     sample_stats: xr.Dataset
     convergence: Convergence
+    sampled_density: xr.Dataset
 
 
 def sample_posterior(model: StandardizedModel, stages: Stages) -> Posterior:
@@ -87,4 +88,4 @@ def _attempt(
     draws = model.in_data_units(trace["posterior"].to_dataset())
     draws = orient(draws, model.table, model.settings, model.optima.best)
     stats = trace["sample_stats"].to_dataset().assign_attrs(asdict(effort), n_pinned=model.n_pinned)
-    return Posterior(draws, stats, convergence(draws, stats))
+    return Posterior(draws, stats, convergence(draws, stats), model.sampled_density(trace))

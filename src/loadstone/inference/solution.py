@@ -43,6 +43,8 @@ class Solution:
     """The aligned posterior or, with no chain and draw, the point estimate."""
     sample_stats: xr.Dataset | None = None
     convergence: Convergence | None = None
+    sampled_density: xr.Dataset | None = None
+    """The log-likelihood that NUTS used at a few draws. Files of format 1 do not have it."""
     priors: Mapping[str, Any] = field(default_factory=dict)
     """The priors that were replaced. A loaded fit has only their descriptions, in `settings`."""
 
@@ -55,7 +57,9 @@ class Solution:
             return cls(*known, saved.idata["estimate"].to_dataset())
         draws = saved.idata["posterior"].to_dataset()
         stats = saved.idata["sample_stats"].to_dataset()
-        return cls(*known, draws, stats, diagnosis.convergence(draws, stats))
+        density = saved.idata.children.get(names.SAMPLED_DENSITY)
+        record = None if density is None else density.to_dataset()
+        return cls(*known, draws, stats, diagnosis.convergence(draws, stats), record)
 
     def to_saved(self, idata: xr.DataTree) -> SavedFit:
         """Return what a file holds of this solution, with the groups of `idata`."""
@@ -107,6 +111,8 @@ class Solution:
             groups = {"estimate": self.draws}
         else:
             groups = {"posterior": self.draws, "sample_stats": self.sample_stats}
+        if self.sampled_density is not None:
+            groups[names.SAMPLED_DENSITY] = self.sampled_density
         if self.table.frame is not None:
             observed = xr.Dataset({names.X: ((OBS, FEATURE), self.table.frame.to_numpy())})
             groups["observed_data"] = _labelled(observed, self.table)
@@ -162,9 +168,11 @@ def solve(
             "the same. For the loadings as sampled, give fit.model to pm.sample."
         )
     model = StandardizedModel.of(table, settings, optima, priors)
-    draws, stats, convergence = sample_posterior(model, stages)
+    draws, stats, convergence, density = sample_posterior(model, stages)
     draws = _labelled(draws, table)
-    return Solution(table, settings, optima, tuple(notes), draws, stats, convergence, priors)
+    return Solution(
+        table, settings, optima, tuple(notes), draws, stats, convergence, density, priors
+    )
 
 
 def check_sampling(table: Table, settings: Settings) -> None:

@@ -13,15 +13,18 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.parameters import rescaled
 from loadstone.core import names
 from loadstone.core.arrays import Array
+from loadstone.core.names import DRAW
 from loadstone.core.settings import Settings
 from loadstone.inference.optima import Optima
 from loadstone.models import families
 from loadstone.models.density import Point
 from loadstone.models.gauge import Gauge
-from loadstone.models.gauged import gauged_model
+from loadstone.models.gauged import gauged_model, log_priors
 from loadstone.models.priors import Priors, is_rotation_invariant
 from loadstone.models.standins import StandIns
 from loadstone.tables.table import Table
+
+_RECORDED_DRAWS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +112,27 @@ class StandardizedModel:
         if names.Z in draws:
             variables[names.Z] = draws[names.Z]
         return xr.Dataset(variables)
+
+    def sampled_density(self, trace: xr.DataTree) -> xr.Dataset:
+        """Return the log-likelihood that NUTS used at each chain's last draws, in the data's units.
+
+        It is what remains of the sampler's own record of the density, less the priors. A fit of a
+        matrix reports no intercept, so the intercept of these draws is kept with it.
+        """
+        last = {DRAW: slice(-_RECORDED_DRAWS, None)}
+        draws = trace["posterior"].to_dataset().isel(last)
+        density = trace["sample_stats"]["lp"].isel(last)
+        unknowns = {variable.name: draws[variable.name].data for variable in self.declared.free_RVs}
+        points = [
+            {name: values[place] for name, values in unknowns.items()}
+            for place in np.ndindex(density.shape)
+        ]
+        priors = log_priors(self.declared, points).reshape(density.shape)
+        change_of_units = self.table.statistics.counts @ np.log(self.scale)
+        record = xr.Dataset({names.LOG_LIKELIHOOD: density - priors - change_of_units})
+        if not self.table.has_means:
+            record[names.INTERCEPT] = self.in_data_units(draws)[names.INTERCEPT]
+        return record.drop_vars(names.FEATURE, errors="ignore")
 
     @property
     def _family(self) -> families.Family:

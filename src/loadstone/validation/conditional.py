@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from loadstone import analytic
 from loadstone.core.arguments import as_probability
 from loadstone.core.wording import counted
-from loadstone.validation.convergence import mixing
-from loadstone.validation.draws import AnyDraws, Draws, collect
+from loadstone.validation.draws import LatentDraws, collect
 from loadstone.validation.formula import Formula
+from loadstone.validation.series import doubts_of
+from loadstone.validation.sources import AnyDraws
 from loadstone.validation.tally import Tally
-from loadstone.validation.verdict import Check, Verdict, above, conclude, judge, percent
+from loadstone.validation.verdict import Check, Verdict, above, conclude, percent
 
 _UNITS = {
     "offset": "sd",
@@ -24,8 +25,7 @@ _UNITS = {
     "row spreads": "relative",
 }
 
-# Below these, twenty batches are too short for their means to be independent.
-_LEAST_DRAWS, _LEAST_ESS, _LEAST_ROW_ESS, _MOST_R_HAT = 400, 200, 60, 1.05
+_LEAST_ROW_ESS = 60
 
 
 def validate(
@@ -78,11 +78,9 @@ def validate(
     if chains * length < 2:
         return conclude(subject, [], ["One draw is too few."], notes)
 
-    tally, share = Tally(found, formula), alpha / len(_UNITS)
-    checks = [
-        judge(name, _UNITS[name], each.mean, each.standard_error, each.batches - 1, share)
-        for name, each in tally.series.items()
-    ]
+    tally = Tally(found, formula)
+    share = alpha / len(_UNITS)
+    checks = [each.judge(name, _UNITS[name], share) for name, each in tally.series.items()]
     evidence = tally.evidence()
     labels = found.z[found.z.dims[2]].to_numpy()
     explained = [(check, _explain(check, tally, evidence, labels)) for check in checks]
@@ -92,38 +90,24 @@ def validate(
     return conclude(subject, explained, _doubts(found, tally, labels), notes, evidence)
 
 
-def _doubts(draws: Draws, tally: Tally, labels: np.ndarray) -> list[str]:
-    """Say why these chains could hide an error, or could be blamed for one that is not there."""
-    doubts = []
-    if draws.divergences:
-        doubts.append(
-            f"The sampler reported {counted(draws.divergences, 'divergence')}, so the draws may be "
-            "biased. Raise target_accept."
-        )
-    if (total := tally.series["offset"].count) < _LEAST_DRAWS:
-        return [*doubts, f"{total} draws are too few. Take at least {_LEAST_DRAWS}."]
-    r_hat, ess = mixing(tally.pooled)
+def _doubts(draws: LatentDraws, tally: Tally, labels: np.ndarray) -> list[str]:
+    if doubts := doubts_of(tally.pooled, draws.divergences):
+        return doubts
     row_ess = np.hstack([tally.series[name].ess for name in ("row means", "row spreads")]).min(1)
-    if np.isnan(ess).any():
-        doubts.append("The chains are stuck, or too short to tell.")
-    elif r_hat.max() > _MOST_R_HAT or ess.min() < _LEAST_ESS:
-        doubts.append(
-            f"The chains mix too poorly: R-hat is {r_hat.max():.2f} and the effective sample size "
-            f"{ess.min():.0f}, where at most {_MOST_R_HAT} and at least {_LEAST_ESS} are needed. "
-            "Take more draws."
-        )
-    elif row_ess.min() < _LEAST_ROW_ESS:
-        doubts.append(
-            f"The draws of row {labels[row_ess.argmin()]} are stuck or barely move: their "
-            f"effective sample size is {row_ess.min():.0f}."
-        )
-    return doubts
+    if row_ess.min() >= _LEAST_ROW_ESS:
+        return []
+    return [
+        f"The draws of row {labels[row_ess.argmin()]} are stuck or barely move: their effective "
+        f"sample size is {row_ess.min():.0f}."
+    ]
 
 
 def _explain(check: Check, tally: Tally, evidence: xr.Dataset, labels: np.ndarray) -> str:
     """Say what a check's worst member means for z itself."""
-    q, error = tally.q, check.error
-    exact, gap = evidence.exact_mean.data, (evidence.sampled_mean - evidence.exact_mean).data
+    q = tally.q
+    error = check.error
+    exact = evidence.exact_mean.data
+    gap = evidence.sampled_mean.data - exact
     shift = gap / evidence.exact_sd.data
     match check.name:
         case "offset":
@@ -149,7 +133,8 @@ def _explain(check: Check, tally: Tally, evidence: xr.Dataset, labels: np.ndarra
             return _explain_spread(tally, shift)
         case "shape":
             moment, j = divmod(check.member, q)
-            fault = "skewed" if moment == 0 else f"{'heavy' if error > 0 else 'light'}-tailed"
+            tails = "heavy-tailed" if error > 0 else "light-tailed"
+            fault = "skewed" if moment == 0 else tails
             return (
                 f"Whitened, the draws of factor {j + 1} are not standard normal but {fault}: "
                 f"their {('skewness', 'excess kurtosis')[moment]} is {error:.2g}."

@@ -32,10 +32,19 @@ class Claim(NamedTuple):
         return np.asarray(np.einsum("...jk,...k->...j", self.whitening, deviations, optimize=True))
 
 
-def claim(formula: Formula, parameters: list[Parameters], x: Array) -> Claim:
-    """Evaluate a formula at each set of parameters, refusing an answer that is no Gaussian."""
+def claim(
+    formula: Formula, parameters: list[Parameters], x: Array, turns: Array | None = None
+) -> Claim:
+    """Evaluate a formula at each set of parameters, refusing an answer that is no Gaussian.
+
+    With `turns`, an orthogonal R for each set, the claim is of zR.
+    """
     means, covariances = zip(*(_call(formula, each, x) for each in parameters), strict=True)
-    mean, covariance = np.stack(means), np.stack(np.broadcast_arrays(*covariances))
+    mean = np.stack(means)
+    covariance = np.stack(np.broadcast_arrays(*covariances))
+    if turns is not None:
+        mean = mean @ turns
+        covariance = turns.mT[:, None] @ covariance @ turns[:, None]
     if not np.isfinite(mean).all() or not np.isfinite(covariance).all():
         hint = " x has missing cells: does it handle them?" if np.isnan(x).any() else ""
         raise InputError(f"The formula returned NaN or infinity.{hint}")

@@ -7,16 +7,15 @@ from loadstone import analytic
 from loadstone.core.arrays import Array
 from loadstone.core.wording import counted
 from loadstone.validation.verdict import (
-    Check,
+    ROUNDING,
     Verdict,
     above,
     conclude,
     judge,
+    judge_exactly,
     judge_variances,
     percent,
 )
-
-_ROUNDING = 1e-8
 
 
 def validate_marginal(
@@ -27,11 +26,13 @@ def validate_marginal(
     The rows are whitened along the principal axes of 3.6's correlation matrix. That gathers the
     effect of the factors in the first few components, where an error in it is easiest to see.
     """
-    gaussian, (n, p) = analytic.marginal(parameters), simulated.shape
+    n, p = simulated.shape
+    gaussian = analytic.marginal(parameters)
     sd = np.sqrt(np.diag(gaussian.covariance))
     values, vectors = np.linalg.eigh(gaussian.covariance / np.outer(sd, sd))
     u = (simulated - gaussian.mean) / sd @ (vectors / np.sqrt(values))[:, ::-1]
-    products, share = u.T @ u / n, alpha / 4
+    products = u.T @ u / n
+    share = alpha / 4
 
     mean = judge("mean", "sd", u.mean(axis=0), np.sqrt(1 / n), np.inf, share)
     variance = judge_variances("variance", np.diag(products), n, share)
@@ -57,11 +58,11 @@ def validate_marginal(
     explained.append((shape, "The rows' distances from the mean are not those of this Gaussian."))
 
     exact = analytic.log_density(parameters, x)
-    gaps = (log_density - exact) / np.maximum(np.abs(exact), 1)
-    row = int(np.argmax(np.abs(gaps)))
+    density = judge_exactly("log-density", (log_density - exact) / np.abs(exact).clip(1), ROUNDING)
+    row = density.member
     explained.append(
         (
-            Check("log-density", "relative", gaps[row], _ROUNDING, gaps[row] / _ROUNDING, 1, row),
+            density,
             f"The model's log-density of row {row} is {log_density[row]:.10g}, but the formula's "
             f"is {exact[row]:.10g}.",
         )

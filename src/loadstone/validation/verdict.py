@@ -15,8 +15,10 @@ from loadstone.core.arrays import Array
 
 type Status = Literal["pass", "fail", "inconclusive"]
 
+ROUNDING = 1e-8
+
 _POWER = 0.95
-_MOST_WHOLE_PARTS = 3
+_MOST_WHOLE_PARTS = 6
 
 
 class Check(NamedTuple):
@@ -46,6 +48,13 @@ def judge(name: str, unit: str, error: Array, se: Array, df: float, alpha: float
     return Check(name, unit, error[worst], detectable, scores[worst], limit, worst)
 
 
+def judge_exactly(name: str, errors: Array, tolerance: float) -> Check:
+    """Test relative errors in which chance plays no part. NaN fails."""
+    errors = np.ravel(errors)
+    worst = int(np.argmax(np.abs(errors)))
+    return Check(name, "relative", errors[worst], tolerance, errors[worst] / tolerance, 1, worst)
+
+
 def judge_variances(name: str, mean_squares: Array, n: int, alpha: float) -> Check:
     """Test that each mean of n squares is that of independent standard normals."""
     # The cube root of a chi-square is very nearly normal (Wilson and Hilferty).
@@ -57,7 +66,8 @@ def judge_variances(name: str, mean_squares: Array, n: int, alpha: float) -> Che
 class Verdict:
     """Whether draws agree with a formula, and if not, where they differ.
 
-    It is true only if it passed. In a test, call `assert_passed`.
+    It speaks of the computation, and never of whether a model suits the data. It is true only if
+    it passed. In a test, call `assert_passed`.
     """
 
     subject: str
@@ -127,7 +137,7 @@ class Verdict:
 
 
 def as_table(verdict: Verdict) -> pd.DataFrame:
-    """Return the checks as text. Of many parts, show each one's worst check only."""
+    """Return the checks as text. Of many parts, show each one's worst only."""
     rows = []
     for label, part in (verdict.parts or {"": verdict}).items():
         checks = part._checks

@@ -1,18 +1,20 @@
-"""Simulation-based calibration of the route that `fit` takes."""
+"""Simulation-based calibration of the sampling in `fit`, or of a user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from loadstone import analytic
 from loadstone.analytic.draws import ParameterDraws
-from loadstone.core import limits
+from loadstone.core import limits, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
@@ -27,7 +29,10 @@ from loadstone.models.gauged import prior_model
 from loadstone.models.priors import Priors, checked_priors
 from loadstone.models.sampling import draw_forward
 from loadstone.tables.intake import as_table
+from loadstone.validation.parameter_draws import collect_parameters
 from loadstone.validation.ranks import validate_ranks
+from loadstone.validation.series import doubts_of
+from loadstone.validation.sources import AnyDraws, count_divergences, groups_of
 from loadstone.validation.verdict import Verdict
 
 # No rotation changes any of these.
@@ -42,6 +47,8 @@ _QUANTITIES = (
 )
 _MOST_UNCONVERGED = 0.2
 
+type Sampler = Callable[[Array, int], AnyDraws]
+
 
 def calibrate(
     model: str = "fa",
@@ -54,6 +61,7 @@ def calibrate(
     draws: int = 500,
     alpha: float = 0.01,
     seed: Seed = 0,
+    sampler: Sampler | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Verdict:
@@ -76,6 +84,9 @@ def calibrate(
     alpha : float
         The most that a right posterior should risk failing.
     seed : int, optional
+    sampler : callable, optional
+        Your own, to test in place of `fit`'s. ``sampler(x, seed)`` returns draws in any form that
+        `validate_parameters` takes. The tables come from `priors`, so give those that it assumes.
     executor : concurrent.futures.Executor, optional
         Runs the fits, with the same result. A Dask client's ``get_executor()`` serves.
     progress : bool, optional
@@ -98,7 +109,7 @@ def calibrate(
     drawn = zip(*draw_forward(list(variables), runs, rng), strict=True)
     truths = [analytic.Parameters(*values) for values in drawn]
     seeds = rng.integers(2**32, size=runs).tolist()
-    run = partial(_run, settings, priors, n_rows)
+    run = partial(_run, sampler or partial(_as_fit_does, settings, priors), n_rows)
     with showing(progress) as stages, single_threaded():
         results = executor.map(run, truths, seeds) if executor else map(run, truths, seeds)
         tracked = stages.track(results, "Fitting simulated tables", runs)
@@ -109,26 +120,39 @@ def calibrate(
         f"{counted(runs, 'table')} of {n_rows} × {n_features}, with {counted(q, 'factor')}; "
         f"{unconverged} fits did not converge, and were kept. alpha is {alpha:g}."
     )
-    doubts = [f"{unconverged} of {runs} fits did not converge. Use more draws or more rows."]
-    doubts = doubts if unconverged > _MOST_UNCONVERGED * runs else []
+    doubts = []
+    if unconverged > _MOST_UNCONVERGED * runs:
+        doubts.append(
+            f"{unconverged} of {runs} fits did not converge. Use more draws or more rows."
+        )
     return validate_ranks(np.array(ranks), _QUANTITIES, alpha, doubts, [note])
 
 
-def _run(
-    settings: Settings, priors: Priors, n_rows: int, truth: analytic.Parameters, seed: int
-) -> tuple[Array, bool]:
-    rng = np.random.default_rng([seed, 1])
-    x = analytic.simulate(truth, n_rows, seed=rng).x
+def _as_fit_does(settings: Settings, priors: Priors, x: Array, seed: int) -> xr.DataTree:
     table = as_table(x)
     optima = find_optima(table, settings.specification)
-    model = StandardizedModel.of(
-        table, replace(settings, seed=seed), optima, priors, standardize=False
-    )
+    settings = replace(settings, seed=seed)
+    model = StandardizedModel.of(table, settings, optima, priors, standardize=False)
     posterior = sample_posterior(model, Stages())
+    groups = {"posterior": posterior.draws, "sample_stats": posterior.sample_stats}
+    return xr.DataTree.from_dict(groups)
+
+
+def _run(
+    sampler: Sampler, n_rows: int, truth: analytic.Parameters, seed: int
+) -> tuple[Array, bool]:
+    """Return the true values' ranks among the draws, and whether those mixed well enough."""
+    rng = np.random.default_rng([seed, 1])
+    x = analytic.simulate(truth, n_rows, seed=rng).x
+    groups = groups_of(sampler(x.copy(), seed), None)
+    draws, _ = collect_parameters(groups, {})
+    if (shape := draws[names.LOADINGS].shape[2:]) != truth.loadings.shape:
+        raise InputError(f"The sampler's loadings have shape {shape}, not {truth.loadings.shape}.")
     true = _quantities(ParameterDraws.of(truth), x)
-    drawn = _quantities(stack(posterior.draws), x)
+    drawn = _quantities(stack(draws), x)
     ranks = (np.sum(drawn < true, axis=0) + rng.random(len(_QUANTITIES))) / (len(drawn) + 1)
-    return ranks, posterior.convergence.sound
+    by_chain = drawn.reshape(draws.sizes[names.CHAIN], -1, len(_QUANTITIES))
+    return ranks, not doubts_of(by_chain, count_divergences(groups))
 
 
 def _quantities(draws: ParameterDraws, x: Array) -> Array:

@@ -1,90 +1,113 @@
-"""The checks of a fit."""
+"""Every check of a fit, joined in one verdict."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.analytic import Parameters
+from loadstone.analytic.families import family_of
+from loadstone.analytic.statistics import Remembered
 from loadstone.core import names
-from loadstone.core.arguments import as_probability
-from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
 from loadstone.inference.solution import Solution
-from loadstone.models.sampling import draw_forward, observed_log_density
-from loadstone.tables.frames import coordinate
 from loadstone.validation.conditional import validate
-from loadstone.validation.marginal import validate_marginal
 from loadstone.validation.verdict import Verdict, combine
-from loadstone.verification.latent import declare_at, sample_z
+from loadstone.verification.exact import check_density, check_stationary
+from loadstone.verification.parameters import Target, check_draws
 
-_MOST_ROWS = 200
-_MOST_CELLS = 20_000
-_MOST_COLUMNS = 300
-_SIMULATED_ROWS = 10_000
+type Scorer = Callable[[pd.DataFrame], pd.DataFrame]
+
+SUBJECT = "this fit's computation, against closed forms from independent code"
+
+_ORDER = ("parameters", "density", "scores", "3.6", "3.7", "3.7, joint")
 
 
 def verify(
     solution: Solution,
-    rows: pd.DataFrame,
+    rows: pd.DataFrame | None,
+    score: Scorer,
     alpha: float,
     rng: np.random.Generator,
     stages: Stages,
 ) -> Verdict:
-    """Check both equations at a fit's point estimate, and any draws of z that the fit holds."""
-    settings = solution.settings
-    parameters = solution.parameters
-    joint = xr.DataTree.from_dict(solution.groups()) if names.Z in solution.draws else None
-    if rows.empty:
+    """Check the fit's own numbers and, given rows, its scores and its PyMC models."""
+    if rows is not None and rows.empty:
         raise InputError("Validation needs at least one row.")
-    share = as_probability(alpha, "alpha") / (2 if joint is None else 3)
-    chosen = rows.iloc[_choose_rows(rows)]
-    x = chosen.to_numpy()
-    draws = sample_z(parameters, x, rng, stages=stages)
-    draws["posterior"].coords[names.OBS] = coordinate(chosen.index)
-    stages.begin("Checking against 3.6 and 3.7")
-    parts = {
-        "3.6": _check_marginal(parameters, x, share, rng),
-        "3.7": validate(draws, x, parameters, alpha=share),
-    }
-    if joint is not None:
-        parts["3.7, joint"] = validate(joint, alpha=share)
-    values = "posterior means" if settings.method == "nuts" else "maximum-likelihood estimates"
+    sampled = solution.settings.sampled
+    joint = names.Z in solution.draws
+    by_chance = sampled + joint + (0 if rows is None else 3)
+    share = alpha / max(by_chance, 1)
+
+    parts = {}
+    notes = [f"The parts share alpha = {alpha:g}."]
+    stages.begin("Checking the parameters")
+    if not can_be_verified(solution):
+        if rows is None:
+            raise InputError("The saved fit lacks its incomplete rows. Give some rows to validate.")
+        notes.append("The saved fit lacks its incomplete rows, so its estimate was not checked.")
+    else:
+        parts["parameters"] = (
+            _check_draws(solution, share) if sampled else check_stationary(solution)
+        )
+        parts["density"] = check_density(solution)
+    if rows is None:
+        notes.append("The fit has no rows in memory, so its scores and z were not checked.")
+    else:
+        # Only these sample, and so need PyMC.
+        from loadstone.verification import rows as by_rows
+
+        chosen = rows.iloc[by_rows.choose_rows(rows)]
+        parameters = solution.parameters
+        parts["3.7"] = by_rows.check_conditional(parameters, chosen, share, rng, stages)
+        parts["3.6"] = by_rows.check_marginal(parameters, chosen.to_numpy(), share, rng)
+        parts["scores"] = by_rows.check_scores(
+            solution.stacked, chosen, score(chosen), share, rng, stages
+        )
+        notes.insert(0, _what_was_used(solution, rows, chosen))
+    if joint:
+        parts["3.7, joint"] = validate(xr.DataTree.from_dict(solution.groups()), alpha=share)
+    parts = {label: parts[label] for label in _ORDER if label in parts}
+    notes += [f"{label}: {' '.join(part.notes)}" for label, part in parts.items()]
+    return combine(SUBJECT, parts, notes)
+
+
+def can_be_verified(solution: Solution) -> bool:
+    """Tell whether the likelihood can still be evaluated: not so once incomplete rows are gone."""
+    return not isinstance(solution.table.statistics, Remembered)
+
+
+def _check_draws(solution: Solution, alpha: float) -> Verdict:
+    assert solution.convergence is not None
+    priors = _replaced_priors(solution)
+    family = family_of(solution.settings.specification)
+    target = Target(solution.table, family, priors, priors_in_data_units=False)
+    sampled = [names.LOADINGS, names.NOISE_VARIANCE]
+    if solution.table.has_means:
+        sampled.append(names.INTERCEPT)
+    elif names.INTERCEPT in priors:
+        sampled = []  # Only the default prior of μ can be integrated out.
+    return check_draws(solution.draws, sampled, target, solution.convergence.divergences, alpha)
+
+
+def _replaced_priors(solution: Solution) -> dict[str, Any]:
+    """Return each replaced prior, or None if it cannot be evaluated at these draws."""
+    priors = {name: solution.priors.get(name) for name in solution.settings.priors}
+    if priors.get(names.LOADINGS) is not None:
+        from loadstone.models.priors import is_rotation_invariant
+
+        if not is_rotation_invariant(priors):
+            priors[names.LOADINGS] = None
+    return priors
+
+
+def _what_was_used(solution: Solution, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:
+    values = "posterior means" if solution.settings.sampled else "maximum-likelihood estimates"
     which = "all" if len(chosen) == len(rows) else f"{len(chosen)} spread through the"
-    notes = [
-        f"Parameters: the {values}, with rotation {settings.orientation.rotation}. Rows: {which} "
-        f"{len(rows):,}; {np.isnan(x).any(axis=1).sum()} of those checked have missing cells. The "
-        f"parts share alpha = {alpha:g}.",
-        *(f"{label}: {part.notes[0]}" for label, part in parts.items()),
-    ]
-    return combine("the PyMC models, against equations 3.6 and 3.7", parts, notes)
-
-
-def _choose_rows(rows: pd.DataFrame) -> np.ndarray:
-    """Space rows evenly, giving up to a quarter of the places to incomplete ones."""
-    most = int(np.clip(_MOST_CELLS // rows.shape[1], 20, _MOST_ROWS))
-    incomplete = rows.isna().any(axis=1).to_numpy()
-    gaps = _spaced(np.flatnonzero(incomplete), max(most // 4, most - int(np.sum(~incomplete))))
-    return np.sort(np.append(gaps, _spaced(np.flatnonzero(~incomplete), most - len(gaps))))
-
-
-def _spaced(items: np.ndarray, most: int) -> np.ndarray:
-    return items if len(items) <= most else items[np.arange(most) * len(items) // max(most, 1)]
-
-
-def _check_marginal(
-    parameters: Parameters, x: Array, alpha: float, rng: np.random.Generator
-) -> Verdict:
-    kept = _spaced(np.arange(parameters.n_features), _MOST_COLUMNS)
-    parameters = Parameters(
-        parameters.loadings[kept],
-        parameters.noise_variance[kept],
-        parameters.intercept[kept],
-        factor_correlation=parameters.factor_correlation,
-    )
-    generative = declare_at(parameters, np.zeros((_SIMULATED_ROWS, len(kept))))
-    (simulated,) = draw_forward([generative[names.X]], 1, rng)
-    marginal = declare_at(parameters, x[:, kept], marginalize=True)
-    return validate_marginal(
-        parameters, simulated[0], x[:, kept], observed_log_density(marginal), alpha
+    return (
+        f"3.6 and 3.7 use the {values}, with rotation {solution.settings.orientation.rotation}. "
+        f"Rows: {which} {len(rows):,}; {chosen.isna().any(axis=1).sum()} of those checked have "
+        "missing cells."
     )

@@ -1,0 +1,111 @@
+"""Plant a fault in a copy of loadstone's own source, fit a table, and see which checks notice."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import processes
+from benchmarks.tables import ROOT
+
+# A prior or a Jacobian shows only beside few rows, and missing cells only where there are some.
+FITS = {
+    "Holzinger-Swineford": "loadstone.fit(tables.holzinger(), 3, seed=1)",
+    "Holzinger-Swineford with missing cells": (
+        "loadstone.fit(tables.with_gaps(tables.holzinger()), 3, seed=1)"
+    ),
+    "Its first 40 rows": "loadstone.fit(tables.holzinger()[:40], 2, seed=1)",
+    "Its first 40 rows, by PPCA": 'loadstone.fit(tables.holzinger()[:40], 2, "ppca", seed=1)',
+    "Explicit z, oblimin": (
+        'loadstone.fit(tables.two_clusters(), 2, rotation="oblimin", marginalize=False, '
+        "draws=500, seed=1)"
+    ),
+}
+
+
+class Fault(NamedTuple):
+    """A change to one file, and the fit in which it should show."""
+
+    path: str
+    right: str
+    wrong: str
+    fit: str = "Holzinger-Swineford"
+
+
+FAULTS = {
+    "The kernel's noise × 1.05": Fault(
+        "models/kernel.py",
+        "    p, q = loadings.shape\n",
+        "    p, q = loadings.shape\n    noise = 1.05 * noise\n",
+    ),
+    "The kernel takes a missing cell for the mean": Fault(
+        "models/kernel.py", "masks[group, i]", "1.0", "Holzinger-Swineford with missing cells"
+    ),
+    "No Jacobian of the gauge": Fault(
+        "models/gauge.py", "self.powers() + 1", "0 * self.powers() + 1", "Its first 40 rows"
+    ),
+    "The loadings' prior has half its scale": Fault(
+        "models/matrix_t.py", "np.repeat(scale[", "np.repeat(0.5 * scale[", "Its first 40 rows"
+    ),
+    "The noise's prior has twice its scale": Fault(
+        "models/priors.py", "hold(scale**2,", "hold(2 * scale**2,", "Its first 40 rows"
+    ),
+    "PPCA's prior of the noise has 100 times its scale": Fault(
+        "models/priors.py", "hold(scale**2,", "hold(100 * scale**2,", "Its first 40 rows, by PPCA"
+    ),
+    "The intercept's prior has half its sd": Fault(
+        "models/priors.py", "hold(scale,", "hold(0.5 * scale,", "Its first 40 rows"
+    ),
+    "The noise returns to the data's units by the sd, not the variance": Fault(
+        "src/loadstone/inference/standardized.py", "* scale**2", "* scale"
+    ),
+    "z turns like the loadings under an oblique rotation": Fault(
+        "src/loadstone/inference/draws.py",
+        "np.linalg.inv(matrices).mT",
+        "matrices",
+        "Explicit z, oblimin",
+    ),
+    "The scores × 1.1": Fault(
+        "analytic/draws.py", "= regressors @ gain.T", "= 1.1 * regressors @ gain.T"
+    ),
+    "The scores' sds leave out the parameters' uncertainty": Fault(
+        "analytic/draws.py", "within + np.transpose(between)", "within", "Its first 40 rows"
+    ),
+}
+
+_SCRIPT = """
+    import json, sys, warnings
+    sys.path.insert(0, {source!r})
+    import loadstone
+    from benchmarks import tables
+
+    assert loadstone.models.__file__.startswith({source!r})
+    warnings.simplefilter("ignore", loadstone.ConvergenceWarning)
+    verdict = {fit}.validate()
+    print(json.dumps({{name: part.status for name, part in verdict.parts.items()}}))
+"""
+
+
+def statuses(fit, fault=None):
+    """Return the status of each part of a fit's verdict, with this fault planted."""
+    with tempfile.TemporaryDirectory() as name:
+        copy = Path(name)
+        for folder in ("analytic", "models", "src"):
+            shutil.copytree(ROOT / folder, copy / folder, symlinks=True)
+        if fault:
+            text = (copy / fault.path).read_text()
+            if fault.right not in text:
+                raise LookupError(f"{fault.path} no longer holds {fault.right!r}.")
+            (copy / fault.path).write_text(text.replace(fault.right, fault.wrong))
+        return processes.run(_SCRIPT.format(source=str(copy / "src"), fit=FITS[fit]))[1]
+
+
+def faults():
+    """Yield the parts of the verdict that each fault fails."""
+    for name, fault in FAULTS.items():
+        failed = [part for part, status in statuses(fault.fit, fault).items() if status == "fail"]
+        yield {
+            "Planted fault": name,
+            "Table": fault.fit,
+            "Parts that fail": ", ".join(failed) or "none",
+        }

@@ -1,0 +1,90 @@
+"""Judge anyone's draws of the parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from loadstone.analytic.estimation import check_columns
+from loadstone.analytic.families import Family, family_of
+from loadstone.api.arguments import describe_priors
+from loadstone.core import names
+from loadstone.core.arguments import as_probability
+from loadstone.core.errors import InputError
+from loadstone.core.specification import Specification
+from loadstone.tables.frames import as_frame
+from loadstone.tables.intake import as_table
+from loadstone.tables.table import Table
+from loadstone.validation.parameter_draws import collect_parameters
+from loadstone.validation.sources import AnyDraws, count_divergences, groups_of, in_order_of
+from loadstone.validation.verdict import Verdict
+from loadstone.verification.parameters import Target, check_draws
+
+
+def validate_parameters(
+    draws: AnyDraws,
+    x: Any,
+    *,
+    model: str = "fa",
+    priors: Mapping[str, Any] | None = None,
+    alpha: float = 0.01,
+    parameter_names: Mapping[str, str] | None = None,
+) -> Verdict:
+    """Test whether draws of Λ, Ψ and μ follow their posterior given x, by Stein's identity.
+
+    The posterior has no closed form, but the gradient of its logarithm has. Statistics of that
+    gradient have mean zero under right draws. They need no alignment, and no new sampling.
+
+    Parameters
+    ----------
+    draws : DataTree, Dataset or dict of arrays
+        From any sampler: loadings (chain, draw, feature, factor), noise_variance and intercept.
+        Without an intercept, it is taken as zero. A parameter that was fixed is not judged.
+    x : array or DataFrame of shape (N, p)
+        All the rows that were fitted. NaN marks a missing cell. Columns are matched by name.
+    model : {"fa", "ppca"}
+    priors : dict, optional
+        The sampler's priors as PyMC distributions, as for `models.factor_analysis`, whose defaults
+        apply to any that are left out.
+    alpha : float
+        The most that a right sampler should risk failing.
+    parameter_names : dict, optional
+        Other names for the parameters in `draws`, such as ``{"loadings": "W"}``.
+    """
+    alpha = as_probability(alpha, "alpha")
+    groups = groups_of(draws, None)
+    found, sampled = collect_parameters(groups, parameter_names or {})
+    specification = Specification(model, found.sizes[names.FACTOR])
+    family = family_of(specification)
+    table = _table(x, found)
+    check_columns(table.statistics, family)
+    _check_noise(found, family)
+    describe_priors(priors, specification, len(table.columns))
+    notes = [] if names.INTERCEPT in found else ["The draws hold no intercept: it was taken as 0."]
+    target = Target(table, family, priors or {}, priors_in_data_units=True)
+    return check_draws(found, sampled, target, count_divergences(groups), alpha, notes)
+
+
+def _table(x: Any, draws: xr.Dataset) -> Table:
+    """Return the rows, with their columns in the order of the draws' features."""
+    rows = in_order_of(draws[names.LOADINGS], as_frame(x))
+    table = as_table(rows)
+    if len(table.columns) != draws.sizes[names.FEATURE]:
+        raise InputError(
+            f"x has {len(table.columns)} columns, but the loadings have "
+            f"{draws.sizes[names.FEATURE]} rows."
+        )
+    return table
+
+
+def _check_noise(draws: xr.Dataset, family: Family) -> None:
+    noise = draws[names.NOISE_VARIANCE].to_numpy()
+    tied = np.allclose(noise, noise[..., :1], atol=0)
+    shared = family.n_noise_variances(noise.shape[-1]) == 1
+    if shared and not tied:
+        raise InputError('PPCA has one noise variance, but these differ. Give model="fa".')
+    if tied and not shared and noise.std(axis=(0, 1)).any():
+        raise InputError(
+            'All columns have the same noise variance in each draw. Give model="ppca".'
+        )

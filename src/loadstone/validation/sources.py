@@ -1,0 +1,107 @@
+"""Find the parameters, the rows and the divergences in whatever a sampler returned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from loadstone.analytic import Parameters
+from loadstone.analytic.rotation import from_pairs
+from loadstone.core import names
+from loadstone.core.arguments import as_floats
+from loadstone.core.errors import InputError
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
+from loadstone.core.wording import listing
+
+type AnyDraws = xr.DataTree | xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | ArrayLike
+
+
+PARAMETERS = (names.LOADINGS, names.NOISE_VARIANCE, names.INTERCEPT, names.FACTOR_CORRELATION)
+
+
+def groups_of(source: AnyDraws, var_name: str | None) -> dict[str, xr.Dataset]:
+    """Return ArviZ's groups. Whatever has none is the posterior; a bare array is z."""
+    if isinstance(source, xr.DataTree):
+        groups = {name: child.to_dataset() for name, child in source.children.items()}
+        return {"posterior": source.to_dataset()} | groups
+    if isinstance(source, xr.Dataset):
+        return {"posterior": source}
+    if isinstance(source, Mapping):
+        return {"posterior": xr.Dataset({k: _with_dims(str(k), v) for k, v in source.items()})}
+    if not isinstance(source, xr.DataArray):
+        array = source if isinstance(source, np.ndarray) else as_floats(source, "The draws")
+        if array.ndim != 4:
+            raise InputError(
+                f"The draws must have shape (chain, draw, obs, factor), but have {array.shape}."
+            )
+        source = xr.DataArray(array)
+    return {"posterior": source.to_dataset(name=var_name or names.Z)}
+
+
+def observed_rows(groups: Mapping[str, xr.Dataset]) -> xr.DataArray:
+    """Return x, from the observed data."""
+    observed = groups.get("observed_data", xr.Dataset())
+    if names.X in observed:
+        return observed[names.X]
+    if len(observed) != 1:
+        raise InputError("The draws do not say which rows were observed. Give x.")
+    return next(iter(observed.values()))
+
+
+def find_parameters(
+    groups: Mapping[str, xr.Dataset], renamed: Mapping[str, str]
+) -> dict[str, xr.DataArray]:
+    """Return the variable that holds each parameter, whether it was sampled or fixed."""
+    if unknown := [name for name in renamed if name not in PARAMETERS]:
+        raise InputError(f"The parameters are {listing(PARAMETERS)}, not {listing(unknown)}.")
+    variables = {**groups.get("constant_data", {}), **groups["posterior"]}
+    found = {}
+    for role in PARAMETERS:
+        name = renamed.get(role, role)
+        if name in variables:
+            found[role] = ordered(variables[name], (FEATURE, FACTOR))
+        elif role in renamed or role in PARAMETERS[:2]:
+            raise InputError(
+                f"The draws hold no '{name}', only {listing(list(variables))}. Give the fixed "
+                f"parameters, or say which variable holds the {role}."
+            )
+    return found
+
+
+def as_parameters(values: dict[str, Any]) -> Parameters:
+    """Return one draw's parameters. Φ may be a matrix, or its pairs."""
+    correlation = values.pop(names.FACTOR_CORRELATION, None)
+    if correlation is not None and correlation.ndim == 1:
+        correlation = from_pairs(correlation)
+    return Parameters(**values, factor_correlation=correlation)
+
+
+def in_order_of(loadings: xr.DataArray, x: Any) -> Any:
+    """Match a DataFrame's columns to the features by name, where both have the same names."""
+    features = loadings.indexes.get(FEATURE)
+    if isinstance(x, pd.DataFrame) and features is not None and features.isin(x.columns).all():
+        return x[features]
+    return x
+
+
+def ordered(array: xr.DataArray, last: tuple[str, ...]) -> xr.DataArray:
+    """Put the dimensions that have our names in their places, and leave the others be."""
+    if not set(last) <= set(array.dims):
+        last = ()
+    return array.transpose(CHAIN, DRAW, ..., *last, missing_dims="ignore")
+
+
+def count_divergences(groups: Mapping[str, xr.Dataset]) -> int | None:
+    """Return the number of divergences, or None if the sampler kept no record of them."""
+    diverging = groups.get("sample_stats", xr.Dataset()).get("diverging")
+    return None if diverging is None else int(diverging.sum())
+
+
+def _with_dims(name: str, values: ArrayLike) -> xr.DataArray:
+    array = as_floats(values, name)
+    if array.ndim < 2:
+        raise InputError(f"{name} must have shape (chain, draw, ...), but has {array.shape}.")
+    return xr.DataArray(array, dims=[CHAIN, DRAW, *(f"{name}_{i}" for i in range(array.ndim - 2))])
