@@ -9,6 +9,7 @@ from loadstone.analytic.rotation import column_signs
 from loadstone.core.arguments import as_count, as_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
+from loadstone.core.labels import Labels, column_labels, with_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,14 @@ class PrincipalComponents:
     """The variance of each column of scores, with divisor N."""
     explained_variance_ratio: Array
     """The same, as a share of the table's total variance."""
+    features: Labels = None
+    """The columns' names, if they had any. A DataFrame is matched to them."""
 
     def project(self, x: ArrayLike) -> Array:
         """Return the scores Vᵀ(x − x̄) of complete rows."""
-        return (_complete(x, len(self.mean)) - self.mean) @ self.components
+        return (
+            _complete(with_columns(x, self.features), len(self.mean)) - self.mean
+        ) @ self.components
 
     def reconstruct(self, x: ArrayLike | None = None) -> Array:
         """Return x̄ + V · scores, the subspace's nearest points to x or to the fitted rows."""
@@ -48,7 +53,9 @@ def pca(x: ArrayLike, n_components: int) -> PrincipalComponents:
         Complete rows. They are centred, and not scaled.
     n_components : int
     """
-    x, q = _complete(x), as_count(n_components, "n_components")
+    features = column_labels(x)
+    x = _complete(x)
+    q = as_count(n_components, "n_components")
     if q > min(x.shape):
         raise InputError(
             f"A table of shape {x.shape} has at most {min(x.shape)} components, "
@@ -58,13 +65,15 @@ def pca(x: ArrayLike, n_components: int) -> PrincipalComponents:
         raise InputError("PCA needs rows that differ, but every column is constant.")
     mean = x.mean(axis=0)
     left, singular, right = np.linalg.svd(x - mean, full_matrices=False)
-    signs, variance = column_signs(right[:q].T), singular**2 / len(x)
+    signs = column_signs(right[:q].T)
+    variance = singular**2 / len(x)
     return PrincipalComponents(
         mean=mean,
         components=right[:q].T * signs,
         scores=left[:, :q] * singular[:q] * signs,
         explained_variance=variance[:q],
         explained_variance_ratio=variance[:q] / variance.sum(),
+        features=features,
     )
 
 

@@ -66,6 +66,12 @@ class ParameterDraws:
         return self.loadings @ np.linalg.cholesky(self.factor_correlation)
 
     @property
+    def implied_variance(self) -> Array:
+        """Each column's variance under each draw."""
+        loadings = self.uncorrelated_loadings
+        return np.asarray(np.einsum("sij,sij->si", loadings, loadings) + self.noise_variance)
+
+    @property
     def stride(self) -> int:
         """The step between the draws that `thinned` keeps by default."""
         return -(-len(self) // _THINNED)

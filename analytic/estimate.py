@@ -1,11 +1,12 @@
 """A maximum of the likelihood, and its rivals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from loadstone.analytic.parameters import Parameters
 from loadstone.core.arrays import Array
+from loadstone.core.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +36,12 @@ def comparable_optima(best: Estimate) -> list[Estimate]:
 def columns_at_floor(parameters: Parameters, floors: Array) -> tuple[int, ...]:
     """Return the positions of the columns whose noise variance is as small as is allowed."""
     return tuple(np.flatnonzero(parameters.noise_variance <= floors * 1.001).tolist())
+
+
+def labelled(estimate: Estimate, features: Labels) -> Estimate:
+    """Return an estimate whose parameters, and whose rivals', know the columns' names."""
+    return replace(
+        estimate,
+        parameters=replace(estimate.parameters, features=features),
+        rivals=tuple(labelled(rival, features) for rival in estimate.rivals),
+    )

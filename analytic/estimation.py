@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.em import Climb, plain_em
-from loadstone.analytic.estimate import Estimate, columns_at_floor
+from loadstone.analytic.estimate import Estimate, columns_at_floor, labelled
 from loadstone.analytic.families import NOISE_FLOOR, CommonNoise, Family, SeparateNoise
 from loadstone.analytic.indices import bic
 from loadstone.analytic.parameters import Parameters, implied_variance
@@ -17,6 +17,7 @@ from loadstone.analytic.statistics import Statistics
 from loadstone.core.arguments import as_count, as_probability, as_rows, check_choice
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
+from loadstone.core.labels import column_labels
 from loadstone.core.wording import counted, listing
 
 
@@ -32,7 +33,8 @@ def fit_ppca(x: ArrayLike, n_factors: int) -> Estimate:
         NaN marks a missing cell; the likelihood is then that of the observed cells.
     n_factors : int
     """
-    return estimate(Statistics.of(as_rows(x)), CommonNoise(), n_factors)
+    found = estimate(Statistics.of(as_rows(x)), CommonNoise(), n_factors)
+    return labelled(found, column_labels(x))
 
 
 def fit_factor_analysis(
@@ -55,11 +57,12 @@ def fit_factor_analysis(
     statistics = Statistics.of(as_rows(x))
     family = SeparateNoise(as_probability(floor, "floor"))
     if algorithm == "search":
-        return estimate(statistics, family, n_factors)
+        return labelled(estimate(statistics, family, n_factors), column_labels(x))
     profile = Profile(statistics.pairwise, _checked(statistics, family, n_factors), family.floor)
     start = profile.parameters(np.full(len(statistics.mean), 0.5))
     climb = plain_em(statistics, start, family.floors(statistics.variance))
-    return replace(_ranked([climb], statistics, family), history=tuple(climb.history))
+    found = replace(_ranked([climb], statistics, family), history=tuple(climb.history))
+    return labelled(found, column_labels(x))
 
 
 def estimate(

@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from loadstone.analytic.gaussian import LOG_2PI, Gaussian
-from loadstone.analytic.parameters import Parameters, factor_root
+from loadstone.analytic.parameters import Parameters, factor_root, rows_for
 from loadstone.analytic.patterns import Indices, Mask, by_pattern
-from loadstone.core.arguments import Seed, as_count, as_rows
+from loadstone.core.arguments import Seed, as_count, as_finite
 from loadstone.core.arrays import Array, row_blocks
+from loadstone.core.errors import InputError
+from loadstone.core.labels import row_labels, with_rows
 
 
 class Posterior(NamedTuple):
@@ -59,7 +61,9 @@ def marginal_covariance(parameters: Parameters) -> Array:
     return loadings @ loadings.T + np.diag(parameters.noise_variance)
 
 
-def posterior(parameters: Parameters, x: ArrayLike) -> Posterior:
+def posterior(
+    parameters: Parameters, x: ArrayLike, *, z_mean: ArrayLike | None = None
+) -> Posterior:
     """Return the distribution of z given each row of x (equation 3.7).
 
     z | x ~ N(Λᵀ (ΛΛᵀ + Ψ)⁻¹ (x − μ), (I + Λᵀ Ψ⁻¹ Λ)⁻¹)
@@ -69,13 +73,22 @@ def posterior(parameters: Parameters, x: ArrayLike) -> Posterior:
     parameters : Parameters
     x : array of shape (N, p)
         NaN marks a missing cell, whose row of Λ, Ψ and μ is dropped.
+    z_mean : array of shape (N, q) or (q,), optional
+        The prior mean of z, in place of zero. z less it follows 3.7, given x less Λ times it.
     """
-    x = as_rows(x, parameters.n_features)
-    n, q = len(x), parameters.n_factors
+    if z_mean is not None:
+        prior_mean, x = _centred(parameters, x, z_mean)
+        mean, covariance = posterior(parameters, x)
+        return Posterior(prior_mean + mean, covariance)
+    x = rows_for(parameters, x)
+    n = len(x)
+    q = parameters.n_factors
     root = factor_root(parameters)
-    mean, covariance = np.empty((n, q)), np.empty((n, q, q))
+    mean = np.empty((n, q))
+    covariance = np.empty((n, q, q))
     for system, rows in _systems(parameters, x):
-        gain, spread = root @ system.gain, root @ system.spread
+        gain = root @ system.gain
+        spread = root @ system.spread
         for block, deviations in _deviations(parameters, x, system, rows):
             mean[block] = deviations @ gain.T
         if rows is None:
@@ -85,7 +98,7 @@ def posterior(parameters: Parameters, x: ArrayLike) -> Posterior:
     return Posterior(mean, covariance)
 
 
-def log_density(parameters: Parameters, x: ArrayLike) -> Array:
+def log_density(parameters: Parameters, x: ArrayLike, *, z_mean: ArrayLike | None = None) -> Array:
     """Return the log-density of each row's observed cells under equation 3.6.
 
     With m the mean of equation 3.7, the quadratic form is ‖Ψ^(−½)(x − μ − Λm)‖² + ‖m‖²: a sum of
@@ -96,8 +109,10 @@ def log_density(parameters: Parameters, x: ArrayLike) -> Array:
     parameters : Parameters
     x : array of shape (N, p)
         NaN marks a missing cell.
+    z_mean : array of shape (N, q) or (q,), optional
+        The prior mean of z, in place of zero. Λ times it adds to the mean of x.
     """
-    x = as_rows(x, parameters.n_features)
+    x = rows_for(parameters, x) if z_mean is None else _centred(parameters, x, z_mean)[1]
     result = np.empty(len(x))
     for system, rows in _systems(parameters, x):
         for block, deviations in _deviations(parameters, x, system, rows):
@@ -108,15 +123,37 @@ def log_density(parameters: Parameters, x: ArrayLike) -> Array:
     return result
 
 
-def simulate(parameters: Parameters, n_rows: int, *, seed: Seed = None) -> Simulation:
-    """Draw z from equation 3.1, and then x from equation 3.2."""
-    n_rows, rng = as_count(n_rows, "n_rows"), np.random.default_rng(seed)
+def simulate(
+    parameters: Parameters, n_rows: int, *, seed: Seed = None, z_mean: ArrayLike | None = None
+) -> Simulation:
+    """Draw z from equation 3.1, about `z_mean` if given, and then x from equation 3.2."""
+    n_rows = as_count(n_rows, "n_rows")
+    rng = np.random.default_rng(seed)
     z = rng.standard_normal((n_rows, parameters.n_factors)) @ factor_root(parameters).T
+    if z_mean is not None:
+        z += as_z_mean(z_mean, z.shape)
     x = rng.standard_normal((n_rows, parameters.n_features))
     for block in row_blocks(*x.shape):
         x[block] *= np.sqrt(parameters.noise_variance)
         x[block] += parameters.intercept + z[block] @ parameters.loadings.T
     return Simulation(z, x)
+
+
+def as_z_mean(z_mean: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """Return a prior mean for each row and factor."""
+    mean = as_finite(z_mean, "z_mean")
+    if shape[1] == 1 and mean.shape == shape[:1]:
+        mean = mean[:, None]
+    if mean.shape not in ((), shape, shape[1:], (1, *shape[1:])):
+        raise InputError(f"z_mean must have shape {shape} or {shape[1:]}, but has {mean.shape}.")
+    return np.broadcast_to(mean, shape)
+
+
+def _centred(parameters: Parameters, x: ArrayLike, z_mean: ArrayLike) -> tuple[Array, Array]:
+    """Return the prior mean m of each row's z, and x − Λm."""
+    rows = rows_for(parameters, x)
+    mean = as_z_mean(with_rows(z_mean, row_labels(x)), (len(rows), parameters.n_factors))
+    return mean, rows - mean @ parameters.loadings.T
 
 
 class _System:

@@ -1,14 +1,17 @@
 """The parameters of equations 3.1 and 3.2."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.gaussian import as_covariance
-from loadstone.core.arguments import as_finite
+from loadstone.core.arguments import as_finite, as_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
+from loadstone.core.labels import Labels, row_labels, with_columns, with_rows
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -25,12 +28,16 @@ class Parameters:
         μ. Zero by default.
     factor_correlation : array of shape (q, q), optional
         Φ, after an oblique rotation. It takes the place of I in z ~ N(0, I).
+    features : sequence, optional
+        The columns' names, by which a DataFrame is then matched to the parameters. By default,
+        the index of `loadings`, if it has one.
     """
 
     loadings: Array
     noise_variance: Array
     intercept: Array
     factor_correlation: Array | None
+    features: Labels
 
     def __init__(
         self,
@@ -39,7 +46,12 @@ class Parameters:
         intercept: ArrayLike | None = None,
         *,
         factor_correlation: ArrayLike | None = None,
+        features: Iterable[Any] | None = None,
     ) -> None:
+        features = row_labels(loadings) if features is None else tuple(features)
+        loadings = with_rows(loadings, features, "The rows of loadings")
+        noise_variance = with_rows(noise_variance, features, "The noise variances")
+        intercept = with_rows(intercept, features, "The intercepts")
         loadings = as_finite(loadings, "loadings")
         if loadings.ndim == 1:
             loadings = loadings[:, None]
@@ -48,6 +60,8 @@ class Parameters:
                 f"loadings must have shape (features, factors), but has shape {loadings.shape}."
             )
         p, q = loadings.shape
+        if features is not None and len(features) != p:
+            raise InputError(f"There are {len(features)} features, but {p} rows of loadings.")
         noise_variance = _per_feature(noise_variance, "noise_variance", p)
         if noise_variance.min() <= 0:
             raise InputError(f"noise_variance must be positive, but holds {noise_variance.min()}.")
@@ -58,6 +72,7 @@ class Parameters:
         object.__setattr__(self, "noise_variance", noise_variance)
         object.__setattr__(self, "intercept", intercept)
         object.__setattr__(self, "factor_correlation", factor_correlation)
+        object.__setattr__(self, "features", features)
 
     @property
     def n_features(self) -> int:
@@ -68,6 +83,11 @@ class Parameters:
     def n_factors(self) -> int:
         """The number of factors, q."""
         return int(self.loadings.shape[1])
+
+
+def rows_for(parameters: Parameters, x: ArrayLike) -> Array:
+    """Return x as rows, with its columns in the order of the parameters' features."""
+    return as_rows(with_columns(x, parameters.features), parameters.n_features)
 
 
 def factor_root(parameters: Parameters) -> Array:
@@ -90,6 +110,7 @@ def rescaled(parameters: Parameters, center: Array, scale: Array) -> Parameters:
         parameters.noise_variance * scale**2,
         center + parameters.intercept * scale,
         factor_correlation=parameters.factor_correlation,
+        features=parameters.features,
     )
 
 

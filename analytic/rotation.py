@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from loadstone.core.arguments import as_finite, as_floats, check_choice
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
+from loadstone.core.labels import row_labels, with_rows
 
 METHODS = ("none", "varimax", "quartimax", "promax", "oblimin", "target")
 OBLIQUE = ("promax", "oblimin")
@@ -59,6 +60,7 @@ def rotate(
         For "target": the loadings to approach by an orthogonal rotation. NaN leaves a cell free.
     """
     check_choice(method, "The rotation", METHODS)
+    target = with_rows(target, row_labels(loadings), "The rows of target")
     loadings = as_finite(loadings, "loadings")
     if loadings.ndim != 2:
         raise InputError(f"loadings must be a matrix, but has shape {loadings.shape}.")

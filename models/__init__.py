@@ -3,6 +3,8 @@
 Nothing here imports `loadstone.analytic`, so that each can be a check on the other.
 """
 
+from loadstone.models.blocks import z_given_x
 from loadstone.models.generative import factor_analysis, ppca
+from loadstone.models.horseshoe import horseshoe
 
-__all__ = ["factor_analysis", "ppca"]
+__all__ = ["factor_analysis", "horseshoe", "ppca", "z_given_x"]

@@ -28,8 +28,8 @@ class Family(Protocol):
     def noise_prior(self, variance: Tensor) -> Tensor:
         """Return the unknown's default prior, for columns whose squared scales these are."""
 
-    def noise_variance(self, unknown: Tensor, intercept: Tensor) -> Tensor:
-        """Return the diagonal of Ψ, given the unknown."""
+    def noise_variance(self, unknown: Tensor, intercept: Tensor, dim: str) -> Tensor:
+        """Return the diagonal of Ψ along the features' dimension, given the unknown."""
 
     def noise_unknown(self, noise_variance: Array) -> Array:
         """Return the unknown, given the diagonal of Ψ. Refuse a Ψ that is not of this family."""
@@ -49,7 +49,7 @@ class SeparateNoise:
         # Its density vanishes toward zero, which keeps a Heywood case proper and samplable.
         return pm.InverseGamma.dist(1, 0.1 * variance)
 
-    def noise_variance(self, unknown: Tensor, intercept: Tensor) -> Tensor:
+    def noise_variance(self, unknown: Tensor, intercept: Tensor, dim: str) -> Tensor:
         return unknown
 
     def noise_unknown(self, noise_variance: Array) -> Array:
@@ -70,8 +70,8 @@ class CommonNoise:
         # Every cell informs σ², so its prior can span many orders of magnitude.
         return pm.LogNormal.dist(pt.log(variance[0]) - 1, 2)
 
-    def noise_variance(self, unknown: Tensor, intercept: Tensor) -> Tensor:
-        return pm.Deterministic(NOISE_VARIANCE, pt.full_like(intercept, unknown), dims=FEATURE)
+    def noise_variance(self, unknown: Tensor, intercept: Tensor, dim: str) -> Tensor:
+        return pm.Deterministic(NOISE_VARIANCE, pt.full_like(intercept, unknown), dims=dim)
 
     def noise_unknown(self, noise_variance: Array) -> Array:
         if not np.allclose(noise_variance, noise_variance[0], atol=0):

@@ -12,17 +12,16 @@ and L would form a funnel. This adds (p − k) Σⱼ log Tⱼⱼ.
 """
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS
+from loadstone.core.names import INTERCEPT, LOADINGS
 from loadstone.models.tensors import Tensor, shared
 
-_TRIANGLE = "gauge_triangle"
-_SHIFT = "gauge_shift"
+TRIANGLE = "gauge_triangle"
+SHIFT = "gauge_shift"
 
 
 class Gauge:
@@ -33,6 +32,7 @@ class Gauge:
     ) -> None:
         p, q = self.shape = loadings.shape
         self.n_pinned = n_pinned
+        self.anchor = loadings
         self.center = intercept
         self.sd = np.sqrt(noise_variance)
         leading, sizes, _ = np.linalg.svd(loadings / self.sd[:, None], full_matrices=False)
@@ -43,12 +43,17 @@ class Gauge:
         # L is held in units of each factor's size, so that every unknown has an sd near 1/√N.
         self.sizes = sizes[:n_pinned]
 
-    def declare_loadings(self, prior: Tensor) -> Tensor:
-        """Add Λ = UT to the current model. The unknowns are log Lⱼⱼ, the rest of L, and B."""
-        (p, q), k = self.shape, self.n_pinned
-        n, below = p * q - k * q + k * (k + 1) // 2, np.tril_indices(k, -1)
-        pm.modelcontext(None).add_coord("gauge_cell", range(n))
-        unknowns = pm.Flat(_TRIANGLE, dims="gauge_cell")
+    @property
+    def n_unknowns(self) -> int:
+        """The number of coordinates of Λ: log Lⱼⱼ, the rest of L, and B."""
+        p, q = self.shape
+        k = self.n_pinned
+        return p * q - k * q + k * (k + 1) // 2
+
+    def loadings(self, unknowns: Tensor) -> tuple[Tensor, Tensor]:
+        """Return Λ = UT at these coordinates, and what they add to the log-density."""
+        p, q = self.shape
+        k = self.n_pinned
 
         def filled(places: NDArray[np.intp], others: Tensor, name: str) -> Tensor:
             """Return the matrix that has the unknowns in their places, and `others` at −1."""
@@ -56,29 +61,23 @@ class Gauge:
             return pt.where(index < 0, others, unknowns[index])
 
         # T is a tall matrix, which holds the sizes and B, times a square one, which holds L.
-        in_tall, in_square = np.full((p, q), -1), np.full((q, q), -1)
-        in_square[range(k), range(k)], in_square[below] = range(k), k + np.arange(len(below[0]))
-        in_tall[k:] = np.arange(n - (p - k) * q, n).reshape(p - k, q)
+        below = np.tril_indices(k, -1)
+        in_square = np.full((q, q), -1)
+        in_square[range(k), range(k)] = range(k)
+        in_square[below] = k + np.arange(len(below[0]))
+        in_tall = np.full((p, q), -1)
+        in_tall[k:] = np.arange(self.n_unknowns - (p - k) * q, self.n_unknowns).reshape(p - k, q)
         sizes = shared(np.eye(p, k) * self.sizes @ np.eye(k, q), "gauge_sizes")
         cells = filled(in_square, 0, "gauge_square")
         square = pt.where(shared(np.eye(q, dtype=bool), "gauge_diagonal"), pt.exp(cells), cells)
         triangle = filled(in_tall, sizes, "gauge_tall") @ square
         # Sampling logarithms adds one power of each Tⱼⱼ, and sampling B adds p − k.
         powers = shared(np.diag(np.pad(self.powers() + 1 + p - k, (0, q - k))), "gauge_powers")
-        loadings = pm.Deterministic(
-            LOADINGS, self._times(triangle, LOADINGS), dims=(FEATURE, FACTOR)
-        )
-        pm.Potential("loadings_prior", pm.logp(prior, loadings).sum())
-        pm.Potential("gauge_jacobian", pt.sum(powers * cells))
-        return loadings
+        return self._times(triangle, LOADINGS), pt.sum(powers * cells)
 
-    def declare_intercept(self, prior: Tensor) -> Tensor:
-        """Add μ = μ̂ + Uw. Its posterior covariance is near (ΛΛᵀ + Ψ)/N, which U makes diagonal."""
-        shift = self._times(pm.Flat(_SHIFT, dims=FEATURE)[:, None], INTERCEPT)[:, 0]
-        center = shared(self.center, "gauge_center")
-        intercept = pm.Deterministic(INTERCEPT, center + shift, dims=FEATURE)
-        pm.Potential("intercept_prior", pm.logp(prior, intercept).sum())
-        return intercept
+    def intercept(self, shift: Tensor) -> Tensor:
+        """Return μ = μ̂ + Uw. U makes its posterior covariance, near (ΛΛᵀ + Ψ)/N, diagonal."""
+        return shared(self.center, "gauge_center") + self._times(shift[:, None], INTERCEPT)[:, 0]
 
     def powers(self) -> Array:
         """Return q − j for each pinned row j."""
@@ -86,22 +85,29 @@ class Gauge:
 
     def triangle(self, loadings: Array) -> Array:
         """Return T for that rotation of these loadings which lies in the gauge."""
-        triangle, k = self._solve(loadings), self.n_pinned
-        triangle = triangle @ np.linalg.qr(triangle[:k].T, mode="complete").Q
-        triangle[:, :k] *= np.where(np.diag(triangle)[:k] < 0, -1, 1)
-        return np.asarray(triangle)
+        return np.asarray(self._solve(loadings) @ self.turn_into(loadings))
+
+    def turn_into(self, loadings: Array) -> Array:
+        """Return the rotation that takes these loadings into the gauge."""
+        top = self._solve(loadings)[: self.n_pinned]
+        turn: Array = np.linalg.qr(top.T, mode="complete").Q
+        turn[:, : self.n_pinned] *= np.where(np.diag(top @ turn) < 0, -1, 1)
+        return turn
 
     def coordinates(self, loadings: Array, intercept: Array) -> dict[str, Array]:
         """Return the values of the unknowns at these parameters."""
-        triangle, k = self.triangle(loadings), self.n_pinned
+        k = self.n_pinned
+        triangle = self.triangle(loadings)
         square = triangle[:k, :k] / self.sizes[:, None]
         triangle[k:, :k] = triangle[k:, :k] @ np.linalg.inv(square)
         parts = np.log(np.diag(square)), square[np.tril_indices(k, -1)], triangle[k:].ravel()
         shift = self._solve((intercept - self.center)[:, None])[:, 0]
-        return {_TRIANGLE: np.concatenate(parts), _SHIFT: shift}
+        return {TRIANGLE: np.concatenate(parts), SHIFT: shift}
 
     def _times(self, matrix: Tensor, owner: str) -> Tensor:
-        sd, y, z = (shared(getattr(self, name), f"{owner}_{name}") for name in ("sd", "y", "z"))
+        sd = shared(self.sd, f"{owner}_sd")
+        y = shared(self.y, f"{owner}_y")
+        z = shared(self.z, f"{owner}_z")
         return sd[:, None] * (matrix - y @ (z @ matrix))
 
     def _solve(self, matrix: Array) -> Array:

@@ -10,14 +10,19 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
+from pytensor.compile import optdb
 from pytensor.gradient import disconnected_type
 from pytensor.graph.basic import Apply
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.numba.dispatch import numba_funcify
 
 from loadstone.core.arrays import Array
+from loadstone.models import marginal
 from loadstone.models.standins import StandIns
-from loadstone.models.tensors import Tensor, Tensors
+from loadstone.models.tensors import Tensor, Tensors, shared
 
 
 def _compile[F: Callable[..., Any]](function: F) -> F:
@@ -28,6 +33,8 @@ def _compile[F: Callable[..., Any]](function: F) -> F:
 
 def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     """Return the total log-likelihood, as a node that knows its own gradient."""
+    if isinstance(stand_ins.rows, np.ndarray):
+        stand_ins = StandIns(*map(shared, stand_ins, StandIns._fields))
     return _Kernel()(*parameters, *stand_ins)[0]
 
 
@@ -52,6 +59,18 @@ class _Kernel(Op):  # type: ignore[misc]
             raise NotImplementedError("The kernel has no second derivatives.")
         gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
         return gradients + [disconnected_type() for _ in StandIns._fields]
+
+
+@node_rewriter([_Kernel])  # type: ignore[untyped-decorator]
+def _for_jax(_graph: FunctionGraph, node: Apply) -> list[Tensor]:
+    """Put the readable statement back, since JAX cannot run the kernel."""
+    inputs = [each.type() for each in node.inputs]
+    total = marginal.log_likelihood(Tensors(*inputs[:3]), StandIns(*inputs[3:]))
+    outputs = [total, *pt.grad(total, inputs[:3])]
+    return list(graph_replace(outputs, dict(zip(inputs, node.inputs, strict=True))))
+
+
+optdb.register("loadstone_kernel_for_jax", in2out(_for_jax), "jax", position=-1)
 
 
 @numba_funcify.register(_Kernel)  # type: ignore[untyped-decorator]

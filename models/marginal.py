@@ -19,10 +19,9 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
-from loadstone.core.arrays import Array
-from loadstone.core.names import FEATURE, OBS, X
+from loadstone.core.names import OBS, X
 from loadstone.models.standins import StandIns
-from loadstone.models.tensors import Tensor, Tensors
+from loadstone.models.tensors import Dims, Tensor, Tensors
 
 
 def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
@@ -33,20 +32,96 @@ def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     return -(pt.sum(counts * constants) + pt.sum(quadratics)) / 2
 
 
-def observe(x: Array, parameters: Tensors) -> None:
+def observe(
+    x: Tensor, parameters: Tensors, dims: Dims, z_mean: Tensor | None, correlation: Tensor | None
+) -> None:
     """Add x to the current model, with a log-density for each row.
 
     LOO needs the rows apart. A sampler needs only their sum, which is rewritten to work from the
     scatter matrix, so that a gradient costs no more for a million complete rows than for p.
     """
-    pm.CustomDist(
-        X,
-        *parameters,
-        dist=_draw_rows,
-        logp=_row_log_density,
-        signature="(p,q),(p),(p)->(p)",
-        observed=pt.as_tensor(x),  # As a tensor, its NaNs are not imputed.
-        dims=(OBS, FEATURE),
+    if correlation is not None:  # z = Cw, where w has loadings ΛC and uncorrelated factors.
+        root = pt.linalg.cholesky(correlation)
+        parameters = parameters._replace(loadings=parameters.loadings @ root)
+        z_mean = None if z_mean is None else z_mean @ pt.linalg.inv(root).T
+    options = {
+        "observed": pt.as_tensor(x),  # As a tensor, its NaNs are not imputed.
+        "dims": (OBS, dims.feature),
+    }
+    if z_mean is None:
+        signature = "(p,q),(p),(p)->(p)"
+        pm.CustomDist(
+            X, *parameters, dist=_draw_rows, logp=_row_log_density, signature=signature, **options
+        )
+    else:
+        signature = "(p,q),(p),(p),(q)->(p)"
+        pm.CustomDist(
+            X,
+            *parameters,
+            z_mean,
+            dist=_draw_shifted_rows,
+            logp=_shifted_log_density,
+            signature=signature,
+            **options,
+        )
+
+
+def arguments_of(x: Tensor) -> tuple[Tensors, Tensor | None]:
+    """Return the parameters that `observe` gave a variable, and the mean of z if it has one."""
+    loadings, noise, intercept, *z_mean = x.owner.op.dist_params(x.owner)
+    return _unbatched(loadings, noise, intercept), z_mean[0] if z_mean else None
+
+
+def conditional(x: Tensor, parameters: Tensors, z_mean: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return the mean (N, q) and the covariance of z given x. Complete rows share a covariance."""
+    loadings, noise, intercept = parameters
+    scaled = loadings / noise[:, None]
+    identity = pt.eye(loadings.shape[1])
+    masks, pattern = _patterns(x)
+    if pattern is None:
+        covariance = pt.linalg.inv(identity + scaled.T @ loadings)
+        gain = scaled @ covariance
+        mean = x @ gain - intercept @ gain
+        return mean if z_mean is None else mean + z_mean @ covariance, covariance[None]
+    covariance = pt.linalg.inv(identity + (scaled.T * masks[:, None, :]) @ loadings)[pattern]
+    pull = ((pt.where(pt.isnan(x), 0, x) - intercept) * masks[pattern]) @ scaled
+    return _times(covariance, pull if z_mean is None else pull + z_mean), covariance
+
+
+def gain_from_mean(x: Tensor, parameters: Tensors, z_mean: Tensor) -> Tensor:
+    """Return how much a prior mean m of z adds to the total log-likelihood.
+
+    For each row that is mᵀe − mᵀ(I − V)m / 2, with e and V from equation 3.7 at a mean of zero.
+    """
+    mean, covariance = conditional(x, parameters, None)
+    if covariance.type.broadcastable[0]:
+        explained = pt.sum(covariance[0] * (z_mean.T @ z_mean))
+    else:
+        explained = pt.sum(z_mean * _times(covariance, z_mean))
+    return pt.sum(z_mean * (mean - z_mean / 2)) + explained / 2
+
+
+def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
+    return pt.sum(matrices * vectors[:, None, :], axis=2)
+
+
+def _patterns(x: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Return the masks of observed cells and each row's mask, or None if all are observed.
+
+    Only a constant can have missing cells, since `pm.Data` refuses them.
+    """
+    if not isinstance(x, Constant) or not np.isnan(x.data).any():
+        return pt.ones((1, x.shape[1])), None
+    masks, pattern = np.unique(~np.isnan(x.data), axis=0, return_inverse=True)
+    return pt.as_tensor(masks.astype(x.dtype)), pt.as_tensor(pattern)
+
+
+def _unbatched(loadings: Tensor, noise: Tensor, intercept: Tensor) -> Tensors:
+    """Remove the leading axis of length one that PyMC adds, to broadcast over the rows."""
+    return Tensors(
+        loadings[(0,) * (loadings.ndim - 2)],
+        noise[(0,) * (noise.ndim - 1)],
+        intercept[(0,) * (intercept.ndim - 1)],
     )
 
 
@@ -70,20 +145,40 @@ class _RowLogDensity(OpFromGraph):  # type: ignore[misc]
 
 
 def _row_log_density(x: Tensor, loadings: Tensor, noise: Tensor, intercept: Tensor) -> Tensor:
-    # PyMC gives the parameters a leading axis of length one, to broadcast over the rows.
-    outer = [x, loadings.reshape(loadings.shape[-2:]), noise.ravel(), intercept.ravel()]
+    outer = [x, *_unbatched(loadings, noise, intercept)]
     rows, *inner = (each.type() for each in outer)
-    parameters, missing = Tensors(*inner), pt.isnan(rows)
+    parameters = Tensors(*inner)
+    missing = pt.isnan(rows)
     deviations = pt.where(missing, 0, rows) - parameters.intercept
     masks = pt.where(missing, 0.0, 1.0)
     constants, quadratics = _terms(parameters, deviations, masks, pt.arange(rows.shape[0]))
     return _RowLogDensity([rows, *inner], [-(constants + quadratics) / 2], inline=True)(*outer)
 
 
+def _shifted_log_density(
+    x: Tensor, loadings: Tensor, noise: Tensor, intercept: Tensor, z_mean: Tensor
+) -> Tensor:
+    parameters = _unbatched(loadings, noise, intercept)
+    masks, pattern = _patterns(x)
+    if pattern is None:
+        pattern = pt.zeros(x.shape[:1], dtype="int64")
+    else:
+        x = pt.where(pt.isnan(x), 0, x)
+    deviations = x - parameters.intercept - z_mean @ parameters.loadings.T
+    constants, quadratics = _terms(parameters, deviations, masks, pattern)
+    return -(constants[pattern] + quadratics) / 2
+
+
 def _draw_rows(loadings: Tensor, noise: Tensor, intercept: Tensor, size: Tensor) -> Tensor:
+    return _draw_shifted_rows(loadings, noise, intercept, 0, size)
+
+
+def _draw_shifted_rows(
+    loadings: Tensor, noise: Tensor, intercept: Tensor, z_mean: Tensor, size: Tensor
+) -> Tensor:
     loadings = loadings.reshape(loadings.shape[-2:])
     batch = () if rv_size_is_none(size) else tuple(size)
-    z = pm.Normal.dist(shape=(*batch, loadings.shape[1]))
+    z = z_mean + pm.Normal.dist(shape=(*batch, loadings.shape[1]))
     return pm.Normal.dist(intercept + z @ loadings.T, pt.sqrt(noise))
 
 

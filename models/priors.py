@@ -1,4 +1,4 @@
-"""The priors of Λ, Ψ and μ: their defaults, and how a user's own take their place."""
+"""The priors of Λ, Ψ and μ: their defaults, and the checks of a user's own."""
 
 from collections.abc import Mapping
 
@@ -7,19 +7,18 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.printing import str_for_dist
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.op import RNGConsumerOp
 
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, NOISE_VARIANCE
+from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
 from loadstone.core.specification import Specification
 from loadstone.core.wording import listing
 from loadstone.models import matrix_t
 from loadstone.models.families import Family, family_of
-from loadstone.models.gauge import Gauge
-from loadstone.models.tensors import Hold, Tensor, Tensors
+from loadstone.models.tensors import INTERPRETED, Hold, Tensor, Tensors, shape_of
 
 type Priors = Mapping[str, Tensor]
 
@@ -48,80 +47,70 @@ def describe_defaults(specification: Specification) -> dict[str, str]:
 
 
 def checked_priors(priors: Priors | None, family: Family, p: int, q: int) -> dict[str, Tensor]:
-    """Return a user's priors, which must be unnamed distributions that fit their parameters."""
+    """Return a user's priors, which must be tensors that fit their parameters."""
     if unknown := [name for name in priors or {} if name not in Tensors._fields]:
         raise InputError(f"priors can replace {listing(Tensors._fields)}, not {listing(unknown)}.")
+    shapes = {LOADINGS: (p, q), NOISE_VARIANCE: (p,) * len(family.noise_dims), INTERCEPT: (p,)}
     for name, prior in (priors or {}).items():
-        operation = getattr(getattr(prior, "owner", None), "op", None)
-        if not isinstance(operation, RNGConsumerOp) or prior.name is not None:
+        if not isinstance(prior, Variable):
             raise InputError(
-                f"The prior of {name} must be an unnamed PyMC distribution, "
-                "such as pm.HalfNormal.dist(1)."
+                f"The prior of {name} must be an unnamed PyMC distribution, such as "
+                "pm.HalfNormal.dist(1), a variable of the model, or a tensor made of those."
             )
-        shape = tuple(prior.shape.eval(mode="FAST_COMPILE").tolist())
-        wanted = {LOADINGS: (p, q), INTERCEPT: (p,)}.get(name, (p,) * len(family.noise_dims))
-        if len(shape) > len(wanted) or any(
-            n not in (1, w) for n, w in zip(shape[::-1], wanted[::-1], strict=False)
-        ):
-            raise InputError(f"The prior of {name} must broadcast to {wanted}, but is {shape}.")
-        if name == NOISE_VARIANCE and not _has_bounds(prior):
+        _check_shape(name, prior, shapes[name])
+        if name == NOISE_VARIANCE and not _is_positive(prior):
             raise InputError(f"The prior of {name} must allow positive values only.")
     return dict(priors or {})
 
 
 def describe(prior: Tensor) -> str:
     """Write a prior as text, for the record of a fit."""
-    return str(str_for_dist(prior)).split("~ ")[-1]
+    if stands_alone(prior):
+        return str(str_for_dist(prior)).split("~ ")[-1]
+    kinds = [str(each.owner.op.name) for each in ancestors([prior]) if is_random(each)]
+    return prior.name or f"Made of distributions: {', '.join(kinds) or 'none'}"
 
 
-def is_rotation_invariant(priors: Priors) -> bool:
-    """Tell whether a user's priors surely give Λ and ΛR one density, as the gauge requires."""
-    if LOADINGS not in priors:
-        return True
-    node = priors[LOADINGS].owner
-    if not isinstance(node.op, NormalRV):
-        return False
-    parameters = node.op.dist_params(node)
-    if any(v.owner and isinstance(v.owner.op, RNGConsumerOp) for v in ancestors(parameters)):
-        return False
-    mean, sd = (np.atleast_1d(each.eval(mode="FAST_COMPILE")) for each in parameters)
-    return bool(np.all(mean == 0) and np.all(sd == sd[..., :1]))
+def is_random(variable: Tensor) -> bool:
+    """Tell whether a variable is a draw from a distribution."""
+    from_distribution = variable.owner and isinstance(variable.owner.op, RNGConsumerOp)
+    return bool(from_distribution) and isinstance(variable, pt.TensorVariable)
+
+
+def unknowns_behind(prior: Tensor) -> list[Tensor]:
+    """Return the other random variables that a prior directly depends on.
+
+    The components of a mixture or of a truncation are not among them, as its density shows.
+    """
+    graph = pm.logp(prior, prior.type(), warn_rvs=False) if is_random(prior) else prior
+    found = [each for each in ancestors([graph]) if is_random(each)]
+    return [each for each in ancestors([graph], blockers=found) if is_random(each)]
 
 
 def stands_alone(prior: Tensor) -> bool:
     """Tell whether a prior is one distribution, whose density depends on no other unknown."""
-    if not _is_random(prior):
-        return False
-    density = pm.logp(prior, prior.type(), warn_rvs=False)
-    return not any(map(_is_random, ancestors([density])))
+    return is_random(prior) and not unknowns_behind(prior)
 
 
-def _is_random(variable: Tensor) -> bool:
-    return variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp)
-
-
-def declare_parameters(family: Family, priors: Priors, gauge: Gauge | None = None) -> Tensors:
-    """Add Λ, Ψ and μ to the current model as unknowns, in the gauge's coordinates if given."""
-    if gauge and not _has_bounds(priors[LOADINGS]):
-        loadings = gauge.declare_loadings(priors[LOADINGS])
-    else:
-        loadings = _register(LOADINGS, priors[LOADINGS], (FEATURE, FACTOR))
-    if gauge and not _has_bounds(priors[INTERCEPT]):
-        intercept = gauge.declare_intercept(priors[INTERCEPT])
-    else:
-        intercept = _register(INTERCEPT, priors[INTERCEPT], (FEATURE,))
-    noise = _register(family.noise_name, priors[NOISE_VARIANCE], family.noise_dims)
-    return Tensors(loadings, family.noise_variance(noise, intercept), intercept)
-
-
-def _has_bounds(prior: Tensor) -> bool:
+def has_bounds(prior: Tensor) -> bool:
+    """Tell whether PyMC samples a distribution through a transform."""
     with pm.Model(model=None) as scratch:
         variable = scratch.register_rv(change_dist_size(prior, (), expand=True), "prior")
     return scratch.rvs_to_transforms[variable] is not None
 
 
-def _register(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
-    model = pm.modelcontext(None)
-    lengths = [model.dim_lengths[dim] for dim in dims]
-    variable = change_dist_size(prior, lengths[: len(dims) - prior.owner.op.ndim_supp])
-    return model.register_rv(variable, name, dims=dims)
+def _check_shape(name: str, prior: Tensor, wanted: tuple[int, ...]) -> None:
+    shape = shape_of(prior)
+    pairs = zip(shape[::-1], wanted[::-1], strict=False)
+    if len(shape) > len(wanted) or any(length not in (1, full) for length, full in pairs):
+        raise InputError(f"The prior of {name} must broadcast to {wanted}, but is {shape}.")
+    # An unnamed distribution is drawn once for each cell. Anything else would repeat one value.
+    resizable = is_random(prior) and prior.name is None
+    if name == LOADINGS and shape != wanted and not resizable:
+        raise InputError(f"As a tensor, the prior of {name} must have shape {wanted}, not {shape}.")
+
+
+def _is_positive(prior: Tensor) -> bool:
+    if is_random(prior):
+        return has_bounds(prior)
+    return bool(np.all(pm.draw(prior, 50, random_seed=0, mode=INTERPRETED) > 0))

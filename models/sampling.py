@@ -29,11 +29,13 @@ def sample(
     rng: np.random.Generator,
     jitter: float = 1.0,
     report: Report | None = None,
+    keep_free: bool = True,
 ) -> xr.DataTree:
     """Sample a model by NUTS, and return its posterior and sample_stats.
 
     The chains take turns among `starts`, which give a value to every unknown. Each is jittered
     uniformly by up to `jitter` on the unconstrained scale. `report` receives the share done.
+    Without `keep_free`, nutpie records only the deterministic variables.
     """
     with double_precision():
         centres = unconstrained(model, starts)
@@ -45,7 +47,8 @@ def sample(
         seeds = rng.integers(2**31, size=effort.chains).tolist()
         if effort.sampler == "numpyro":
             return _by_numpyro(model, points, effort, seeds[0])
-        return _by_nutpie(model, points, effort, seeds, report)
+        variables = [*(model.free_RVs if keep_free else ()), *model.deterministics]
+        return _by_nutpie(model, variables, points, effort, seeds, report)
 
 
 def unconstrained(model: pm.Model, points: Sequence[Point]) -> list[dict[str, Array]]:
@@ -101,9 +104,13 @@ def _compiler() -> tuple[str, Callable[[Density], Compiled]]:
 
 
 def _by_nutpie(
-    model: pm.Model, points: list[Point], effort: Effort, seeds: list[int], report: Report | None
+    model: pm.Model,
+    variables: list[Tensor],
+    points: list[Point],
+    effort: Effort,
+    seeds: list[int],
+    report: Report | None,
 ) -> xr.DataTree:
-    variables = [*model.free_RVs, *model.deterministics]
     outputs = model.replace_rvs_by_values(variables)
     examples = interpret(model.value_vars, outputs)(**points[0])
     sizes = [each.size for each in examples]
@@ -143,6 +150,14 @@ def dims_of(model: pm.Model, variable: Tensor) -> list[str]:
     """Return the names of a variable's dimensions, making up those it lacks as ArviZ does."""
     named = model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
     return [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
+
+
+def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
+    """Return a model's observed_data and constant_data, as PyMC's own sampling would."""
+    tree = pm.to_inference_data(trace=None, prior={}, model=model)
+    return {
+        name: tree[name].to_dataset() for name in ("observed_data", "constant_data") if name in tree
+    }
 
 
 def _by_numpyro(model: pm.Model, points: list[Point], effort: Effort, seed: int) -> xr.DataTree:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pytensor.compile.mode import Mode
 
 from loadstone.core.arrays import Array
+from loadstone.core.names import FACTOR, FEATURE
 
 type Tensor = Any  # PyTensor's variables carry no types that a checker could use.
 type Hold = Callable[[Array, str], Tensor]  # Makes a named variable of an array.
@@ -25,6 +26,13 @@ class Tensors(NamedTuple):
     loadings: Tensor
     noise_variance: Tensor
     intercept: Tensor
+
+
+class Dims(NamedTuple):
+    """The names of a block's own dimensions. Its rows' dimension is shared with other blocks."""
+
+    feature: str = FEATURE
+    factor: str = FACTOR
 
 
 def shared(value: ArrayLike, name: str) -> Tensor:
@@ -44,3 +52,10 @@ def double_precision() -> AbstractContextManager[object]:
     """Build and compile graphs in float64, whatever PyTensor's floatX is for other code."""
     context: AbstractContextManager[object] = pytensor.config.change_flags(floatX="float64")
     return context
+
+
+def shape_of(variable: Tensor) -> tuple[int, ...]:
+    """Return a variable's present shape."""
+    if None not in variable.type.shape:
+        return tuple(variable.type.shape)
+    return tuple(variable.shape.eval(mode="FAST_COMPILE").tolist())

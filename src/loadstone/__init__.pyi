@@ -1,6 +1,8 @@
 from . import analytic, models, plots
+from .api.aligning import align
 from .api.fitting import fit
 from .api.result import Fit, load
+from .api.sampling import sample
 from .api.selecting import select
 from .api.validating import validate_parameters
 from .core.errors import ConvergenceWarning, InputError
@@ -16,6 +18,7 @@ __all__ = [
     "InputError",
     "Selection",
     "Verdict",
+    "align",
     "analytic",
     "calibrate",
     "check_derivation",
@@ -23,6 +26,7 @@ __all__ = [
     "load",
     "models",
     "plots",
+    "sample",
     "select",
     "validate",
     "validate_parameters",

@@ -1,6 +1,6 @@
 """Checks of the arguments that several public calls share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,23 @@ import pandas as pd
 from loadstone.analytic.rotation import METHODS, checked_target
 from loadstone.core.arguments import check_choice
 from loadstone.core.errors import InputError
+from loadstone.core.names import LOADINGS
 from loadstone.core.settings import Orientation
 from loadstone.core.specification import Specification
+from loadstone.core.symmetry import SIGNS_AND_ORDER
 from loadstone.core.wording import listing
 
 
 def as_orientation(
-    rotation: str, normalize: bool | None, target: Any, columns: pd.Index, n_factors: int
+    rotation: str,
+    normalize: bool | None,
+    target: Any,
+    columns: pd.Index,
+    n_factors: int,
+    choices: Collection[str] = METHODS,
 ) -> Orientation:
     """Check a rotation and its options, matching a labelled target to the columns by name."""
-    check_choice(rotation, "rotation", METHODS)
+    check_choice(rotation, "rotation", choices)
     if isinstance(target, pd.DataFrame) and not isinstance(target.index, pd.RangeIndex):
         target = target.rename(index=str)
         if len(absent := columns.map(str).difference(target.index)):
@@ -29,6 +36,17 @@ def as_orientation(
     if matrix is not None:
         cells = [[None if np.isnan(cell) else cell for cell in row] for row in matrix.tolist()]
     return Orientation(str(rotation), None if normalize is None else bool(normalize), cells)
+
+
+def default_rotation(priors: Mapping[str, Any], specification: Specification, p: int) -> str:
+    """Return varimax, unless the prior of the loadings has a rotation of its own."""
+    if LOADINGS not in priors:
+        return "varimax"
+    from loadstone.inference.prior_shape import PriorShape  # It needs PyMC, as the prior did.
+
+    return (
+        "varimax" if PriorShape(specification, p, priors).symmetry.is_rotation else SIGNS_AND_ORDER
+    )
 
 
 def describe_priors(

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.families import family_of
-from loadstone.api.arguments import as_orientation, describe_priors
+from loadstone.api.arguments import as_orientation, default_rotation, describe_priors
 from loadstone.api.result import Fit
 from loadstone.core.arguments import Seed, as_count
 from loadstone.core.errors import ConvergenceWarning
@@ -24,7 +25,7 @@ def fit(
     n_factors: int,
     model: str = "fa",
     method: str = "nuts",
-    rotation: str = "varimax",
+    rotation: str | None = None,
     draws: int = Sampling.draws,
     chains: int = Sampling.chains,
     seed: Seed = None,
@@ -53,8 +54,9 @@ def fit(
         Factor analysis gives each column its own noise variance; PPCA gives them one.
     method : {"nuts", "ml"}
         The posterior by NUTS, or maximum likelihood.
-    rotation : {"varimax", "quartimax", "promax", "oblimin", "target", "none"}
-        `Fit.rotate` changes it afterwards, with no new sampling.
+    rotation : {"varimax", "quartimax", "promax", "oblimin", "target", "none"}, optional
+        By default varimax; but if the prior of the loadings favours an orientation, as a sparse
+        one does, only signs and order are matched. `Fit.rotate` changes it with no new sampling.
     draws, chains : int
         The number of draws in each chain, and of chains.
     seed : int, optional
@@ -68,8 +70,8 @@ def fit(
     normalize, target
         As for `analytic.rotate`. A DataFrame's rows are matched to the columns by name.
     priors : dict, optional
-        Distributions such as ``pm.HalfNormal.dist(1)``, for the standardised data, under any of
-        the keys "loadings", "noise_variance" and "intercept".
+        Distributions such as ``pm.HalfNormal.dist(1)``, or tensors made of them, for the
+        standardised data, under any of the keys "loadings", "noise_variance" and "intercept".
     marginalize : bool
         Whether to integrate z out. If not, z is sampled too, far more slowly.
     sampler : {"nutpie", "numpyro"}
@@ -96,16 +98,21 @@ def fit(
         target_accept=target_accept,
     )
     table = usable(as_table(data, n_rows), family_of(specification), drop_unusable)
-    settings = Settings(
-        specification,
-        method,
-        as_seed(seed),
-        as_orientation(rotation, normalize, target, table.columns, specification.n_factors),
-        sampling,
-        describe_priors(priors, specification, len(table.columns)),
+    priors = dict(priors or {})
+    p = len(table.columns)
+    described = describe_priors(priors, specification, p)
+    orientation = as_orientation(
+        "varimax" if rotation is None else rotation,
+        normalize,
+        target,
+        table.columns,
+        specification.n_factors,
     )
+    if rotation is None:
+        orientation = replace(orientation, rotation=default_rotation(priors, specification, p))
+    settings = Settings(specification, method, as_seed(seed), orientation, sampling, described)
     with showing(progress) as stages:
-        result = Fit(solve(table, settings, dict(priors or {}), stages))
+        result = Fit(solve(table, settings, priors, stages))
     if not result.converged:
         warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=2)
     return result

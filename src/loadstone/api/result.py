@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from loadstone.analytic import Estimate, Parameters
+from loadstone.analytic.estimate import labelled
 from loadstone.api.arguments import as_orientation
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_probability
@@ -84,7 +85,7 @@ class Fit:
     @property
     def estimate(self) -> Estimate:
         """The unrotated maximum-likelihood solution, with its floors and rival optima."""
-        return self._solution.optima.best
+        return labelled(self._solution.optima.best, tuple(self._solution.table.columns))
 
     @property
     def parameters(self) -> Parameters:

@@ -12,13 +12,14 @@ from loadstone.api.arguments import describe_priors
 from loadstone.core import names
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
+from loadstone.core.labels import with_columns
 from loadstone.core.specification import Specification
 from loadstone.tables.frames import as_frame
 from loadstone.tables.intake import as_table
 from loadstone.tables.table import Table
 from loadstone.validation.parameter_draws import collect_parameters
-from loadstone.validation.sources import AnyDraws, count_divergences, groups_of, in_order_of
-from loadstone.validation.verdict import Verdict
+from loadstone.validation.sources import AnyDraws, count_divergences, groups_of, other_outcomes
+from loadstone.validation.verdict import Verdict, beside_other_outcomes
 from loadstone.verification.parameters import Target, check_draws
 
 
@@ -30,6 +31,7 @@ def validate_parameters(
     priors: Mapping[str, Any] | None = None,
     alpha: float = 0.01,
     parameter_names: Mapping[str, str] | None = None,
+    name: str | None = None,
 ) -> Verdict:
     """Test whether draws of Λ, Ψ and μ follow their posterior given x, by Stein's identity.
 
@@ -51,9 +53,13 @@ def validate_parameters(
         The most that a right sampler should risk failing.
     parameter_names : dict, optional
         Other names for the parameters in `draws`, such as ``{"loadings": "W"}``.
+    name : str, optional
+        The block's name, if it was declared with one.
     """
     alpha = as_probability(alpha, "alpha")
-    groups = groups_of(draws, None)
+    groups = groups_of(draws, block=name)
+    if any(names.Z_MEAN in group for group in groups.values()):
+        raise InputError("The gradient is that of a model without z_mean. Check z with validate.")
     found, sampled = collect_parameters(groups, parameter_names or {})
     specification = Specification(model, found.sizes[names.FACTOR])
     family = family_of(specification)
@@ -63,12 +69,13 @@ def validate_parameters(
     describe_priors(priors, specification, len(table.columns))
     notes = [] if names.INTERCEPT in found else ["The draws hold no intercept: it was taken as 0."]
     target = Target(table, family, priors or {}, priors_in_data_units=True)
-    return check_draws(found, sampled, target, count_divergences(groups), alpha, notes)
+    verdict = check_draws(found, sampled, target, count_divergences(groups), alpha, notes)
+    return beside_other_outcomes(verdict, other_outcomes(groups), "the posterior checked here")
 
 
 def _table(x: Any, draws: xr.Dataset) -> Table:
     """Return the rows, with their columns in the order of the draws' features."""
-    rows = in_order_of(draws[names.LOADINGS], as_frame(x))
+    rows = with_columns(as_frame(x), draws.indexes.get(names.FEATURE))
     table = as_table(rows)
     if len(table.columns) != draws.sizes[names.FEATURE]:
         raise InputError(

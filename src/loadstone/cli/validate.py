@@ -51,15 +51,13 @@ def validate(
     from loadstone.presentation.verdicts import briefly
     from loadstone.storage import netcdf
     from loadstone.tables.reading.columns import read_table
-    from loadstone.tables.table import Table
 
     reading = options.take_reading(given)
     renamed = {role: name for role, _, name in (each.partition("=") for each in rename)}
     source = None if parameters is None else loadstone.load(parameters)
     x = None
     if data is not None and source:
-        columns = source.loadings.index
-        x = Table(columns).matching(read_like(source, data, reading).frame)
+        x = read_like(source, data, reading).frame
     elif data is not None:
         x = read_table(data, reading).frame
     with netcdf.reading(draws):

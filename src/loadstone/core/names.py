@@ -2,12 +2,14 @@
 
 CHAIN = "chain"
 DRAW = "draw"
+RECORDED_DRAW = "recorded_draw"
 OBS = "obs"
 FEATURE = "feature"
 FACTOR = "factor"
 FACTOR_PAIR = "factor_pair"
 
 Z = "z"
+Z_MEAN = "z_mean"
 X = "x"
 LOADINGS = "loadings"
 NOISE_VARIANCE = "noise_variance"
@@ -29,3 +31,8 @@ FROM_FORMULA = "drawn_from_equation_3_7"
 def factor_labels(n_factors: int) -> list[str]:
     """Return F1, F2, and so on."""
     return [f"F{j + 1}" for j in range(n_factors)]
+
+
+def scoped(block: str | None, name: str) -> str:
+    """Return the name of a block's variable or dimension, as PyMC's nested models write it."""
+    return f"{block}::{name}" if block else name

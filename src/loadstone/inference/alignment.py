@@ -2,15 +2,48 @@
 
 Orthogonal rotations turn each draw toward the rotated mean of all draws (Procrustes). That would
 leave an oblique rotation with one fixed Φ, so there each draw is rotated by the criterion itself,
-and its factors are then matched to the mean's in order and sign.
+and its factors are then matched to the mean's in order and sign. Where a prior or an outcome
+fixes the rotation, only what it leaves open is matched.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from loadstone.analytic import rotation
+from loadstone.analytic.draws import ParameterDraws
 from loadstone.core.arrays import Array
 from loadstone.core.settings import Orientation
+from loadstone.core.symmetry import Symmetry
+
+
+class Alignment(NamedTuple):
+    """What aligning does to each draw."""
+
+    matrices: Array
+    """M, where the loadings become ΛM."""
+    correlations: Array | None
+    """Φ afterwards, or None if the factors are then uncorrelated."""
+
+
+def alignment_of(
+    draws: ParameterDraws, unit: Array, how: Orientation | Symmetry, guide: Array | None = None
+) -> Alignment:
+    """Align draws to a rotation, or as far as a symmetry allows.
+
+    `unit` divides each draw's rows of loadings first. A rotation starts from `guide`, loadings of
+    uncorrelated factors, or else from the first draw.
+    """
+    roots = np.linalg.cholesky(draws.factor_correlation)
+    stack = draws.loadings @ roots / unit[:, :, None]
+    noise_sd = np.mean(np.sqrt(draws.noise_variance) / unit, axis=0)
+    if isinstance(how, Symmetry):
+        return Alignment(roots @ symmetric_matrices(stack, noise_sd, how), None)
+    reference = stack[0] if guide is None else guide / unit.mean(axis=0)[:, None]
+    turns = rotation_matrices(stack, reference, noise_sd, how)
+    oblique = how.rotation in rotation.OBLIQUE
+    return Alignment(roots @ turns, rotation.correlation_after(turns) if oblique else None)
 
 
 def rotation_matrices(
@@ -47,7 +80,38 @@ def rotation_matrices(
         return turns @ matrix
 
     each = rotation.rotate_each(aligned, method, normalize, matrix)
-    for own, agreement in zip(each, (aligned @ each).mT @ rotated.loadings, strict=True):
-        place, order = linear_sum_assignment(np.abs(agreement.T), maximize=True)
-        own[:] = own[:, order] * np.where(agreement[order, place] < 0, -1, 1)
-    return turns @ each
+    return turns @ each @ _matches(aligned @ each, rotated.loadings, reversible=True)
+
+
+def symmetric_matrices(stack: Array, noise_sd: Array, symmetry: Symmetry) -> Array:
+    """Return matrices that align the draws as far as a symmetry allows, and no further."""
+    matrices = np.tile(np.eye(symmetry.n_factors), (len(stack), 1, 1))
+    grouped = {j for group in (*symmetry.rotating, *symmetry.exchangeable) for j in group}
+    alone = [(j,) for j in symmetry.reversible if j not in grouped]
+    for group in (*symmetry.rotating, *symmetry.exchangeable, *alone):
+        own = stack[..., group]
+        if group in symmetry.rotating:
+            found = rotation_matrices(own, own[0], noise_sd, Orientation())
+        else:
+            found = _signs_and_order(own, reversible=group[0] in symmetry.reversible)
+        matrices[:, *np.ix_(group, group)] = found
+    return matrices
+
+
+def _signs_and_order(stack: Array, reversible: bool) -> Array:
+    reference = stack[0]
+    for _ in range(3):
+        matrices = _matches(stack, reference, reversible)
+        reference = np.mean(stack @ matrices, axis=0)
+    sorting = rotation.rotate(reference, "none").matrix
+    return matrices @ (sorting if reversible else np.abs(sorting))
+
+
+def _matches(stack: Array, reference: Array, reversible: bool) -> Array:
+    """Return the signed permutation that brings each draw's factors nearest to the reference's."""
+    matrices = np.zeros((len(stack), reference.shape[1], reference.shape[1]))
+    for matrix, agreement in zip(matrices, stack.mT @ reference, strict=True):
+        signs = np.where(reversible & (agreement < 0), -1, 1)
+        cells = linear_sum_assignment(signs * agreement, maximize=True)
+        matrix[cells] = signs[cells]
+    return matrices

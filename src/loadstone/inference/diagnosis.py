@@ -1,11 +1,13 @@
 """Whether a fit converged, and if not, what to try."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from loadstone.core import names
+from loadstone.core.arrays import Array
 from loadstone.core.wording import counted
 from loadstone.validation.convergence import mixing
 
@@ -40,12 +42,16 @@ class Convergence(NamedTuple):
         )
 
 
-def convergence(posterior: xr.Dataset, sample_stats: xr.Dataset) -> Convergence:
+def convergence(
+    posterior: xr.Dataset, sample_stats: xr.Dataset, watched: Sequence[str] = _WATCHED
+) -> Convergence:
     """Diagnose aligned draws."""
-    parts = [mixing(posterior[name].to_numpy()) for name in _WATCHED if name in posterior]
+    parts = [mixing(_moving(posterior[name].to_numpy())) for name in watched if name in posterior]
     r_hat = np.concatenate([part.r_hat for part in parts], axis=None)
     ess = np.concatenate([part.ess_bulk for part in parts], axis=None)
     diverging = sample_stats["diverging"]
+    if r_hat.size == 0:  # Nothing moved at all.
+        r_hat = ess = np.full(1, np.nan)
     return Convergence(float(r_hat.max()), float(ess.min()), int(diverging.sum()), diverging.size)
 
 
@@ -79,3 +85,9 @@ def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) 
         f"The sampling did not converge: {state}, where R-hat ≤ {MOST_R_HAT}, ESS ≥ {LEAST_ESS} "
         f"and no divergences are needed. {advice}"
     )
+
+
+def _moving(draws: Array) -> Array:
+    """Leave out entries that are the same in every draw of every chain, as fixed ones are."""
+    entries = draws.reshape(*draws.shape[:2], -1)
+    return np.asarray(entries[..., np.ptp(entries, axis=(0, 1)) != 0])

@@ -1,26 +1,18 @@
 """Named draws: as stacked arrays for the closed forms, and turned with their factors."""
 
-from collections.abc import Mapping
-from enum import Enum, auto
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from loadstone.analytic.draws import ParameterDraws
-from loadstone.analytic.rotation import from_pairs
+from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE
-
-
-class Turning(Enum):
-    """How a variable's factor dimension changes when the loadings become ΛM."""
-
-    LIKE_LOADINGS = auto()
-    """It multiplies z, and becomes vM."""
-    LIKE_Z = auto()
-    """It is or adds to z, and becomes vM⁻ᵀ."""
+from loadstone.core.symmetry import Turning
 
 
 def sample_dims(draws: xr.Dataset) -> list[str]:
@@ -57,15 +49,34 @@ def stack(draws: xr.Dataset) -> ParameterDraws:
     return ParameterDraws(loadings, noise, intercept, correlation)
 
 
-def turned(draws: xr.Dataset, matrices: Array, turnings: Mapping[str, Turning]) -> xr.Dataset:
-    """Turn the named variables by each draw's matrix M, and keep all others as they are."""
-    by_turning = {Turning.LIKE_LOADINGS: matrices, Turning.LIKE_Z: np.linalg.inv(matrices).mT}
+def turned(
+    draws: xr.Dataset, matrices: Array, turnings: Mapping[str, tuple[Turning, str]]
+) -> xr.Dataset:
+    """Turn some variables, each along a dimension, by each draw's matrix M. Keep all others."""
+    by_turning = {
+        Turning.LIKE_LOADINGS: matrices,
+        Turning.LIKE_Z: np.linalg.inv(matrices).mT,
+        Turning.LIKE_SCALES: np.abs(matrices),
+    }
     variables = {}
-    for name, turning in turnings.items():
-        others = [str(dim) for dim in draws[name].dims if dim not in (CHAIN, DRAW, FACTOR)]
-        values = flat(draws, name, *others, FACTOR)
+    for name, (turning, factor) in turnings.items():
+        others = [str(dim) for dim in draws[name].dims if dim not in (CHAIN, DRAW, factor)]
+        values = flat(draws, name, *others, factor)
         rows = values.reshape(len(values), np.prod(values.shape[1:-1], dtype=int), values.shape[-1])
-        result = unflat(draws, (rows @ by_turning[turning]).reshape(values.shape), *others, FACTOR)
+        result = unflat(draws, (rows @ by_turning[turning]).reshape(values.shape), *others, factor)
         variables[name] = result.transpose(..., *draws[name].dims)
         variables[name].attrs = draws[name].attrs
     return draws.assign(variables)
+
+
+def with_correlations(
+    draws: xr.Dataset, matrices: Array | None, block: str | None, labels: Sequence[object]
+) -> xr.Dataset:
+    """Return the draws with these correlations of the factors, as pairs; or with none."""
+    name = names.scoped(block, names.FACTOR_CORRELATION)
+    dim = names.scoped(block, FACTOR_PAIR)
+    draws = draws.drop_vars([name, dim], errors="ignore")
+    if matrices is None or len(labels) < 2:
+        return draws
+    pairs = [f"{one}~{other}" for one, other in combinations(labels, 2)]
+    return draws.assign({name: unflat(draws, to_pairs(matrices), dim)}).assign_coords({dim: pairs})

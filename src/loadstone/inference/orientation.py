@@ -1,49 +1,43 @@
 """A fit's draws in the rotation that was asked for, with the quantities derived from them."""
 
-from itertools import combinations
-
 import numpy as np
 import xarray as xr
 
 from loadstone.analytic import Estimate
 from loadstone.analytic.families import family_of
-from loadstone.analytic.rotation import OBLIQUE, correlation_after, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, FACTOR_PAIR, FEATURE
-from loadstone.core.settings import Settings
-from loadstone.inference.alignment import rotation_matrices
-from loadstone.inference.draws import Turning, stack, turned, unflat
+from loadstone.core.names import FACTOR, FEATURE
+from loadstone.core.settings import Orientation, Settings
+from loadstone.core.specification import Specification
+from loadstone.core.symmetry import Symmetry, Turning
+from loadstone.inference.alignment import alignment_of
+from loadstone.inference.draws import stack, turned, unflat, with_correlations
 from loadstone.tables.frames import coordinate
 from loadstone.tables.table import Table
 
 _TURNINGS = {names.LOADINGS: Turning.LIKE_LOADINGS, names.Z: Turning.LIKE_Z}
 
 
-def orient(draws: xr.Dataset, table: Table, settings: Settings, best: Estimate) -> xr.Dataset:
+def orient(
+    draws: xr.Dataset,
+    table: Table,
+    specification: Specification,
+    how: Orientation | Symmetry,
+    best: Estimate,
+) -> xr.Dataset:
     """Align a posterior, or turn a point estimate, from any orientation to the chosen one."""
     if not table.has_means:
         draws = draws.drop_vars(names.INTERCEPT, errors="ignore")
     stacked = stack(draws)
-    roots = np.linalg.cholesky(stacked.factor_correlation)
-    uncorrelated = stacked.loadings @ roots
-    variance = np.einsum("sij,sij->si", uncorrelated, uncorrelated) + stacked.noise_variance
-    unit = family_of(settings.specification).rotation_scale(variance, table.statistics.variance)
-    turns = rotation_matrices(
-        uncorrelated / unit[:, :, None],
-        best.parameters.loadings / unit.mean(axis=0)[:, None],
-        np.mean(np.sqrt(stacked.noise_variance) / unit, axis=0),
-        settings.orientation,
+    unit = family_of(specification).rotation_scale(
+        stacked.implied_variance, table.statistics.variance
     )
-    draws = turned(draws, roots @ turns, {k: v for k, v in _TURNINGS.items() if k in draws})
-    draws = draws.drop_dims(FACTOR_PAIR, errors="ignore")
-    labels = names.factor_labels(draws.sizes[FACTOR])
-    draws = draws.assign_coords({FACTOR: labels})
-    if settings.orientation.rotation in OBLIQUE and len(labels) > 1:
-        pairs = unflat(draws, to_pairs(correlation_after(turns)), FACTOR_PAIR)
-        draws = draws.assign({names.FACTOR_CORRELATION: pairs})
-        draws = draws.assign_coords({FACTOR_PAIR: list(map("~".join, combinations(labels, 2)))})
-    return _with_derived(draws, unit)
+    alignment = alignment_of(stacked, unit, how, best.parameters.loadings)
+    turnings = {name: (turning, FACTOR) for name, turning in _TURNINGS.items() if name in draws}
+    labels = names.factor_labels(specification.n_factors)
+    draws = turned(draws, alignment.matrices, turnings).assign_coords({FACTOR: labels})
+    return _with_derived(with_correlations(draws, alignment.correlations, None, labels), unit)
 
 
 def point_estimate(table: Table, settings: Settings, best: Estimate) -> xr.Dataset:
@@ -54,7 +48,7 @@ def point_estimate(table: Table, settings: Settings, best: Estimate) -> xr.Datas
         names.INTERCEPT: (FEATURE, best.parameters.intercept),
     }
     draws = xr.Dataset(variables, {FEATURE: coordinate(table.columns)})
-    return orient(draws, table, settings, best)
+    return orient(draws, table, settings.specification, settings.orientation, best)
 
 
 def _with_derived(draws: xr.Dataset, unit: Array) -> xr.Dataset:

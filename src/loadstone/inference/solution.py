@@ -17,6 +17,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import FEATURE, OBS
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Settings
+from loadstone.core.symmetry import SIGNS_AND_ORDER
 from loadstone.inference import diagnosis
 from loadstone.inference.cautions import cautions
 from loadstone.inference.diagnosis import Convergence
@@ -82,6 +83,7 @@ class Solution:
             self.stacked.noise_variance.mean(axis=0),
             self.stacked.intercept.mean(axis=0),
             factor_correlation=self.stacked.factor_correlation.mean(axis=0) if correlated else None,
+            features=self.table.columns,
         )
 
     @property
@@ -124,9 +126,25 @@ class Solution:
         if self.sample_stats is None:
             draws = point_estimate(self.table, settings, self.optima.best)
             return replace(self, settings=settings, draws=draws)
-        draws = orient(self.draws, self.table, settings, self.optima.best)
+        draws = orient(
+            self.draws, self.table, settings.specification, orientation, self.optima.best
+        )
         convergence = diagnosis.convergence(draws, self.sample_stats)
         return replace(self, settings=settings, draws=draws, convergence=convergence)
+
+    def priors_at_draws(self) -> dict[str, Any]:
+        """Return each replaced prior, or None if it cannot be evaluated at these draws.
+
+        A file holds no priors, and a rotation loses the orientation that a prior favoured.
+        """
+        priors = {name: self.priors.get(name) for name in self.settings.priors}
+        if names.LOADINGS in self.priors and self.settings.orientation.rotation != SIGNS_AND_ORDER:
+            from loadstone.inference.prior_shape import PriorShape
+
+            shape = PriorShape(self.settings.specification, len(self.table.columns), self.priors)
+            if not shape.symmetry.is_rotation:
+                priors[names.LOADINGS] = None
+        return priors
 
     def sampled_model(self) -> "pm.Model | None":
         """Declare again the PyMC model that was sampled, if one was."""
@@ -160,13 +178,7 @@ def solve(
     # Maximum likelihood never needs to import PyMC.
     from loadstone.inference.posterior import sample_posterior
     from loadstone.inference.standardized import StandardizedModel
-    from loadstone.models.priors import is_rotation_invariant
 
-    if not is_rotation_invariant(priors):
-        notes.append(
-            "The prior of the loadings may favour an orientation, but the draws are rotated all "
-            "the same. For the loadings as sampled, give fit.model to pm.sample."
-        )
     model = StandardizedModel.of(table, settings, optima, priors)
     draws, stats, convergence, density = sample_posterior(model, stages)
     draws = _labelled(draws, table)

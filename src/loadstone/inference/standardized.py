@@ -16,11 +16,12 @@ from loadstone.core.arrays import Array
 from loadstone.core.names import DRAW
 from loadstone.core.settings import Settings
 from loadstone.inference.optima import Optima
+from loadstone.inference.prior_shape import PriorShape
 from loadstone.models import families
 from loadstone.models.density import Point
 from loadstone.models.gauge import Gauge
 from loadstone.models.gauged import gauged_model, log_priors
-from loadstone.models.priors import Priors, is_rotation_invariant
+from loadstone.models.priors import Priors
 from loadstone.models.standins import StandIns
 from loadstone.tables.table import Table
 
@@ -34,7 +35,7 @@ class StandardizedModel:
     table: Table
     settings: Settings
     optima: Optima
-    priors: Priors
+    shape: PriorShape
     center: Array
     scale: Array
     n_pinned: int
@@ -55,8 +56,9 @@ class StandardizedModel:
         if standardize:
             center = table.statistics.mean
             scale = family_of(settings.specification).scale(table.statistics.variance)
-        unpinned = cls(table, settings, optima, priors, center, scale, n_pinned=0)
-        if not is_rotation_invariant(priors):
+        shape = PriorShape(settings.specification, len(table.columns), priors)
+        unpinned = cls(table, settings, optima, shape, center, scale, n_pinned=0)
+        if not shape.symmetry.is_rotation:
             return unpinned
         return replace(unpinned, n_pinned=pinnable(unpinned.modes, optima.supported_factors))
 
@@ -83,20 +85,22 @@ class StandardizedModel:
         sampling = self.settings.sampling
         data = self._stand_ins() if sampling.marginalize else self._rows()
         features = list(self.table.columns)
-        use_kernel = sampling.sampler == "nutpie"
-        return gauged_model(self._family, data, features, self.priors, self.gauge, use_kernel)
+        return gauged_model(self._family, data, features, self.shape.priors, self.gauge)
 
     def start(self, chain: int, rng: np.random.Generator) -> Point:
         """Return where a chain starts. The chains take turns among the modes."""
         mode = self.modes[chain % len(self.modes)]
         q = mode.n_factors
-        # Where the gauge leaves Λ free to turn, the chains should not all start facing one way.
-        loadings = mode.loadings @ np.linalg.qr(rng.standard_normal((q, q))).Q
-        start = self.gauge.coordinates(loadings, mode.intercept) | {
-            names.LOADINGS: loadings,
-            names.INTERCEPT: mode.intercept,
-            self._family.noise_name: self._family.noise_unknown(mode.noise_variance),
-        }
+        if self.shape.is_plain:
+            # Where the gauge leaves Λ free to turn, the chains should not all start facing one way.
+            start = {
+                names.LOADINGS: mode.loadings @ np.linalg.qr(rng.standard_normal((q, q))).Q,
+                names.INTERCEPT: mode.intercept,
+                self._family.noise_name: self._family.noise_unknown(mode.noise_variance),
+            }
+        else:
+            start = dict(self.shape.start_near(mode, self.table.statistics.n_rows))
+        start |= self.gauge.coordinates(start[names.LOADINGS], start[names.INTERCEPT])
         if not self.settings.sampling.marginalize:
             start[names.Z] = np.zeros((self.table.length, q))
         return start
@@ -132,7 +136,8 @@ class StandardizedModel:
         record = xr.Dataset({names.LOG_LIKELIHOOD: density - priors - change_of_units})
         if not self.table.has_means:
             record[names.INTERCEPT] = self.in_data_units(draws)[names.INTERCEPT]
-        return record.drop_vars(names.FEATURE, errors="ignore")
+        # Named draw, this dimension would stop users from selecting draws of the whole tree.
+        return record.drop_vars(names.FEATURE, errors="ignore").rename({DRAW: names.RECORDED_DRAW})
 
     @property
     def _family(self) -> families.Family:

@@ -19,6 +19,7 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import names
 from loadstone.core.settings import Orientation
+from loadstone.core.symmetry import SIGNS_AND_ORDER
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import point
@@ -76,6 +77,7 @@ def render(contents: Contents) -> str:
         table=solution.table,
         settings=settings,
         family=family_of(settings.specification),
+        matched=settings.orientation.rotation == SIGNS_AND_ORDER,
         oblique=settings.orientation.rotation in OBLIQUE,
         verdict=contents.verdict,
         selection=contents.selection,
@@ -128,8 +130,10 @@ def _call(solution: Solution) -> str:
     specification = settings.specification
     arguments = {"model": specification.family, "method": settings.method, "seed": settings.seed}
     for name, value in asdict(settings.orientation).items():
-        if value != getattr(Orientation, name):
+        if value not in (getattr(Orientation, name), SIGNS_AND_ORDER):
             arguments[name] = value
+    if settings.priors and settings.orientation.rotation == Orientation.rotation:
+        arguments["rotation"] = Orientation.rotation
     if specification.standardize:
         arguments["standardize"] = True
     arguments |= settings.sampling.changed()

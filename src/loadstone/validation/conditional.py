@@ -12,9 +12,16 @@ from loadstone.core.wording import counted
 from loadstone.validation.draws import LatentDraws, collect
 from loadstone.validation.formula import Formula
 from loadstone.validation.series import doubts_of
-from loadstone.validation.sources import AnyDraws
+from loadstone.validation.sources import AnyDraws, groups_of
 from loadstone.validation.tally import Tally
-from loadstone.validation.verdict import Check, Verdict, above, conclude, percent
+from loadstone.validation.verdict import (
+    Check,
+    Verdict,
+    above,
+    beside_other_outcomes,
+    conclude,
+    percent,
+)
 
 _UNITS = {
     "offset": "sd",
@@ -37,6 +44,8 @@ def validate(
     alpha: float = 0.01,
     var_name: str | None = None,
     parameter_names: Mapping[str, str] | None = None,
+    z_mean: ArrayLike | str | None = None,
+    name: str | None = None,
 ) -> Verdict:
     """Test whether draws of z follow the Gaussian that a formula gives for z given x.
 
@@ -61,9 +70,15 @@ def validate(
         The variable that holds z. By default "z", or else the only one of the right shape.
     parameter_names : dict, optional
         Other names for the parameters in `draws`, such as ``{"loadings": "W"}``.
+    z_mean : array of shape (obs, factor) or str, optional
+        The prior mean of z, or the variable in `draws` that holds it. By default "z_mean", if any.
+    name : str, optional
+        The block's name, if it was declared with one.
     """
     alpha = as_probability(alpha, "alpha")
-    found = collect(draws, x, parameters, var_name, parameter_names)
+    found = collect(
+        groups_of(draws, var_name, name), x, parameters, z_mean, var_name, parameter_names or {}
+    )
     chains, length, n, q = found.z.shape
     against = "equation 3.7" if formula is analytic.posterior else "the formula"
     subject = f"sampled z given x, against {against}"
@@ -87,7 +102,8 @@ def validate(
     if any(check.failed for check in checks[:3]):
         # A wrong mean or variance upsets the higher moments too, which then say nothing of shape.
         explained[3] = checks[3], "The third or fourth moments are off as well."
-    return conclude(subject, explained, _doubts(found, tally, labels), notes, evidence)
+    verdict = conclude(subject, explained, _doubts(found, tally, labels), notes, evidence)
+    return beside_other_outcomes(verdict, found.other_outcomes, "equation 3.7")
 
 
 def _doubts(draws: LatentDraws, tally: Tally, labels: np.ndarray) -> list[str]:

@@ -23,7 +23,8 @@ class Mixing(NamedTuple):
 def mixing(draws: Array) -> Mixing:
     """Diagnose draws of shape (chain, draw, ...). A single chain is compared half with half."""
     chains, length, *shape = draws.shape
-    flat, half = draws.reshape(chains, length, -1), length // 2
+    flat = draws.reshape(chains, length, int(np.prod(shape)))
+    half = length // 2
     r_hat, ess = np.full((2, flat.shape[2]), np.nan)
     for block in row_blocks(flat.shape[2] if length >= LEAST_DRAWS else 0, chains * length):
         halves = np.concatenate([flat[:, :half, block], flat[:, -half:, block]])

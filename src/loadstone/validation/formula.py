@@ -1,6 +1,6 @@
 """Call a formula for z given x, and turn its answer into a whitening."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,14 +33,23 @@ class Claim(NamedTuple):
 
 
 def claim(
-    formula: Formula, parameters: list[Parameters], x: Array, turns: Array | None = None
+    formula: Formula,
+    parameters: list[Parameters],
+    x: Array,
+    turns: Array | None = None,
+    prior_means: Array | None = None,
 ) -> Claim:
     """Evaluate a formula at each set of parameters, refusing an answer that is no Gaussian.
 
-    With `turns`, an orthogonal R for each set, the claim is of zR.
+    With `prior_means`, a mean m of z for each set, the formula gives z − m from x − Λm. With
+    `turns`, an orthogonal R for each set, the claim is of zR.
     """
-    means, covariances = zip(*(_call(formula, each, x) for each in parameters), strict=True)
-    mean = np.stack(means)
+    tables: Iterable[Array] = [x] * len(parameters)
+    if prior_means is not None:
+        tables = (x - m @ each.loadings.T for m, each in zip(prior_means, parameters, strict=True))
+    answers = (_call(formula, *pair) for pair in zip(parameters, tables, strict=True))
+    means, covariances = zip(*answers, strict=True)
+    mean = np.stack(means) if prior_means is None else np.stack(means) + prior_means
     covariance = np.stack(np.broadcast_arrays(*covariances))
     if turns is not None:
         mean = mean @ turns

@@ -10,7 +10,7 @@ from loadstone.core import names
 from loadstone.core.arguments import as_floats
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE
-from loadstone.validation.sources import find_parameters
+from loadstone.validation.sources import features_of, find_parameters
 
 
 def collect_parameters(
@@ -44,8 +44,8 @@ def collect_parameters(
         correlation = values(names.FACTOR_CORRELATION)
         pairs = to_pairs(correlation) if correlation.ndim == 4 else correlation
         draws[names.FACTOR_CORRELATION] = (CHAIN, DRAW, FACTOR_PAIR), pairs
-    if FEATURE in found[names.LOADINGS].indexes:
-        draws = draws.assign_coords({FEATURE: found[names.LOADINGS].indexes[FEATURE]})
+    if features := features_of(found[names.LOADINGS]):
+        draws = draws.assign_coords({FEATURE: list(features)})
     return draws, [name for name in sampled if name != names.FACTOR_CORRELATION]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -13,6 +12,7 @@ from loadstone.analytic.rotation import from_pairs
 from loadstone.core import names
 from loadstone.core.arguments import as_floats
 from loadstone.core.errors import InputError
+from loadstone.core.labels import Labels
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
 from loadstone.core.wording import listing
 
@@ -22,8 +22,38 @@ type AnyDraws = xr.DataTree | xr.Dataset | xr.DataArray | Mapping[str, ArrayLike
 PARAMETERS = (names.LOADINGS, names.NOISE_VARIANCE, names.INTERCEPT, names.FACTOR_CORRELATION)
 
 
-def groups_of(source: AnyDraws, var_name: str | None) -> dict[str, xr.Dataset]:
-    """Return ArviZ's groups. Whatever has none is the posterior; a bare array is z."""
+def groups_of(
+    source: AnyDraws, var_name: str | None = None, block: str | None = None
+) -> dict[str, xr.Dataset]:
+    """Return ArviZ's groups, in which a named block's variables have their plain names."""
+    groups = _groups(source, var_name)
+    if block is None:
+        return groups
+    prefix = names.scoped(block, "")
+    if not any(str(name).startswith(prefix) for name in groups["posterior"]):
+        raise InputError(f"The draws hold no block named '{block}'.")
+    return {label: _without_prefix(group, prefix) for label, group in groups.items()}
+
+
+def other_outcomes(groups: Mapping[str, xr.Dataset]) -> list[str]:
+    """Name what the model observes beside the rows of its blocks."""
+    observed = list(map(str, groups.get("observed_data", ())))
+    others = [name for name in observed if name.rpartition("::")[2] != names.X]
+    return others if len(observed) > 1 else []
+
+
+def _without_prefix(group: xr.Dataset, prefix: str) -> xr.Dataset:
+    own = {str(k) for k in (*group.variables, *group.dims) if str(k).startswith(prefix)}
+    renamed = {name: name.removeprefix(prefix) for name in own}
+    # A block without a name has these plain names already.
+    in_the_way = {
+        name: f"::{name}" for name in renamed.values() if name in group or name in group.dims
+    }
+    return group.rename(in_the_way).rename(renamed)
+
+
+def _groups(source: AnyDraws, var_name: str | None) -> dict[str, xr.Dataset]:
+    """Take what has no groups for the posterior, and a bare array for z."""
     if isinstance(source, xr.DataTree):
         groups = {name: child.to_dataset() for name, child in source.children.items()}
         return {"posterior": source.to_dataset()} | groups
@@ -79,14 +109,6 @@ def as_parameters(values: dict[str, Any]) -> Parameters:
     return Parameters(**values, factor_correlation=correlation)
 
 
-def in_order_of(loadings: xr.DataArray, x: Any) -> Any:
-    """Match a DataFrame's columns to the features by name, where both have the same names."""
-    features = loadings.indexes.get(FEATURE)
-    if isinstance(x, pd.DataFrame) and features is not None and features.isin(x.columns).all():
-        return x[features]
-    return x
-
-
 def ordered(array: xr.DataArray, last: tuple[str, ...]) -> xr.DataArray:
     """Put the dimensions that have our names in their places, and leave the others be."""
     if not set(last) <= set(array.dims):
@@ -105,3 +127,13 @@ def _with_dims(name: str, values: ArrayLike) -> xr.DataArray:
     if array.ndim < 2:
         raise InputError(f"{name} must have shape (chain, draw, ...), but has {array.shape}.")
     return xr.DataArray(array, dims=[CHAIN, DRAW, *(f"{name}_{i}" for i in range(array.ndim - 2))])
+
+
+def features_of(loadings: xr.DataArray) -> Labels:
+    """Return the labels of the loadings' rows, whatever their dimension is called."""
+    first = next((dim for dim in loadings.dims if dim not in (CHAIN, DRAW)), None)
+    labels = loadings.indexes.get(first)
+    # Samplers number a dimension that has no labels, and those numbers name no columns.
+    if labels is None or np.array_equal(labels, np.arange(len(labels))):
+        return None
+    return tuple(labels)

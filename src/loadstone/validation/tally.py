@@ -34,7 +34,9 @@ class Tally:
         self._count = 0
         self._thin = -(-chains * length // _KEPT_DRAWS)
 
-        fixed = claim(formula, [draws.fixed], draws.x) if draws.fixed else None
+        fixed = None
+        if draws.fixed and draws.z_mean is None:
+            fixed = claim(formula, [draws.fixed], draws.x)
         for chain, batch in batches(chains, length):
             for block in row_blocks(batch.stop - batch.start, self.n * self.q**2 // 2):
                 chunk = slice(batch.start + block.start, min(batch.start + block.stop, batch.stop))
@@ -44,7 +46,8 @@ class Tally:
                 else:
                     parameters = draws.parameters(chain, chunk)
                     turns = _turns_toward(draws.first, parameters)
-                    self._add(z @ turns, claim(formula, parameters, draws.x, turns))
+                    means = draws.prior_means(chain, chunk)
+                    self._add(z @ turns, claim(formula, parameters, draws.x, turns, means))
             for series in self.series.values():
                 series.close_batch()
         self.pooled = np.concatenate(self._pooled).reshape(chains, length, -1)

@@ -3,7 +3,7 @@
 import html
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import xarray as xr
 from scipy import special
 
 from loadstone.core.arrays import Array
+from loadstone.core.wording import listing
 
 type Status = Literal["pass", "fail", "inconclusive"]
 
@@ -190,6 +191,22 @@ def combine(subject: str, parts: Mapping[str, Verdict], notes: Sequence[str] = (
     status = min((part.status for part in parts.values()), key=order.index)
     findings = [f"{label}: {part.findings[0]}" for label, part in parts.items() if part.findings]
     return Verdict(subject, status, tuple(findings), tuple(notes), dict(parts))
+
+
+def beside_other_outcomes(verdict: Verdict, outcomes: Sequence[str], target: str) -> Verdict:
+    """Withhold a failure that the model's other observations could explain."""
+    if not outcomes:
+        return verdict
+    sentence = (
+        f"The model also observes {listing(outcomes)}. If that depends on the factors, {target} "
+        "is not this model's posterior, since it is given x alone."
+    )
+    if verdict.status != "fail":
+        return replace(verdict, notes=(*verdict.notes, sentence))
+    advice = "To check the sampler, sample the model without it."
+    return replace(
+        verdict, status="inconclusive", findings=(f"{sentence} {advice}", *verdict.findings)
+    )
 
 
 def percent(share: float) -> str:

@@ -24,6 +24,7 @@ from loadstone.inference.draws import stack
 from loadstone.inference.optima import find_optima
 from loadstone.inference.posterior import sample_posterior
 from loadstone.inference.standardized import StandardizedModel
+from loadstone.models.blocks import Block
 from loadstone.models.families import family_of
 from loadstone.models.gauged import prior_model
 from loadstone.models.priors import Priors, checked_priors
@@ -105,7 +106,7 @@ def calibrate(
     priors = checked_priors(priors, family, p, q)
 
     rng = np.random.default_rng(settings.seed)
-    _, variables = prior_model(family, range(p), q, priors)
+    variables = Block(prior_model(family, range(p), q, priors)).parameters
     drawn = zip(*draw_forward(list(variables), runs, rng), strict=True)
     truths = [analytic.Parameters(*values) for values in drawn]
     seeds = rng.integers(2**32, size=runs).tolist()
@@ -144,7 +145,7 @@ def _run(
     """Return the true values' ranks among the draws, and whether those mixed well enough."""
     rng = np.random.default_rng([seed, 1])
     x = analytic.simulate(truth, n_rows, seed=rng).x
-    groups = groups_of(sampler(x.copy(), seed), None)
+    groups = groups_of(sampler(x.copy(), seed))
     draws, _ = collect_parameters(groups, {})
     if (shape := draws[names.LOADINGS].shape[2:]) != truth.loadings.shape:
         raise InputError(f"The sampler's loadings have shape {shape}, not {truth.loadings.shape}.")

@@ -75,6 +75,7 @@ def _claimed_log_likelihoods(solution: Solution) -> tuple[xr.Dataset, Array | No
     draws = solution.draws
     record = solution.sampled_density
     if record is not None:
+        record = record.rename({names.RECORDED_DRAW: DRAW})
         # A user may have cut the draws since.
         kept = {dim: np.intersect1d(record[dim], draws[dim]) for dim in (CHAIN, DRAW)}
         record = record.sel(kept)
@@ -87,7 +88,11 @@ def _claimed_log_likelihoods(solution: Solution) -> tuple[xr.Dataset, Array | No
 def _log_likelihoods(draws: xr.Dataset, table: Table) -> Array:
     """Return equation 3.6 at each draw; with z, its product with equation 3.7."""
     if table.frame is None:
-        return np.array([expect(table.statistics, each).log_likelihood for each in stack(draws)])
+        uncorrelated = (
+            Parameters(each.loadings @ factor_root(each), each.noise_variance, each.intercept)
+            for each in stack(draws)
+        )
+        return np.array([expect(table.statistics, each).log_likelihood for each in uncorrelated])
     x = table.frame.to_numpy()
     totals = np.array([analytic.log_density(each, x).sum() for each in stack(draws)])
     if names.Z in draws:

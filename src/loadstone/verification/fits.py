@@ -1,7 +1,6 @@
 """Every check of a fit, joined in one verdict."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -81,7 +80,7 @@ def can_be_verified(solution: Solution) -> bool:
 
 def _check_draws(solution: Solution, alpha: float) -> Verdict:
     assert solution.convergence is not None
-    priors = _replaced_priors(solution)
+    priors = solution.priors_at_draws()
     family = family_of(solution.settings.specification)
     target = Target(solution.table, family, priors, priors_in_data_units=False)
     sampled = [names.LOADINGS, names.NOISE_VARIANCE]
@@ -90,17 +89,6 @@ def _check_draws(solution: Solution, alpha: float) -> Verdict:
     elif names.INTERCEPT in priors:
         sampled = []  # Only the default prior of μ can be integrated out.
     return check_draws(solution.draws, sampled, target, solution.convergence.divergences, alpha)
-
-
-def _replaced_priors(solution: Solution) -> dict[str, Any]:
-    """Return each replaced prior, or None if it cannot be evaluated at these draws."""
-    priors = {name: solution.priors.get(name) for name in solution.settings.priors}
-    if priors.get(names.LOADINGS) is not None:
-        from loadstone.models.priors import is_rotation_invariant
-
-        if not is_rotation_invariant(priors):
-            priors[names.LOADINGS] = None
-    return priors
 
 
 def _what_was_used(solution: Solution, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:

@@ -1,0 +1,126 @@
+"""The arguments of a block: checked, and matched by name to the model that holds it."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+
+from loadstone.core.arguments import as_finite, as_rows
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.core.labels import (
+    Labels,
+    column_labels,
+    positions,
+    row_labels,
+    with_columns,
+    with_rows,
+)
+from loadstone.core.names import FACTOR_CORRELATION, INTERCEPT, LOADINGS, NOISE_VARIANCE, OBS
+from loadstone.core.wording import listing
+from loadstone.models.families import Family
+from loadstone.models.priors import is_random
+from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
+
+
+class Known(Protocol):
+    """Fixed values of Λ, Ψ, μ and Φ, such as an `analytic.Parameters`."""
+
+    @property
+    def loadings(self) -> Array: ...  # noqa: D102
+    @property
+    def noise_variance(self) -> Array: ...  # noqa: D102
+    @property
+    def intercept(self) -> Array: ...  # noqa: D102
+    @property
+    def factor_correlation(self) -> Array | None: ...  # noqa: D102
+
+
+class Rows(NamedTuple):
+    """The observed rows, in the order of the model's dimensions."""
+
+    values: Array
+    observed: Tensor
+    """What the likelihood observes: the values, or the user's own `pm.Data`."""
+
+
+def enter_rows(x: Any, features: Labels, n_features: int | None, dims: Dims) -> Rows:
+    """Add the dimensions of rows and features, or put x in the order of those the model has."""
+    model = pm.modelcontext(None)
+    if isinstance(x, Variable):
+        return _enter_tensor(x, n_features, dims)
+    x = with_columns(x, model.coords.get(dims.feature) or features)
+    if np.ndim(x) == 2:
+        x = with_rows(x, model.coords.get(OBS))
+    values = as_rows(x, n_features)
+    add_dimension(OBS, row_labels(x) if np.ndim(x) == 2 else None, len(values))
+    add_dimension(dims.feature, column_labels(x) or features, values.shape[1])
+    return Rows(values, values)
+
+
+def add_dimension(name: str, labels: Labels, length: int) -> None:
+    """Add a dimension to the current model, or check that the one it has is as long."""
+    model = pm.modelcontext(None)
+    if name not in model.coords:
+        labels = labels or tuple(range(length))
+        model.add_coord(name, [str(each) if isinstance(each, tuple) else each for each in labels])
+    elif (existing := model.dim_lengths[name].eval(mode="FAST_COMPILE")) != length:
+        raise InputError(f"The model's dimension '{name}' has length {existing}, not {length}.")
+
+
+def enter_z_mean(z_mean: Any, n: int, q: int) -> Tensor:
+    """Return the prior mean of z as a tensor of shape (N, q)."""
+    if not isinstance(z_mean, Variable):
+        if np.ndim(z_mean) == 2:
+            z_mean = with_rows(z_mean, pm.modelcontext(None).coords[OBS], "The rows of z_mean")
+        z_mean = pt.as_tensor(np.array(as_finite(z_mean, "z_mean")))
+    shape = shape_of(z_mean)
+    if q == 1 and shape == (n,):
+        return z_mean[:, None]
+    if shape not in ((), (q,), (1, q), (n, q)):
+        raise InputError(f"z_mean must have shape {(n, q)} or {(q,)}, but has shape {shape}.")
+    return z_mean if shape == (n, q) else pt.broadcast_to(z_mean, (n, q))
+
+
+def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
+    """Add known parameters to the current model as data. Return them, and Φ if there is one."""
+    features = pm.modelcontext(None).coords[dims.feature]
+    order = positions(
+        getattr(known, "features", None), features, "The parameters' features"
+    ) or slice(None)
+    parameters = Tensors(
+        pm.Data(LOADINGS, np.array(known.loadings[order]), dims=tuple(dims)),
+        pm.Data(NOISE_VARIANCE, np.array(known.noise_variance[order]), dims=dims.feature),
+        pm.Data(INTERCEPT, np.array(known.intercept[order]), dims=dims.feature),
+    )
+    if known.factor_correlation is None:
+        return parameters, None
+    return parameters, pm.Data(FACTOR_CORRELATION, np.array(known.factor_correlation))
+
+
+def location_and_scale(family: Family, x: Array) -> tuple[Array, Array]:
+    """Return the centre and the scale that the default priors take for each column."""
+    if empty := np.flatnonzero(np.isnan(x).all(axis=0)).tolist():
+        raise InputError(f"Empty columns cannot be fitted. Remove column {listing(empty)}.")
+    variance = np.nanvar(x - np.nanmin(x, axis=0), axis=0)
+    scale = family.scale(variance)
+    if constant := np.flatnonzero(scale == 0).tolist():
+        raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
+    return np.nanmean(x, axis=0), scale
+
+
+def _enter_tensor(x: Tensor, n_features: int | None, dims: Dims) -> Rows:
+    if any(map(is_random, ancestors([x]))):
+        raise InputError("x is observed, so it must be an array, a DataFrame or pm.Data.")
+    model = pm.modelcontext(None)
+    values = as_rows(x.eval(mode="FAST_COMPILE"), n_features)
+    own_dims = model.root.named_vars_to_dims.get(x.name) or (None, None)
+    for name, own, length in zip((OBS, dims.feature), own_dims, values.shape, strict=True):
+        labels = model.coords.get(own)
+        if positions(labels, model.coords.get(name), f"The labels of '{own}' and '{name}'"):
+            raise InputError(f"x has the labels of '{name}' in another order. Give it that order.")
+        add_dimension(name, labels, length)
+    return Rows(values, x)

@@ -1,0 +1,123 @@
+"""A user's model, with the same posterior, in the form that samples fastest.
+
+Each marginal block gets the kernel, and each block's parameters the gauge's coordinates.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import graph_inputs
+
+from loadstone.core.arrays import Array
+from loadstone.core.names import X
+from loadstone.models import kernel, marginal
+from loadstone.models.blocks import Block, as_free
+from loadstone.models.density import Point
+from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
+from loadstone.models.standins import StandIns
+from loadstone.models.tensors import Tensor, Tensors, double_precision, shape_of
+
+_LARGEST_CONSTANT = 64
+
+
+def log_density(model: pm.Model, blocks: Sequence[Block], with_kernel: bool) -> Tensor:
+    """Return the model's log-density. No rotation changes what is left out without the kernel."""
+    marginal_blocks = {block.get(X): block for block in blocks if block.is_marginal}
+    others = [each for each in (*model.basic_RVs, *model.potentials) if each not in marginal_blocks]
+    terms = [pt.zeros(())]
+    for x, block in marginal_blocks.items():
+        parameters, z_mean = marginal.arguments_of(x)
+        if with_kernel:
+            wide = Tensors(*(each.astype("float64") for each in parameters))
+            terms.append(kernel.log_likelihood(wide, StandIns.of(block.rows)))
+        if z_mean is not None:
+            terms.append(marginal.gain_from_mean(block.observed, parameters, z_mean))
+    return model.logp(others) + sum(model.replace_rvs_by_values(terms))
+
+
+def plain_unknown(block: Block, parameter: Tensor) -> Tensor | None:
+    """Return the value variable that is this parameter itself, with no transform, if one is."""
+    variable = as_free(block.model, parameter)
+    if variable is None or block.model.rvs_to_transforms[variable] is not None:
+        return None
+    return (
+        block.model.rvs_to_values[variable] if shape_of(variable) == shape_of(parameter) else None
+    )
+
+
+class Rewired:
+    """A model of flat unknowns and one potential, whose deterministics are the user's variables."""
+
+    def __init__(
+        self, model: pm.Model, blocks: Sequence[Block], gauges: Mapping[Block, Gauge], point: Point
+    ) -> None:
+        self._values = model.value_vars
+        self._gauged = [
+            (
+                gauge,
+                plain_unknown(b, b.parameters.loadings),
+                plain_unknown(b, b.parameters.intercept),
+            )
+            for b, gauge in gauges.items()
+        ]
+        variables = [*model.free_RVs, *model.deterministics]
+        with double_precision(), pm.Model(model=None) as self.model:
+            replacements = self._declare_gauges()
+            for value in model.value_vars:
+                if value not in replacements:
+                    replacements[value] = pm.Flat(_unknown(value), shape=point[value.name].shape)
+            graphs = [
+                log_density(model, blocks, with_kernel=True),
+                *model.replace_rvs_by_values(variables),
+            ]
+            replacements = {old: new.astype(old.dtype) for old, new in replacements.items()}
+            logp, *outputs = graph_replace(_with_data_outside(graphs), replacements, strict=False)
+            pm.Potential("rewired_log_density", logp)
+            for variable, output in zip(variables, outputs, strict=True):
+                pm.Deterministic(variable.name, output)
+
+    def start(self, point: Point) -> dict[str, Array]:
+        """Return the flat unknowns at a point of the user's model, whose Λ is in its gauge."""
+        start = {_unknown(value): point[value.name] for value in self._values}
+        for gauge, loadings, intercept in self._gauged:
+            coordinates = gauge.coordinates(
+                gauge.anchor if loadings is None else point[loadings.name],
+                gauge.center if intercept is None else point[intercept.name],
+            )
+            for value, name in ((loadings, TRIANGLE), (intercept, SHIFT)):
+                if value is not None:
+                    start[_unknown(value)] = coordinates[name]
+        return start
+
+    def _declare_gauges(self) -> dict[Tensor, Tensor]:
+        replacements = {}
+        for gauge, loadings, intercept in self._gauged:
+            if loadings is not None:
+                unknowns = pm.Flat(_unknown(loadings), shape=gauge.n_unknowns)
+                replacements[loadings], jacobian = gauge.loadings(unknowns)
+                pm.Potential(f"{_unknown(loadings)}_jacobian", jacobian)
+            if intercept is not None:
+                replacements[intercept] = gauge.intercept(
+                    pm.Flat(_unknown(intercept), shape=gauge.shape[0])
+                )
+        return replacements
+
+
+def _unknown(value: Tensor) -> str:
+    return f"{value.name}_as_sampled"
+
+
+def _with_data_outside(graphs: list[Tensor]) -> list[Tensor]:
+    """Turn large constants into shared variables: code that embeds them cannot be cached."""
+    held: dict[object, Tensor] = {}
+    replacements = {}
+    for each in graph_inputs(graphs):
+        if isinstance(each, pt.TensorConstant) and each.data.size > _LARGEST_CONSTANT:
+            data = np.array(each.data, order="C")
+            key = data.dtype, data.shape, data.tobytes()
+            replacements[each] = held.setdefault(key, pytensor.shared(data, shape=data.shape))
+    return list(graph_replace(graphs, replacements)) if replacements else graphs

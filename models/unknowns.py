@@ -1,0 +1,69 @@
+"""Add Λ, Ψ and μ to the current model as unknowns, with whatever their priors depend on."""
+
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph.replace import graph_replace
+
+from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
+from loadstone.models.families import Family
+from loadstone.models.priors import Priors, is_random, unknowns_behind
+from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
+
+
+def declare_parameters(family: Family, priors: Priors, dims: Dims) -> Tensors:
+    """Declare each parameter with its prior."""
+    priors = with_hyperparameters(priors, dims)
+    loadings = declare(LOADINGS, priors[LOADINGS], (dims.feature, dims.factor))
+    intercept = declare(INTERCEPT, priors[INTERCEPT], (dims.feature,))
+    return Tensors(loadings, declare_noise(family, priors, intercept, dims), intercept)
+
+
+def declare_noise(family: Family, priors: Priors, intercept: Tensor, dims: Dims) -> Tensor:
+    """Declare the unknown behind Ψ, and return Ψ's diagonal."""
+    own_dims = (dims.feature,) * len(family.noise_dims)
+    unknown = declare(family.noise_name, priors[NOISE_VARIANCE], own_dims)
+    return family.noise_variance(unknown, intercept, dims.feature)
+
+
+def declare(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
+    """Declare one parameter: as a random variable if its prior is a distribution of its own."""
+    model = pm.modelcontext(None)
+    lengths = [model.dim_lengths[dim] for dim in dims]
+    if is_distribution(prior):
+        variable = change_dist_size(prior, lengths[: len(dims) - prior.owner.op.ndim_supp])
+        return model.register_rv(variable, name, dims=dims)
+    if prior.name == model.name_for(name) and prior.name in model.named_vars:
+        return prior
+    if shape_of(prior) != tuple(int(length.eval(mode="FAST_COMPILE")) for length in lengths):
+        prior = pt.broadcast_to(prior, lengths)
+    return pm.Deterministic(name, prior, dims=dims)
+
+
+def is_distribution(prior: Tensor) -> bool:
+    """Tell whether a prior is a distribution that is not yet a variable of the current model."""
+    return is_random(prior) and prior not in pm.modelcontext(None).root.basic_RVs
+
+
+def with_hyperparameters(priors: Priors, dims: Dims) -> dict[str, Tensor]:
+    """Declare a copy of each distribution that the priors depend on and that the model lacks."""
+    model = pm.modelcontext(None)
+    p, q = (int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+    known_dims = {(q,): (dims.factor,), (p,): (dims.feature,), (p, q): tuple(dims)}
+    copies: dict[Tensor, Tensor] = {}
+
+    def rebuilt(variable: Tensor, owner: str) -> Tensor:
+        unknowns = [each for each in unknowns_behind(variable) if is_distribution(each)]
+        for unknown in unknowns:
+            if unknown not in copies:
+                copy = change_dist_size(rebuilt(unknown, owner), (), expand=True)
+                name = f"{owner}_{unknown.name or f'hyperparameter_{len(copies) + 1}'}"
+                copies[unknown] = model.register_rv(copy, name, dims=known_dims.get(shape_of(copy)))
+        if not unknowns:
+            return variable
+        return graph_replace(variable, {each: copies[each] for each in unknowns})
+
+    return {
+        name: prior if prior in model.root.named_vars.values() else rebuilt(prior, name)
+        for name, prior in priors.items()
+    }
