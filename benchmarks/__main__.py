@@ -8,6 +8,7 @@ from benchmarks import (
     calibration,
     efficiency,
     faults,
+    joint,
     optima,
     peers,
     scaling,
@@ -18,6 +19,8 @@ from benchmarks import (
 
 SPEED = {
     "efficiency": efficiency.efficiency,
+    "joint": joint.joint,
+    "joint-convergence": joint.joint_convergence,
     "startup": startup.startup,
     "judging": verdicts.judging,
     "peers": peers.peers,

@@ -10,7 +10,8 @@ def standardised(x):
     return (x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0)
 
 
-def _parameters(p, q, model):
+def parameters(p, q, model):
+    """Declare Λ, Ψ and μ."""
     loadings = pm.Flat("loadings", shape=(p, q))
     log_det = pt.log(pt.linalg.det(np.eye(q) + loadings.T @ loadings))
     pm.Potential("matrix_t", -(p + q + 3) / 2 * log_det)
@@ -24,7 +25,7 @@ def _parameters(p, q, model):
 def explicit(x, q, model="fa"):
     """Return the plain model with explicit z. Missing cells are left out, and not imputed."""
     with pm.Model() as result:
-        loadings, noise, intercept = _parameters(x.shape[1], q, model)
+        loadings, noise, intercept = parameters(x.shape[1], q, model)
         mean = intercept + pm.Normal("z", 0, 1, shape=(len(x), q)) @ loadings.T
         if np.isnan(x).any():
             density = pm.logp(pm.Normal.dist(mean, pt.sqrt(noise)), np.nan_to_num(x))
@@ -37,6 +38,6 @@ def explicit(x, q, model="fa"):
 def mvnormal(x, q, model="fa"):
     """Return the plain model with z integrated out."""
     with pm.Model() as result:
-        loadings, noise, intercept = _parameters(x.shape[1], q, model)
+        loadings, noise, intercept = parameters(x.shape[1], q, model)
         pm.MvNormal("x", intercept, loadings @ loadings.T + pt.diag(noise), observed=x)
     return result

@@ -36,17 +36,19 @@ def _ours(x, q, model):
     return *_draws(idata), idata["sample_stats"].attrs["sampling_cpu_time"]
 
 
-def _plain(declare, x, q, model, draws=1000):
-    compiled = nutpie.compile_pymc_model(
-        declare(x, q, model), var_names=["loadings", "noise_variance"]
-    )
+def sample_plainly(model, names, draws=1000):
+    """Return draws from nutpie with its defaults, as `pm.sample` runs it, and their CPU time."""
+    compiled = nutpie.compile_pymc_model(model, var_names=names)
+    options = {"draws": draws, "tune": 300, "chains": 4, "seed": 1, "progress_bar": False}
     with single_threaded():
         started = time.process_time()
-        options = {"draws": draws, "tune": 300, "chains": 4, "seed": 1, "progress_bar": False}
-        run = nutpie.sample(compiled, save_warmup=False, blocking=False, **options)
-        run._sampler.wait(None)  # Converting the draws to ArviZ is not charged to the baseline.
-        seconds = time.process_time() - started
-    return *_draws(run._extract(run._sampler.take_results())), seconds
+        idata = nutpie.sample(compiled, save_warmup=False, **options)
+        return idata, time.process_time() - started
+
+
+def _plain(declare, x, q, model, draws=1000):
+    idata, seconds = sample_plainly(declare(x, q, model), ["loadings", "noise_variance"], draws)
+    return *_draws(idata), seconds
 
 
 def _gibbs(x, q, _model):
@@ -71,7 +73,7 @@ def _draws(idata):
     return posterior["loadings"].data, posterior["noise_variance"].data, divergences
 
 
-def _worst(loadings, noise):
+def worst_mixing(loadings, noise):
     """Return the largest R-hat and the least ESS, taking ΛΛᵀ + Ψ one row at a time."""
     found = [mixing(noise)]
     for i in range(noise.shape[-1]):
@@ -105,15 +107,18 @@ def efficiency(usps=None):
         baseline = None
         for name, route in routes.items():
             loadings, noise, divergences, seconds = route(x, q, model)
-            r_hat, ess = _worst(loadings, noise)
-            converged = r_hat <= MOST_R_HAT and ess >= LEAST_ESS and not divergences
+            r_hat, ess = worst_mixing(loadings, noise)
             baseline = baseline or ess / seconds
-            yield {
-                "Table": table,
-                "Route": name,
-                "R-hat": f"{r_hat:.3f}" + ("" if converged else " (not converged)"),
-                "ESS": f"{ess:,.0f}",
-                "CPU s": f"{seconds:.1f}",
-                "ESS/s": f"{ess / seconds:,.1f}",
-                "Ratio": f"{ess / seconds / baseline:,.1f}",
-            }
+            yield {"Table": table, "Route": name} | row(r_hat, ess, divergences, seconds, baseline)
+
+
+def row(r_hat, ess, divergences, seconds, baseline):
+    """Return one route's figures, with its ratio to a baseline's ESS per second."""
+    converged = r_hat <= MOST_R_HAT and ess >= LEAST_ESS and not divergences
+    return {
+        "R-hat": f"{r_hat:.3f}" + ("" if converged else " (not converged)"),
+        "ESS": f"{ess:,.0f}",
+        "CPU s": f"{seconds:.1f}",
+        "ESS/s": f"{ess / seconds:,.1f}",
+        "Ratio": f"{ess / seconds / baseline:,.1f}",
+    }

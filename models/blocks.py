@@ -15,6 +15,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.specification import FAMILIES, Specification
 from loadstone.core.wording import listing
 from loadstone.models import marginal
+from loadstone.models.conditional import conditional
 from loadstone.models.families import family_of
 from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
 
@@ -111,9 +112,7 @@ def z_given_x(name: str | None = None, *, model: pm.Model | None = None) -> tupl
     block = blocks[wanted]
     if not block.is_marginal:
         raise InputError('This block samples z itself. Use model["z"], or give marginalize=True.')
-    mean, covariance = marginal.conditional(
-        block.observed, *marginal.arguments_of(block.get(names.X))
-    )
+    mean, covariance = conditional(block.observed, *marginal.arguments_of(block.get(names.X)))
     if (correlation := block.get(names.FACTOR_CORRELATION)) is None:
         return mean, covariance
     root = pt.linalg.cholesky(correlation)

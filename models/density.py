@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph.replace import graph_replace
+from pytensor.graph.replace import clone_replace, graph_replace
 
 from loadstone.core.arrays import Array
 from loadstone.models.tensors import Tensor
@@ -59,7 +59,7 @@ class Density:
 
     def with_gradient(self) -> list[Tensor]:
         """Return the log-density, and its gradient as one vector."""
-        stable = rewrite_pregrad(self.logp)
+        stable = rewrite_pregrad(clone_replace(self.logp))  # It would rewrite ours in place.
         return [stable, pt.concatenate([each.ravel() for each in pt.grad(stable, self.unknowns)])]
 
 

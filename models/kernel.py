@@ -3,10 +3,8 @@
 It stands in for `marginal.log_likelihood`, being faster to compile and to run.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
@@ -21,14 +19,9 @@ from pytensor.link.numba.dispatch import numba_funcify
 
 from loadstone.core.arrays import Array
 from loadstone.models import marginal
+from loadstone.models.inverse import compiled, invert_in_place
 from loadstone.models.standins import StandIns
 from loadstone.models.tensors import Tensor, Tensors, shared
-
-
-def _compile[F: Callable[..., Any]](function: F) -> F:
-    flags = {"reassoc", "contract", "arcp", "nsz"}  # Fast, but infinities and NaN still count.
-    compiled: F = numba.njit(function, fastmath=flags, error_model="numpy")
-    return compiled
 
 
 def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
@@ -78,7 +71,7 @@ def _for_numba(op: _Kernel, **_: Any) -> Any:
     return _value_and_gradient
 
 
-@_compile
+@compiled
 def _value_and_gradient(
     loadings: Array,
     noise: Array,
@@ -127,7 +120,7 @@ def _value_and_gradient(
                 for i in range(p):
                     total += scaled[j, i] * columns[k, i]
                 m[j, k] = m[k, j] = total
-        deviance += n * _invert(m)
+        deviance += n * invert_in_place(m)
 
         for j in range(q):  # Σ⁻¹Λ = Ψ⁻¹ΛM⁻¹
             for k in range(q):
@@ -167,22 +160,3 @@ def _value_and_gradient(
     for i in range(p):
         deviance += cells[i] * np.log(2 * np.pi * noise[i])
     return np.array(-deviance / 2), by_columns.T, by_noise, by_intercept
-
-
-@_compile
-def _invert(m: Array) -> float:
-    """Invert a positive definite matrix in place by sweeping, and return its log-determinant."""
-    log_det = 0.0
-    for k in range(len(m)):
-        pivot = m[k, k]
-        m[k, k] = 1.0
-        log_det += np.log(pivot)
-        for j in range(len(m)):
-            m[k, j] /= pivot
-        for i in range(len(m)):
-            if i != k:
-                multiple = m[i, k]
-                m[i, k] = 0.0
-                for j in range(len(m)):
-                    m[i, j] -= multiple * m[k, j]
-    return log_det

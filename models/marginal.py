@@ -72,50 +72,6 @@ def arguments_of(x: Tensor) -> tuple[Tensors, Tensor | None]:
     return _unbatched(loadings, noise, intercept), z_mean[0] if z_mean else None
 
 
-def conditional(x: Tensor, parameters: Tensors, z_mean: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Return the mean (N, q) and the covariance of z given x. Complete rows share a covariance."""
-    loadings, noise, intercept = parameters
-    scaled = loadings / noise[:, None]
-    identity = pt.eye(loadings.shape[1])
-    masks, pattern = _patterns(x)
-    if pattern is None:
-        covariance = pt.linalg.inv(identity + scaled.T @ loadings)
-        gain = scaled @ covariance
-        mean = x @ gain - intercept @ gain
-        return mean if z_mean is None else mean + z_mean @ covariance, covariance[None]
-    covariance = pt.linalg.inv(identity + (scaled.T * masks[:, None, :]) @ loadings)[pattern]
-    pull = ((pt.where(pt.isnan(x), 0, x) - intercept) * masks[pattern]) @ scaled
-    return _times(covariance, pull if z_mean is None else pull + z_mean), covariance
-
-
-def gain_from_mean(x: Tensor, parameters: Tensors, z_mean: Tensor) -> Tensor:
-    """Return how much a prior mean m of z adds to the total log-likelihood.
-
-    For each row that is mᵀe − mᵀ(I − V)m / 2, with e and V from equation 3.7 at a mean of zero.
-    """
-    mean, covariance = conditional(x, parameters, None)
-    if covariance.type.broadcastable[0]:
-        explained = pt.sum(covariance[0] * (z_mean.T @ z_mean))
-    else:
-        explained = pt.sum(z_mean * _times(covariance, z_mean))
-    return pt.sum(z_mean * (mean - z_mean / 2)) + explained / 2
-
-
-def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return pt.sum(matrices * vectors[:, None, :], axis=2)
-
-
-def _patterns(x: Tensor) -> tuple[Tensor, Tensor | None]:
-    """Return the masks of observed cells and each row's mask, or None if all are observed.
-
-    Only a constant can have missing cells, since `pm.Data` refuses them.
-    """
-    if not isinstance(x, Constant) or not np.isnan(x.data).any():
-        return pt.ones((1, x.shape[1])), None
-    masks, pattern = np.unique(~np.isnan(x.data), axis=0, return_inverse=True)
-    return pt.as_tensor(masks.astype(x.dtype)), pt.as_tensor(pattern)
-
-
 def _unbatched(loadings: Tensor, noise: Tensor, intercept: Tensor) -> Tensors:
     """Remove the leading axis of length one that PyMC adds, to broadcast over the rows."""
     return Tensors(
@@ -159,7 +115,7 @@ def _shifted_log_density(
     x: Tensor, loadings: Tensor, noise: Tensor, intercept: Tensor, z_mean: Tensor
 ) -> Tensor:
     parameters = _unbatched(loadings, noise, intercept)
-    masks, pattern = _patterns(x)
+    masks, pattern = patterns_of(x)
     if pattern is None:
         pattern = pt.zeros(x.shape[:1], dtype="int64")
     else:
@@ -191,3 +147,14 @@ def _sum_from_scatter(_graph: FunctionGraph, node: Apply) -> list[Tensor] | None
         if isinstance(x, Constant):
             return [log_likelihood(Tensors(*parameters), StandIns.of(x.data))]
     return None
+
+
+def patterns_of(x: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Return the masks of observed cells and each row's mask, or None if all are observed.
+
+    Only a constant can have missing cells, since `pm.Data` refuses them.
+    """
+    if not isinstance(x, Constant) or not np.isnan(x.data).any():
+        return pt.ones((1, x.shape[1])), None
+    masks, pattern = np.unique(~np.isnan(x.data), axis=0, return_inverse=True)
+    return pt.as_tensor(masks.astype(x.dtype)), pt.as_tensor(pattern)

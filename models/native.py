@@ -11,6 +11,7 @@ same job without them.
 
 from collections.abc import Callable
 from functools import cache
+from itertools import batched
 from typing import Any
 
 import numba
@@ -23,11 +24,14 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_typify
+from pytensor.link.utils import fgraph_to_python
 
 from loadstone.core.arrays import Array
 from loadstone.models.cache import verified
 from loadstone.models.density import RECORDED, Density
 from loadstone.models.fingerprint import fingerprint, of_module
+from loadstone.models.inverse import invert_in_place
 from loadstone.models.tensors import Tensor
 
 # nutpie reads 0 as success, 3 as a divergence and −1 as an error. numba would turn an exception
@@ -37,8 +41,9 @@ _DENSITY = (
     """
 def function(n, position, gradient, value, table):
     x, t = carray(position, n), carray(table, {length}, np.int64)
+    arrays = {arrays}
     try:
-        logp, slope = evaluate({arrays})
+        logp, slope = evaluate(*arrays)
     except Exception:
         return 3
     value[0] = total = logp.item()
@@ -53,8 +58,9 @@ _RECORD = (
     """
 def function(n, size, position, out, table):
     x, t = carray(position, n), carray(table, {length}, np.int64)
+    arrays = {arrays}
     try:
-        (values,) = evaluate({arrays})
+        (values,) = evaluate(*arrays)
     except Exception:
         return -1
     for i in range(size):
@@ -63,8 +69,10 @@ def function(n, size, position, out, table):
 """,
 )
 
-_MODULES = (__name__, Density.__module__)  # Their source shapes the code too.
+# The source of these modules shapes the code, though no operation of theirs need be in the graph.
+_MODULES = (__name__, Density.__module__, invert_in_place.__module__)
 _loaded: dict[str, Any] = {}
+_operations: dict[str, Any] = {}
 
 
 class NativeCode:
@@ -133,7 +141,9 @@ def _source(template: str, unknowns: list[Tensor], data: list[Tensor]) -> str:
         shape = "".join(f"t[{entry + 1 + axis}], " for axis in range(variable.ndim))
         arrays.append(f"carray(pointer({base}t[{entry}]), ({shape}), np.{variable.dtype})")
         entry += 1 + variable.ndim
-    return template.format(length=entry, arrays=", ".join(arrays))
+    # Python builds a tuple of over 30 items in a way that numba cannot follow.
+    tuples = [f"({', '.join(some)},)" for some in batched(arrays, 30)]
+    return template.format(length=entry, arrays=" + ".join(tuples))
 
 
 def _c_function(
@@ -153,13 +163,7 @@ def _c_function(
     @cache
     def in_python() -> Any:
         inputs = {each: each.type() for each in data}
-        arguments = [*unknowns, *inputs.values()]
-        graphs = clone_replace(outputs(), inputs)
-        # Fast-math rounds differently in fresh and in cached code, and a seed must mean one fit.
-        # PyTensor's own cache, of each operation apart, would only add to the time.
-        with pytensor.config.change_flags(numba__fastmath=False, numba__cache=False):
-            function = pm.compile(arguments, graphs, mode="NUMBA", on_unused_input="ignore")
-        return function.vm.jit_fn.py_func
+        return _as_python([*unknowns, *inputs.values()], clone_replace(outputs(), inputs))
 
     def evaluate(*arrays: Any) -> None:
         """Stand for the graph, which numba asks for only if its cache has no code."""
@@ -175,3 +179,18 @@ def _c_function(
     with verified(NUMBA_CACHE_PATH, key):
         _loaded[key] = numba.cfunc(signature, cache=True)(function)
     return _loaded[key]
+
+
+def _as_python(inputs: list[Tensor], outputs: list[Tensor]) -> Any:
+    """Rewrite a graph, and return it as a Python function that calls numba's for its nodes."""
+    # Fast-math rounds differently in fresh and in cached code, and a seed must mean one fit.
+    # PyTensor's own cache on disk, of each operation apart, would only add to the time.
+    with pytensor.config.change_flags(numba__fastmath=False, numba__cache=False):
+        graph = pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").maker.fgraph
+        return fgraph_to_python(graph, _operation, type_conversion_fn=numba_typify)
+
+
+def _operation(op: Any, **options: Any) -> Any:
+    """Return numba's function for a node. Nodes of one kind share it, so it is compiled once."""
+    function, key = numba_funcify_and_cache_key(op, **options)
+    return function if key is None else _operations.setdefault(key, function)

@@ -1,4 +1,4 @@
-"""The gradient of a user's own prior, which only PyMC can give."""
+"""A prior's density and its gradient at many draws, which only PyMC can give for a user's own."""
 
 import numpy as np
 import pymc as pm
@@ -9,6 +9,15 @@ from pytensor.graph.replace import vectorize_graph
 from loadstone.core.arrays import Array
 from loadstone.models.priors import stands_alone
 from loadstone.models.tensors import Tensor, double_precision, interpret
+
+
+def prior_log_density(prior: Tensor, values: Array) -> Array:
+    """Return a prior's log-density at each draw, where draws are along the first axis."""
+    with double_precision():
+        one = pt.tensor(shape=values.shape[1:], dtype=prior.dtype)
+        draws = pt.tensor(shape=(None, *values.shape[1:]), dtype=prior.dtype)
+        density = vectorize_graph(pm.logp(prior, one).sum(), {one: draws})
+        return np.asarray(interpret([draws], density)(values), dtype=float)
 
 
 def add_prior_gradient(

@@ -5,23 +5,20 @@ Each marginal block gets the kernel, and each block's parameters the gauge's coo
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import graph_inputs
 
 from loadstone.core.arrays import Array
 from loadstone.core.names import X
 from loadstone.models import kernel, marginal
 from loadstone.models.blocks import Block, as_free
+from loadstone.models.conditional import gain_from_mean
 from loadstone.models.density import Point
 from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
 from loadstone.models.standins import StandIns
+from loadstone.models.streamline import streamlined
 from loadstone.models.tensors import Tensor, Tensors, double_precision, shape_of
-
-_LARGEST_CONSTANT = 64
 
 
 def log_density(model: pm.Model, blocks: Sequence[Block], with_kernel: bool) -> Tensor:
@@ -35,7 +32,7 @@ def log_density(model: pm.Model, blocks: Sequence[Block], with_kernel: bool) -> 
             wide = Tensors(*(each.astype("float64") for each in parameters))
             terms.append(kernel.log_likelihood(wide, StandIns.of(block.rows)))
         if z_mean is not None:
-            terms.append(marginal.gain_from_mean(block.observed, parameters, z_mean))
+            terms.append(gain_from_mean(block.observed, parameters, z_mean))
     return model.logp(others) + sum(model.replace_rvs_by_values(terms))
 
 
@@ -75,7 +72,11 @@ class Rewired:
                 *model.replace_rvs_by_values(variables),
             ]
             replacements = {old: new.astype(old.dtype) for old, new in replacements.items()}
-            logp, *outputs = graph_replace(_with_data_outside(graphs), replacements, strict=False)
+            logp, *outputs = graph_replace(
+                streamlined(graphs, [*model.data_vars, *model.dim_lengths.values()]),
+                replacements,
+                strict=False,
+            )
             pm.Potential("rewired_log_density", logp)
             for variable, output in zip(variables, outputs, strict=True):
                 pm.Deterministic(variable.name, output)
@@ -109,15 +110,3 @@ class Rewired:
 
 def _unknown(value: Tensor) -> str:
     return f"{value.name}_as_sampled"
-
-
-def _with_data_outside(graphs: list[Tensor]) -> list[Tensor]:
-    """Turn large constants into shared variables: code that embeds them cannot be cached."""
-    held: dict[object, Tensor] = {}
-    replacements = {}
-    for each in graph_inputs(graphs):
-        if isinstance(each, pt.TensorConstant) and each.data.size > _LARGEST_CONSTANT:
-            data = np.array(each.data, order="C")
-            key = data.dtype, data.shape, data.tobytes()
-            replacements[each] = held.setdefault(key, pytensor.shared(data, shape=data.shape))
-    return list(graph_replace(graphs, replacements)) if replacements else graphs

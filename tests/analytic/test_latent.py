@@ -141,3 +141,22 @@ def test_a_masked_cell_is_missing():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@given(problems())
+def test_a_prior_mean_of_z_is_conditioning_the_shifted_joint_gaussian(problem):
+    theta, x = problem
+    q = theta.n_factors
+    z_mean = np.random.default_rng(0).standard_normal((len(x), q))
+    mean, _ = analytic.posterior(theta, x, z_mean=z_mean)
+    density = analytic.log_density(theta, x, z_mean=z_mean)
+    centred = analytic.joint(theta)
+    for n, (row, m) in enumerate(zip(x, z_mean, strict=True)):
+        joint = analytic.Gaussian(
+            centred.mean + np.append(m, theta.loadings @ m), centred.covariance
+        )
+        seen = np.flatnonzero(~np.isnan(row))
+        assert_allclose(mean[n], joint.conditional(q + seen, row[seen]).mean[:q], atol=1e-9)
+        assert_allclose(
+            density[n], joint.log_density(np.append(np.full(q, np.nan), row))[0], atol=1e-9
+        )

@@ -16,7 +16,6 @@ import xarray as xr
 
 import loadstone
 from benchmarks import validator
-from loadstone import commands
 from loadstone.cli import main
 from tests.helpers import ROOT, TWO_MODES
 
@@ -149,7 +148,7 @@ def test_a_users_mistake_exits_with_2_and_a_message(capsys, line, message):
     ("out", "message"), [("table.csv/below", "Cannot make the folder"), (".", "destroy the input")]
 )
 def test_a_bad_output_folder_is_found_before_fitting(capsys, monkeypatch, out, message):
-    monkeypatch.delattr(commands, "fit_table")
+    monkeypatch.setattr(loadstone, "fit", None)
     Path("scores.csv").write_bytes(Path("table.csv").read_bytes())
     assert run(f"fit scores.csv --factors 2 --out {out}") == 2
     assert message in capsys.readouterr().err

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 import loadstone
 from loadstone import ConvergenceWarning, analytic
 from loadstone.inference.diagnosis import Convergence, failure
-from loadstone.models.priors import is_rotation_invariant
 from tests.helpers import HEYWOOD, TWO_MODES, assert_same_mean, covariances, parameters, rows
 
 
@@ -152,20 +151,6 @@ def test_a_users_prior_is_the_one_that_is_sampled(holzinger):
     fit = loadstone.fit(holzinger, 1, priors=priors, seed=1)
     assert fit.standardized_loadings.abs().max().item() < 0.05
     assert fit.settings["priors"] == {"loadings": "Normal(0, 0.01)"}
-
-
-@pytest.mark.parametrize(
-    ("prior", "invariant"),
-    [
-        (pm.Normal.dist(0, 2), True),
-        (pm.Normal.dist(0, [[1], [2], [3]]), True),
-        (pm.Normal.dist(0, [1, 2]), False),
-        (pm.Normal.dist(0.5, 1), False),
-        (pm.Laplace.dist(0, 1), False),
-    ],
-)
-def test_the_gauge_is_pinned_only_under_a_rotation_invariant_prior(prior, invariant):
-    assert is_rotation_invariant({"loadings": prior}) == invariant
 
 
 @pytest.mark.slow

@@ -1,9 +1,9 @@
-import numpy as np
 import pytensor
 
 from loadstone.models.families import SeparateNoise
 from loadstone.models.gauge import Gauge
 from loadstone.models.gauged import gauged_model
+from loadstone.models.sampling import unconstrained
 from loadstone.models.standins import StandIns
 from loadstone.models.tensors import INTERPRETED
 from tests.helpers import parameters
@@ -16,8 +16,8 @@ def in_gauge(theta, x, n_pinned, priors=None):
         theta.loadings + 0.2 * near.loadings, near.noise_variance, near.intercept, n_pinned
     )
     model = gauged_model(SeparateNoise(), StandIns.of(x), range(x.shape[1]), priors or {}, gauge)
-    point = gauge.coordinates(theta.loadings, theta.intercept)
-    return model, point | {"noise_variance_log__": np.log(theta.noise_variance)}
+    values = gauge.coordinates(theta.loadings, theta.intercept)
+    return model, unconstrained(model, [values | {"noise_variance": theta.noise_variance}])[0]
 
 
 def interpret(model, graphs):

@@ -65,7 +65,7 @@ def test_the_public_path_gives_the_same_density_and_gradient(both_compilers):
             assert_allclose(one, other, rtol=1e-10, atol=1e-10)
 
 
-@pytest.mark.parametrize("far", [400, 1e300, -1e300, np.nan])
+@pytest.mark.parametrize("far", [400, 1e300, -np.inf, np.nan])
 def test_a_position_where_the_density_cannot_be_computed_is_a_divergence(both_compilers, far):
     *compilers, position = both_compilers
     for code in compilers:

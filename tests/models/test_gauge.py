@@ -28,7 +28,7 @@ def test_the_jacobian_is_the_volume_of_the_unknowns_times_the_rotations_left_out
 
     def gap(unknowns):
         def at(values):
-            return function(**point | {"gauge_triangle": values})
+            return function(**point | {"gauge_triangle_sampled__": values})
 
         loadings, claimed = at(unknowns)
         steps = 1e-6 * np.eye(len(unknowns))
@@ -39,7 +39,7 @@ def test_the_jacobian_is_the_volume_of_the_unknowns_times_the_rotations_left_out
             columns.append(loadings @ plane)
         return np.linalg.slogdet(np.reshape(columns, (21, 21)))[1] - claimed
 
-    start = point["gauge_triangle"]
+    start = point["gauge_triangle_sampled__"]
     assert_allclose(
         [gap(start + rng.normal(0, 0.5, len(start))) for _ in range(3)], gap(start), atol=1e-6
     )

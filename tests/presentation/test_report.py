@@ -63,7 +63,7 @@ def test_the_report_tells_the_whole_story_and_keeps_names_as_text(show, holzinge
     text = page.inner_text("body")
     expected = [
         "The fit converged",
-        "Validation passed",
+        "The computation passed its checks",
         "as it is constant",
         "F1~F2",
         "RMSEA",
@@ -96,7 +96,7 @@ def test_the_report_stays_short_and_light_for_a_large_table(show, tmp_path, n, p
 
 def test_the_report_of_a_matrix_says_what_it_lacks(show, holzinger):
     text = show(loadstone.fit(holzinger.corr(), 3, method="ml", n_rows=301)).inner_text("body")
-    assert re.search("Validation was not run.*Scores need the rows.*n_rows=301", text, re.DOTALL)
+    assert re.search("The estimates agree.*Scores need the rows.*n_rows=301", text, re.DOTALL)
 
 
 @pytest.mark.parametrize("name", ["loadings", "residuals", "scores", "chains", "energy"])

@@ -2,6 +2,7 @@ import tracemalloc
 
 import arviz_stats
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
@@ -9,7 +10,7 @@ from scipy import signal, stats
 
 import loadstone
 from benchmarks import validator
-from loadstone import InputError, analytic, validate
+from loadstone import InputError, analytic, models, validate
 from loadstone.validation.convergence import mixing
 from loadstone.verification.latent import sample_z
 from tests.helpers import parameters, rows
@@ -261,3 +262,17 @@ def test_one_wrong_row_is_named_however_each_joint_draw_is_turned(q):
     verdict().assert_passed()
     z[:, :, 17, 0] += covariance[0, 0, 0] ** 0.5 / 4
     assert "most in row 17" in verdict().findings[0]
+
+
+def test_a_prior_mean_of_z_is_given_or_found_and_rows_and_blocks_are_matched_by_name():
+    rng = np.random.default_rng(0)
+    theta = parameters(0)
+    z_mean = rng.standard_normal((40, 2))
+    labels = [f"row {i}" for i in range(40)]
+    x = pd.DataFrame(analytic.simulate(theta, 40, seed=rng, z_mean=z_mean).x, labels)
+    model = models.factor_analysis(x, parameters=theta, z_mean=z_mean, name="a")
+    trace = loadstone.sample(model, draws=500, seed=1)
+    validate(trace, name="a").assert_passed()
+    z = trace["posterior"]["a::z"]
+    validate(z, x[::-1], theta, z_mean=z_mean).assert_passed()
+    assert validate(z, x, theta).status == "fail"

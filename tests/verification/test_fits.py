@@ -1,5 +1,4 @@
 import copy
-from functools import partialmethod
 
 import dask.dataframe as dd
 import numpy as np
@@ -95,7 +94,8 @@ def test_the_draws_that_are_judged_are_those_in_idata(matrix_fit, name, parts):
 
 def test_an_estimate_passes_at_its_floor_and_fails_short_of_its_optimum(holzinger, monkeypatch):
     assert loadstone.fit(np.corrcoef(HEYWOOD.T), 1, method="ml", n_rows=200).validate().passed
-    monkeypatch.setattr(Profile, "climb", partialmethod(Profile.climb, tolerance=1e-3))
+    climb = Profile.climb
+    monkeypatch.setattr(Profile, "climb", lambda self, noise, tolerance=0: climb(self, noise, 1e-3))
     verdict = loadstone.fit(holzinger.corr(), 3, method="ml", n_rows=301).validate()
     assert failed(verdict) == {"parameters"}
     assert "still rises along the noise_variance" in verdict.findings[0]

@@ -1,5 +1,6 @@
 """A fitted model, and everything that can be asked of it."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,7 +16,7 @@ from loadstone.analytic import Estimate, Parameters
 from loadstone.analytic.estimate import labelled
 from loadstone.api.arguments import as_orientation
 from loadstone.core import files, names
-from loadstone.core.arguments import Seed, as_probability
+from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.inference import predictions, summaries
@@ -31,6 +32,8 @@ from loadstone.verification.fits import can_be_verified, verify
 
 if TYPE_CHECKING:
     import pymc as pm
+
+_MOST_PREDICTED = 25_000_000
 
 
 class Fit:
@@ -79,7 +82,10 @@ class Fit:
 
     @cached_property
     def model(self) -> "pm.Model | None":
-        """The PyMC model that was sampled, of the standardised data; None if none was."""
+        """The PyMC model that was sampled, of the standardised data; None if none was.
+
+        It serves for sampling only. The `add_` methods give predictions and priors.
+        """
         return self._solution.sampled_model()
 
     @property
@@ -141,6 +147,12 @@ class Fit:
         solution = self._solution.rotated(orientation)
         idata = self.idata.copy()
         idata[self._group] = xr.DataTree(solution.draws)
+        if "prior" in idata:
+            from loadstone.inference.workflow import prior_like_posterior
+
+            idata["prior"] = xr.DataTree(
+                prior_like_posterior(idata["prior"].to_dataset(), solution)
+            )
         return Fit(solution, idata)
 
     def scores(self, new: Any = None) -> pd.DataFrame:
@@ -202,17 +214,64 @@ class Fit:
         """Add each row's marginal log-likelihood to `idata`, for ArviZ's loo and compare."""
         rows = self._fitted_rows_of_draws("The log-likelihood of each row")
         group = predictions.log_likelihood(self._solution.stacked, self._shape, rows)
-        self.idata["log_likelihood"] = xr.DataTree(group)
-        return self.idata
+        return self._add("log_likelihood", group)
 
-    def add_posterior_predictive(self, draws: int = 25, *, seed: Seed = None) -> xr.DataTree:
-        """Add simulated tables to `idata`, for `draws` draws of each chain, for ArviZ's plots."""
+    def add_posterior_predictive(
+        self, draws: int | None = None, *, seed: Seed = None
+    ) -> xr.DataTree:
+        """Add simulated tables to `idata`, for `draws` draws of each chain, for ArviZ's plots.
+
+        By default that is every draw, as ArviZ's loo_pit needs; or 25, if all would exceed 200 MB.
+        """
         rows = self._fitted_rows_of_draws("The posterior predictive")
-        group = predictions.replicates(
-            self._solution.stacked, self._shape, rows, draws, self._solution.rng(seed)
+        if draws is None:
+            chains, length = self._shape
+            draws = length if chains * length * rows.size <= _MOST_PREDICTED else 25
+        rng = self._solution.rng(seed)
+        group = predictions.replicates(self._solution.stacked, self._shape, rows, draws, rng)
+        return self._add("posterior_predictive", group)
+
+    def for_loo_pit(self, draws: int = 100, *, seed: Seed = None) -> xr.DataTree:
+        """Return a tree for ArviZ's loo_pit and plot_loo_pit, from `draws` draws of each chain.
+
+        It holds the observed cells only, each predicted with its whole row left out. Unlike
+        `idata`, it serves with missing cells and with large tables.
+        """
+        rows = self._fitted_rows_of_draws("LOO-PIT")
+        solution = self._solution
+        return predictions.by_observed_cell(
+            solution.stacked, solution.draws, rows, draws, solution.rng(seed)
         )
-        self.idata["posterior_predictive"] = xr.DataTree(group)
-        return self.idata
+
+    def add_prior(self, draws: int = 1000, *, seed: Seed = None) -> xr.DataTree:
+        """Add draws from the priors to `idata`, in the data's units, for plot_prior_posterior.
+
+        They are as drawn, and not aligned, unless the fit's rotation is oblique.
+        """
+        from loadstone.inference.workflow import prior_draws  # This needs PyMC.
+
+        self._check_sampled("The prior")
+        rng = self._solution.rng(seed)
+        return self._add("prior", prior_draws(self._solution, as_count(draws, "draws"), rng))
+
+    def add_prior_predictive(self, draws: int = 100, *, seed: Seed = None) -> xr.DataTree:
+        """Add tables simulated from the priors to `idata`; and the prior, if it lacks that."""
+        from loadstone.inference.workflow import prior_predictive
+
+        draws = as_count(draws, "draws")
+        self._fitted_rows_of_draws("The prior predictive")
+        rng = self._solution.rng(seed)
+        if "prior" not in self.idata or self.idata["prior"].sizes[names.DRAW] < draws:
+            self.add_prior(max(draws, 1000), seed=rng)
+        prior = self.idata["prior"].to_dataset()
+        return self._add("prior_predictive", prior_predictive(prior, self._solution, draws, rng))
+
+    def add_log_prior(self) -> xr.DataTree:
+        """Add each draw's log prior to `idata`, for ArviZ's psense. It is of standardised data."""
+        from loadstone.inference.workflow import log_prior
+
+        self._check_sampled("The log prior")
+        return self._add("log_prior", log_prior(self._solution))
 
     def validate(
         self,
@@ -291,10 +350,20 @@ class Fit:
         table = self._solution.table
         return table.rows(purpose) if new is None or not table.has_means else table.matching(new)
 
-    def _fitted_rows_of_draws(self, purpose: str) -> pd.DataFrame:
+    def _check_sampled(self, purpose: str) -> None:
         if not self._solution.settings.sampled:
             raise InputError(f'{purpose} needs draws, so fit with method="nuts".')
+
+    def _fitted_rows_of_draws(self, purpose: str) -> pd.DataFrame:
+        self._check_sampled(purpose)
         return self._rows(None, purpose)
+
+    def _add(self, name: str, group: xr.Dataset) -> xr.DataTree:
+        self.idata[name] = xr.DataTree(group)
+        if name in predictions.FOR_LOO_PIT and predictions.misleads_loo_pit(self.idata):
+            message = "With missing cells or thinned draws, give ArviZ's loo_pit fit.for_loo_pit()."
+            warnings.warn(message, stacklevel=3)
+        return self.idata
 
     def _map(self, function: Callable[[pd.DataFrame], Any], new: Any, purpose: str) -> Any:
         table = self._solution.table

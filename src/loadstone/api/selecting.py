@@ -1,11 +1,14 @@
 """How many factors, and which model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from loadstone.analytic.families import family_of
+from loadstone.api.arguments import describe_priors
 from loadstone.core import limits
 from loadstone.core.arguments import Seed, as_count
+from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
@@ -27,6 +30,8 @@ def select(
     n_rows: int | None = None,
     drop_unusable: bool = False,
     standardize: bool = False,
+    priors: Mapping[str, Any] | None = None,
+    draws: int | None = None,
     progress: bool | None = None,
 ) -> Selection:
     """Set parallel analysis, BIC and predictive accuracy side by side, from 0 factors up.
@@ -40,6 +45,10 @@ def select(
     method : {"nuts", "ml"}
         Whether to predict by PSIS-LOO on NUTS draws or, much faster, by cross-validating maximum
         likelihood. Either chooses the fewest factors within two standard errors of the best.
+    priors : dict, optional
+        As for `fit`, under NUTS. They must suit every number of factors.
+    draws : int, optional
+        In each of 4 chains, under NUTS. By default 500.
     seed, n_rows, drop_unusable, standardize, progress
         As for `fit`.
     """
@@ -47,10 +56,21 @@ def select(
     specifications = [Specification(name, 0, bool(standardize)) for name in families or [""]]
     if max_factors is not None:
         limits.check_factors(as_count(max_factors, "max_factors"))
-    sampling = Sampling(draws=_DRAWS) if method == "nuts" else Sampling()
-    settings = Settings(specifications[0], method, as_seed(seed), sampling=sampling)
+    if draws is not None and method == "ml":
+        raise InputError("'draws' can be given only to method=\"nuts\".")
+    sampling = (
+        Sampling() if method == "ml" else Sampling.checked(draws=_DRAWS if draws is None else draws)
+    )
     table = as_table(data, n_rows)
+    described = {}
     for specification in specifications:
         table = usable(table, family_of(specification), drop_unusable)
+        for q in (1, 2):  # A prior whose shape suits both of these suits every number.
+            described = describe_priors(
+                priors, replace(specification, n_factors=q), len(table.columns)
+            )
+    settings = Settings(
+        specifications[0], method, as_seed(seed), sampling=sampling, priors=described
+    )
     with showing(progress) as stages:
-        return recommend(weigh(table, families, settings, {}, stages, max_factors))
+        return recommend(weigh(table, families, settings, priors or {}, stages, max_factors))

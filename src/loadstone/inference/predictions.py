@@ -13,6 +13,10 @@ from loadstone.core.arguments import as_count
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS, factor_labels
 from loadstone.tables.frames import coordinate
 
+FOR_LOO_PIT = ("log_likelihood", "posterior_predictive")
+
+_CELL = "cell"
+
 
 class Prediction(NamedTuple):
     """Two tables shaped like the rows."""
@@ -45,7 +49,8 @@ def score_draws(
     stacked: ParameterDraws, shape: tuple[int, int], rows: pd.DataFrame, rng: np.random.Generator
 ) -> xr.DataArray:
     """Return draws of z from equation 3.7, marked as such."""
-    count, q = shape[0] * shape[1], stacked.loadings.shape[2]
+    count = shape[0] * shape[1]
+    q = stacked.loadings.shape[2]
     limits.check_stored(count * len(rows) * q, "Give fewer rows.")
     z = stacked[np.arange(count) % len(stacked)].draw_scores(rows.to_numpy(), rng)
     coords = _coords(shape, rows) | {FACTOR: factor_labels(q)}
@@ -58,7 +63,8 @@ def log_likelihood(
 ) -> xr.Dataset:
     """Return ArviZ's log_likelihood group. An empty row is no observation, and is not in it."""
     limits.check_stored(len(stacked) * len(rows), "Use `select`, whose LOO works in chunks.")
-    coords, observed = _coords(shape, rows), rows.notna().any(axis=1).to_numpy()
+    coords = _coords(shape, rows)
+    observed = rows.notna().any(axis=1).to_numpy()
     values = stacked.log_likelihoods(rows.to_numpy()[observed]).reshape(*shape, -1)
     coords[OBS] = np.asarray(coords[OBS])[observed]
     return xr.DataArray(values, coords).to_dataset(name=names.X)
@@ -81,6 +87,47 @@ def replicates(
         table[:] = analytic.simulate(parameters, len(rows), seed=rng).x
     coords = _coords(shape, rows) | {DRAW: kept, FEATURE: coordinate(rows.columns)}
     return xr.DataArray(x.reshape(chains, -1, *rows.shape), coords).to_dataset(name=names.X)
+
+
+def misleads_loo_pit(idata: xr.DataTree) -> bool:
+    """Tell whether a tree has the groups for LOO-PIT, but ArviZ would fail or misread it."""
+    if not all(group in idata for group in FOR_LOO_PIT):
+        return False
+    lengths = {idata[group].sizes[DRAW] for group in FOR_LOO_PIT}
+    return len(lengths) > 1 or bool(idata["observed_data"][names.X].isnull().any())
+
+
+def by_observed_cell(
+    stacked: ParameterDraws,
+    posterior: xr.Dataset,
+    rows: pd.DataFrame,
+    draws: int,
+    rng: np.random.Generator,
+) -> xr.DataTree:
+    """Return a tree for LOO-PIT: each observed cell, with its replicates and its row's density."""
+    shape = posterior.sizes[CHAIN], posterior.sizes[DRAW]
+    simulated = replicates(stacked, shape, rows, draws, rng)[names.X]
+    kept = simulated[DRAW].to_numpy()
+    chosen = stacked[np.add.outer(np.arange(shape[0]) * shape[1], kept).ravel()]
+    x = rows.to_numpy()
+    row, column = np.nonzero(~np.isnan(x))
+    densities = chosen.log_likelihoods(x).reshape(shape[0], len(kept), -1)
+    cells = {
+        OBS: (_CELL, coordinate(rows.index)[row]),
+        FEATURE: (_CELL, coordinate(rows.columns)[column]),
+    }
+    labels = {dim: posterior[dim].to_numpy()[simulated[dim]] for dim in (CHAIN, DRAW)} | cells
+    groups = {
+        "posterior": posterior.isel({DRAW: kept}),
+        "observed_data": xr.Dataset({names.X: (_CELL, x[row, column])}, cells),
+        "posterior_predictive": xr.Dataset(
+            {names.X: ((CHAIN, DRAW, _CELL), simulated.data[:, :, row, column])}, labels
+        ),
+        "log_likelihood": xr.Dataset(
+            {names.X: ((CHAIN, DRAW, _CELL), densities[:, :, row])}, labels
+        ),
+    }
+    return xr.DataTree.from_dict(groups)
 
 
 def _coords(shape: tuple[int, int], rows: pd.DataFrame) -> dict[str, object]:

@@ -14,6 +14,7 @@ from loadstone.analytic.indices import bic
 from loadstone.analytic.profile import WHOLE_SEARCH
 from loadstone.core import limits
 from loadstone.core.arrays import Array
+from loadstone.core.names import LOADINGS
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Settings
 from loadstone.core.specification import Specification
@@ -149,7 +150,10 @@ class _LeaveOneOut:
         from loadstone.inference.standardized import StandardizedModel
 
         settings = replace(self.settings, specification=specification)
-        model = StandardizedModel.of(self.table, settings, optima, self.priors)
+        priors = dict(self.priors)
+        if specification.n_factors == 0:
+            priors.pop(LOADINGS, None)
+        model = StandardizedModel.of(self.table, settings, optima, priors)
         posterior = sample_posterior(model, Stages())
         elpd, pareto_k = criteria.leave_one_out(stack(posterior.draws), self.x)
         label = f"{specification.family} {specification.n_factors}"

@@ -44,7 +44,7 @@ class BlockDraws:
         if name not in posterior:
             raise InputError(
                 f"The posterior holds no '{name}', only {listing(list(posterior))}. Give the "
-                "block's name, or say which variable holds the loadings. Fixed ones need no aligning."
+                "block's name, or say which variable holds them. Fixed loadings need no aligning."
             )
         if posterior[name].ndim != 4:
             raise InputError(f"{name} must have four dimensions, but has {posterior[name].dims}.")

@@ -1,0 +1,225 @@
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose
+
+import loadstone
+from benchmarks import baselines, joint, tables
+from loadstone import InputError, analytic, models
+from loadstone.core.symmetry import Symmetry, Turning
+from loadstone.inference.joint import JointModel
+from loadstone.models.rewired import Rewired
+from loadstone.models.sampling import unconstrained
+from loadstone.models.starts import constrained
+from tests.helpers import assert_same_mean, covariances
+from tests.models.helpers import interpret
+
+TRUTH = analytic.Parameters(np.kron(np.diag([0.9, 0.8, 0.7]), np.ones((3, 1))), 0.4)
+RNG = np.random.default_rng(0)
+W = RNG.standard_normal((301, 1))
+EFFECTS = np.array([[0.5, 0, -0.4]])
+SLOPES = np.array([1, -0.5, 0])
+Z, X = analytic.simulate(TRUTH, 301, seed=RNG, z_mean=W @ EFFECTS)
+Y = Z @ SLOPES + RNG.normal(0, 0.5, 301)
+
+ROTATION = Symmetry.rotation(3)
+SIGNS_AND_ORDER = Symmetry.signs_and_order(3)
+
+
+def with_slopes(slopes):
+    def declare():
+        model = models.factor_analysis(X[:60], 3)
+        pm.Normal("y", model["z"] @ slopes(), 1, observed=Y[:60])
+
+    return declare
+
+
+def with_prior(prior):
+    return lambda: models.factor_analysis(X, 3, marginalize=True, priors={"loadings": prior()})
+
+
+def with_potential(potential):
+    return lambda: pm.Potential(
+        "p", potential(models.factor_analysis(X, 3, marginalize=True)["loadings"])
+    )
+
+
+def examined(declare):
+    with pm.Model(coords={"factor": ["F1", "F2", "F3"]}) as model:
+        declare()
+    return JointModel(model, {})
+
+
+@pytest.mark.parametrize(
+    ("declare", "symmetry"),
+    [
+        (with_prior(lambda: pm.Normal.dist(0, np.arange(1, 10)[:, None])), ROTATION),
+        (with_prior(lambda: pm.Normal.dist(0, pm.HalfNormal.dist(1))), ROTATION),
+        (with_prior(lambda: pm.Normal("raw", shape=(9, 3)) * pm.HalfNormal("scale")), ROTATION),
+        (with_prior(lambda: pm.Laplace.dist(0, 1)), SIGNS_AND_ORDER),
+        (with_prior(lambda: pm.Uniform.dist(-3, 3)), SIGNS_AND_ORDER),
+        (with_prior(lambda: models.horseshoe(9, 3)), SIGNS_AND_ORDER),
+        (
+            with_prior(lambda: pm.Normal.dist(0, pt.exp(pm.Normal("a", dims="factor")))),
+            SIGNS_AND_ORDER,
+        ),
+        (with_prior(lambda: pm.HalfNormal.dist(1)), Symmetry(3, exchangeable=((0, 1, 2),))),
+        (with_prior(lambda: pm.Normal.dist(0, [1, 2, 3])), Symmetry(3, reversible=(0, 1, 2))),
+        (with_prior(lambda: pm.Normal.dist(TRUTH.loadings, 0.3)), Symmetry(3)),
+        (with_slopes(lambda: pm.Normal("b", dims="factor")), ROTATION),
+        (with_slopes(lambda: pm.Normal("b", shape=3)), ROTATION),
+        (with_slopes(lambda: pm.Laplace("b", 0, 1, dims="factor")), SIGNS_AND_ORDER),
+        (with_slopes(lambda: pm.Normal("b") * np.eye(3)[0]), Symmetry(3, ((1, 2),), (), (1, 2))),
+        (
+            with_potential(lambda loadings: pt.where(loadings[0, 0] < 0, 0, -np.inf)),
+            Symmetry(3, ((1, 2),), (), (1, 2)),
+        ),
+    ],
+)
+def test_the_symmetry_of_the_whole_model_is_found_and_decides_the_gauge(declare, symmetry):
+    (learned,) = examined(declare).learned
+    assert learned.findings.symmetry == symmetry
+    assert learned.gauge(may_pin=True).n_pinned == 0 or symmetry.is_rotation
+
+
+def test_an_informative_prior_starts_the_chains_in_its_own_orientation():
+    centre = TRUTH.loadings[:, [2, 0, 1]] * [1, -1, 1]
+    model = examined(with_prior(lambda: pm.Normal.dist(centre, 0.3)))
+    assert np.abs(model.point["loadings"] - centre).max() < 0.3
+
+
+def test_each_variable_is_found_to_turn_to_stay_or_to_be_beyond_aligning():
+    def slopes():
+        b = pm.Normal("raw", dims="factor") * pm.HalfNormal("scales", dims="factor")
+        pm.Deterministic("length", pt.sum(b**2))
+        pm.Deterministic("first", b[0])
+        return pm.Deterministic("b", b)
+
+    model = examined(with_slopes(slopes))
+    (learned,) = model.learned
+    signed = dict.fromkeys(["loadings", "z", "raw", "b"], Turning.LIKE_LOADINGS)
+    assert model.turnings(learned, None) == signed | {"scales": Turning.LIKE_SCALES}
+    assert model.unaligned(learned, None) == ["first"]
+
+
+def two_blocks():
+    x = tables.with_gaps(X[:, :6]).to_numpy()
+    with pm.Model() as model:
+        models.factor_analysis(
+            x, 2, marginalize=True, name="a", z_mean=W @ pm.Normal("effects", shape=(1, 2))
+        )
+        models.ppca(pm.Data("rows", X[:, 6:]), 1, marginalize=True, name="b")
+    return model
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        two_blocks,
+        lambda: joint.gaussian_outcome(X, W, Y, 3),
+        lambda: joint.yes_or_no_outcome(X, Y > 0, 3),
+    ],
+)
+def test_the_rewired_model_has_the_users_density_but_for_the_gauges_jacobian(declare):
+    model = declare()
+    examined = JointModel(model, {})
+    gauges = {each.block: each.gauge(may_pin=True) for each in examined.learned}
+    assert all(gauge.n_pinned == gauge.shape[1] for gauge in gauges.values())
+    ours = Rewired(model, examined.blocks, gauges, examined.point).model
+    rng = np.random.default_rng(0)
+    point = {k: v + rng.normal(0, 0.2, v.shape) for k, v in ours.initial_point().items()}
+    (theirs,) = unconstrained(model, [constrained(ours, point)])
+    density = interpret(ours, ours.logp([ours["rewired_log_density"]]))(**point)
+    assert_allclose(density, interpret(model, model.logp())(**theirs), rtol=1e-10)
+
+
+@pytest.fixture(scope="module")
+def regression():
+    return joint.gaussian_outcome(X, W, Y, 3)
+
+
+@pytest.mark.slow
+def test_a_regression_with_a_covariate_converges_and_recovers_the_truth(regression):
+    idata = loadstone.sample(regression, like_loadings=["slopes"], like_z=["effects"], seed=1)
+    summary = az.summary(idata, ["loadings", "slopes", "effects"], round_to="none")
+    assert idata["sample_stats"].attrs["converged"]
+    assert summary["r_hat"].max() <= 1.01
+    assert summary["ess_bulk"].min() >= 400
+    truth = np.concatenate([TRUTH.loadings, SLOPES, EFFECTS], axis=None)
+    assert (np.abs(summary["mean"] - truth) < 4 * summary["sd"]).all()
+    assert set(idata["observed_data"]) == {"x", "y"}
+
+    oblique = loadstone.sample(
+        regression, like_loadings="slopes", like_z="effects", rotation="oblimin", seed=1
+    )
+    before, after = (each["posterior"] for each in (idata, oblique))
+    assert_allclose(
+        *((each["effects"] * each["slopes"]).sum("factor") for each in (before, after)), atol=1e-10
+    )
+    assert after["factor_correlation"].std() > 0
+
+    # The gauge, the kernel and z integrated out must give what the plain model gives.
+    plain = joint.plain_gaussian_outcome(*(baselines.standardised(X), W, Y), 3)
+    ours = loadstone.sample(joint.gaussian_outcome(baselines.standardised(X), W, Y, 3), seed=2)
+    theirs = pm.sample(
+        2000,
+        chains=4,
+        model=plain,
+        nuts_sampler="nutpie",
+        random_seed=1,
+        progressbar=False,
+        compute_convergence_checks=False,
+    )
+    for quantities in (joint.invariants, covariances):
+        assert_same_mean(quantities(ours["posterior"]), quantities(theirs["posterior"]))
+
+
+@pytest.mark.slow
+def test_a_yes_or_no_outcome_on_explicit_z_with_missing_cells_converges_by_default(holzinger):
+    x = tables.with_gaps(baselines.standardised(holzinger.to_numpy()), 0.05).to_numpy()
+    passed = np.random.default_rng(0).random(301) < 1 / (1 + np.exp(-holzinger["x4"] + 3))
+    idata = loadstone.sample(joint.yes_or_no_outcome(x, passed.to_numpy(), 3), seed=1)
+    assert idata["sample_stats"].attrs["converged"]
+    verdict = loadstone.validate(idata)
+    assert verdict.status == "inconclusive"
+    assert "also observes 'y'" in verdict.findings[0]
+    assert "3.7 is not this model's posterior" in verdict.findings[0]
+
+
+@pytest.mark.slow
+def test_the_horseshoe_converges_on_holzinger_and_recovers_a_sparse_pattern(holzinger):
+    priors = {"loadings": models.horseshoe(9, 3)}
+    fit = loadstone.fit(holzinger, 3, priors=priors, seed=1)
+    assert fit.converged
+    assert fit.settings["rotation"] == "signs_and_order"
+    assert not fit.idata["sample_stats"]["diverging"].any()
+    fit.validate().assert_passed()
+
+    truth = TRUTH.loadings + 0.5 * np.outer(np.eye(9)[3], [1, 0, 0])
+    x = analytic.simulate(analytic.Parameters(truth, 0.4), 301, seed=1).x
+    summary = loadstone.fit(x, 3, priors=priors, seed=1).summary("loadings", probability=0.99)
+    clear_of_zero = (summary["lower"] > 0) | (summary["upper"] < 0)
+    assert list(clear_of_zero) == list(truth.ravel() != 0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: loadstone.sample(pm.Model()), "holds no block"),
+        (lambda model: loadstone.sample(X), "For a table, use fit"),
+        (lambda model: loadstone.sample(model, like_z=["gamma"]), "no variable 'gamma'"),
+        (lambda model: loadstone.sample(model, like_z="slopes", like_loadings="slopes"), "twice"),
+        (lambda model: loadstone.sample(model, rotation="tidy"), "rotation must be one of"),
+        (lambda model: loadstone.sample(model, draws=10**9), "The limit is"),
+    ],
+)
+def test_bad_input_is_named(regression, call, message):
+    with pytest.raises(InputError, match=message):
+        call(regression)
+
+
+def test_an_oblique_rotation_warns_before_sampling_of_variables_that_were_not_named(regression):
+    with pytest.raises(UserWarning, match="'effects' may depend"):
+        loadstone.sample(regression, like_loadings="slopes", rotation="promax")
