@@ -123,7 +123,7 @@ class CommonNoise:
         return np.asarray(by_column.sum(axis=-1, keepdims=True))
 
     def noise_prior_gradient(self, noise_variance: Array) -> Array:
-        return -(np.log(noise_variance) + 1) / 4  # LogNormal(−1, 2)
+        return np.asarray(-(np.log(noise_variance) + 1) / 4)  # LogNormal(−1, 2)
 
 
 class ProportionalNoise(CommonNoise):

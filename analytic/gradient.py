@@ -74,7 +74,7 @@ def loadings_prior_gradient(loadings: Array) -> Array:
     """
     p, q = loadings.shape[-2:]
     inverse: Array = np.linalg.inv(np.eye(q) + loadings.mT @ loadings)
-    return -(p + q + 3) * loadings @ inverse
+    return np.asarray(-(p + q + 3) * loadings @ inverse)
 
 
 def intercept_prior_gradient(intercept: Array) -> Array:

@@ -48,7 +48,7 @@ class Gauge:
         """The number of coordinates of Λ: log Lⱼⱼ, the rest of L, and B."""
         p, q = self.shape
         k = self.n_pinned
-        return p * q - k * q + k * (k + 1) // 2
+        return int(p * q - k * q + k * (k + 1) // 2)
 
     def loadings(self, unknowns: Tensor) -> tuple[Tensor, Tensor]:
         """Return Λ = UT at these coordinates, and what they add to the log-density."""

@@ -1,5 +1,6 @@
 """The arguments of a block: checked, and matched by name to the model that holds it."""
 
+import warnings
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -54,7 +55,7 @@ def enter_rows(x: Any, features: Labels, n_features: int | None, dims: Dims) -> 
         return _enter_tensor(x, n_features, dims)
     x = with_columns(x, model.coords.get(dims.feature) or features)
     if np.ndim(x) == 2:
-        x = with_rows(x, model.coords.get(OBS))
+        x = _in_row_order(x, "The rows")
     values = as_rows(x, n_features)
     add_dimension(OBS, row_labels(x) if np.ndim(x) == 2 else None, len(values))
     add_dimension(dims.feature, column_labels(x) or features, values.shape[1])
@@ -75,7 +76,7 @@ def enter_z_mean(z_mean: Any, n: int, q: int) -> Tensor:
     """Return the prior mean of z as a tensor of shape (N, q)."""
     if not isinstance(z_mean, Variable):
         if np.ndim(z_mean) == 2:
-            z_mean = with_rows(z_mean, pm.modelcontext(None).coords[OBS], "The rows of z_mean")
+            z_mean = _in_row_order(z_mean, "The rows of z_mean")
         z_mean = pt.as_tensor(np.array(as_finite(z_mean, "z_mean")))
     shape = shape_of(z_mean)
     if q == 1 and shape == (n,):
@@ -110,6 +111,21 @@ def location_and_scale(family: Family, x: Array) -> tuple[Array, Array]:
     if constant := np.flatnonzero(scale == 0).tolist():
         raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
     return np.nanmean(x, axis=0), scale
+
+
+def _in_row_order(table: Any, what: str) -> Any:
+    """Match rows to the model's by name. A dimension that merely counts gives them no names."""
+    labels = pm.modelcontext(None).coords.get(OBS)
+    if labels is None or labels != tuple(range(len(labels))):
+        return with_rows(table, labels, what)
+    given = row_labels(table)
+    if given and given != labels and set(given) == set(labels):
+        warnings.warn(
+            f"{what} are taken by position, since the model's dimension '{OBS}' only counts from "
+            "0, but their index has those numbers in another order. Sort or reset the index.",
+            stacklevel=5,
+        )
+    return table
 
 
 def _enter_tensor(x: Tensor, n_features: int | None, dims: Dims) -> Rows:

@@ -82,7 +82,11 @@ class Probe:
             return Findings(
                 Symmetry(self.q), layouts[0], {}, [each.name for each in self._variables]
             )
-        found = [(self._symmetry(point, layout), layout) for layout in layouts]
+        found = []
+        for layout in layouts:
+            found.append((self._symmetry(point, layout), layout))
+            if len(found[-1][0].reversible) == self.q:  # This guess is right.
+                break
         symmetry, layout = max(found, key=lambda pair: pair[0].extent)
         return Findings(symmetry, layout, *self._turnings(point, layout, symmetry))
 
@@ -121,7 +125,7 @@ class Probe:
                     yield layout
 
     def _signed(self, point: Point, axes: Mapping[str, int]) -> Iterator[set[str]]:
-        """Yield the unknowns that can be negated; then those that only negate loadings."""
+        """Yield the unknowns that can be negated; then without those that may be log-scales."""
         model = self.block.model
         generic = {name: value + 0.3 for name, value in point.items()}
         before = self._evaluate(generic)
@@ -137,6 +141,7 @@ class Probe:
                     harmless.add(name)
         yield negatable
         yield negatable & harmless
+        yield from (negatable - {name} for name in sorted(negatable))
 
     def _symmetry(self, point: Point, layout: Layout) -> Symmetry:
         height = self.logp(point)

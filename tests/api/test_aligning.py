@@ -83,10 +83,8 @@ def test_matching_signs_and_order_moves_numbers_and_mixes_none():
     rng = np.random.default_rng(0)
     turns = np.array([rng.permutation(np.eye(3)) * rng.choice([-1, 1], 3) for _ in range(100)])
     idata = scrambled(turns)
-    idata["posterior"]["scales"] = (
-        ("chain", "draw", "factor"),
-        ([1, 2, 3] @ np.abs(turns)).reshape(2, 50, 3),
-    )
+    scales = ([1, 2, 3] @ np.abs(turns)).reshape(2, 50, 3)
+    idata["posterior"]["scales"] = xr.DataArray(scales, dims=("chain", "draw", "factor"))
     aligned = align(idata, "signs_and_order", like_scales="scales", **NAMED)
     assert_same_predictions(idata, aligned)
     unturned = scrambled(np.tile(np.eye(3), (100, 1, 1)))

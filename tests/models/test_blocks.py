@@ -192,3 +192,12 @@ def test_labels_decide_and_not_positions():
 def test_bad_input_is_named(declare, message):
     with pm.Model(), pytest.raises(InputError, match=message):
         declare()
+
+
+def test_a_dimension_that_only_counts_takes_rows_by_position_and_says_so():
+    with (
+        pm.Model(coords={"obs": np.arange(12)}) as model,
+        pytest.warns(UserWarning, match="by position"),
+    ):
+        models.factor_analysis(pd.DataFrame(X)[::-1], parameters=THETA, marginalize=True)
+    assert_allclose(observed_log_density(model), analytic.log_density(THETA, X)[::-1])

@@ -93,6 +93,9 @@ def test_a_version_1_file_still_opens_whole():
     assert fit.left_out == {"blank": "is empty"}
     assert fit.idata["posterior"].sizes["draw"] == 25
     assert not fit.converged
+    density = fit.validate().parts["density"]
+    assert density.passed
+    assert "no record" in density.notes[0]
 
 
 def _flip_a_number(path):
@@ -122,7 +125,7 @@ def _edit(change):
             lambda path: xr.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf"),
             "not a fit saved by",
         ),
-        (_edit(lambda file: file.attrs.modify("loadstone_format", 2)), "version 2.*Upgrade"),
+        (_edit(lambda file: file.attrs.modify("loadstone_format", 99)), "version 99.*Upgrade"),
         (lambda path: path.unlink(), "There is no file"),
     ],
 )

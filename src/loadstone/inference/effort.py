@@ -73,6 +73,8 @@ def first_effort(asked: Sampling, turns_freely: bool, non_centred: bool = False)
 def _with_more_care(effort: Effort) -> Effort:
     """Return how NUTS is run if the first chains fell short."""
     least_acceptance = 0.95 if effort.min_depth == _ANY_LENGTH else 0.97
+    if effort.target_accept >= _FOR_NON_CENTRED:
+        least_acceptance = (1 + effort.target_accept) / 2
     return replace(
         effort,
         tune=2 * effort.tune,

@@ -177,8 +177,9 @@ class JointModel:
         if all(np.isfinite(each.probe.logp(spread)) for each in self.learned):
             point = spread
         for each in self.learned:
-            if (gauge := gauges[each.block]).n_pinned:
-                loadings = plain_unknown(each.block, each.block.parameters.loadings)
+            gauge = gauges[each.block]
+            loadings = plain_unknown(each.block, each.block.parameters.loadings)
+            if gauge.n_pinned and loadings is not None:
                 point = each.findings.layout.turned(point, gauge.turn_into(point[loadings.name]))
         return point
 

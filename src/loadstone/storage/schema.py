@@ -11,7 +11,7 @@ from loadstone.core.settings import Orientation, Sampling, Settings
 from loadstone.core.specification import Specification
 from loadstone.tables.table import Table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,7 +107,7 @@ def collect(
         )
     labels = z.indexes.get(z.dims[2])
     # Samplers number a dimension that has no labels, and those numbers name no rows.
-    if np.ndim(x) == 2 and not np.array_equal(labels, np.arange(len(rows))):
+    if np.ndim(x) == 2 and labels is not None and list(labels) != list(range(len(rows))):
         rows = as_rows(with_rows(x, labels))
     prior_mean = _find_z_mean(groups, with_rows(z_mean, labels), z)
     outcomes = other_outcomes(groups)
