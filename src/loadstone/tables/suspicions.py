@@ -1,0 +1,109 @@
+"""What a table's own values give cause to doubt, in plain sentences.
+
+A row is named by its position and never by its label, so that a report is safe to share.
+"""
+
+import numpy as np
+import pandas as pd
+
+from loadstone.core.arrays import Array
+from loadstone.core.wording import counted, listing
+from loadstone.tables.codes import likely_codes
+from loadstone.tables.links import linked_sets
+from loadstone.tables.outliers import Outliers, find_outliers
+from loadstone.tables.table import Table
+from loadstone.tables.totals import Totals, find_totals
+from loadstone.tables.unlike import unlike_columns
+
+_SAMPLED_ROWS = 10_000
+_SHOWN = 8
+
+
+def suspicions(table: Table) -> list[str]:
+    """Return a sentence for each doubt. Without its rows, a table is checked only for links."""
+    sentences = _about_links(table)
+    if table.frame is None:
+        return sentences
+    x = table.frame.to_numpy()
+    totals = find_totals(x, table.statistics)
+    sample = _sample(x, totals)
+    codes = likely_codes(sample)
+    if totals:
+        sentences.append(_about_totals(totals))
+    sentences += _about_codes(codes, table.columns)
+    if unlike := unlike_columns(_without(codes, sample), len(x)):
+        sentences.append(_about_unlike(unlike, table.columns))
+
+    # Sums and codes lie far out too, and have had their say.
+    if totals is None or totals.kind == "means":
+        for positions in codes.values():
+            sample[:, positions] = np.nan
+        if outliers := find_outliers(x, table.statistics, sample):
+            sentences.append(_about_outliers(outliers, table.columns))
+    return sentences
+
+
+def suspected_codes(frame: pd.DataFrame) -> list[str]:
+    """Return a sentence for each value that may mean missing, in rows that are to be scored."""
+    return _about_codes(likely_codes(_sample(frame.to_numpy(), None)), frame.columns)
+
+
+def _sample(x: Array, totals: Totals | None) -> Array:
+    """Copy enough rows to show what each column is like, always the same ones."""
+    size = min(len(x), _SAMPLED_ROWS)
+    positions = np.random.default_rng(0).choice(len(x), size, replace=False)
+    return np.asfortranarray(x[np.setdiff1d(positions, totals.block if totals else [])])
+
+
+def _without(codes: dict[float, list[int]], sample: Array) -> Array:
+    return np.where(np.isin(sample, list(codes)), np.nan, sample)
+
+
+def _about_links(table: Table) -> list[str]:
+    sets = linked_sets(table.statistics)
+    if len(sets) == 1:
+        return []
+    shown = "; ".join(listing(list(table.columns[each]), 4) for each in sets[:_SHOWN])
+    return [
+        f"No row links these {len(sets)} sets of columns: {shown}. The data say nothing of how "
+        "one set correlates with another, so a factor's match and sign across them are arbitrary. "
+        "Fit each set alone, or add rows that have both."
+    ]
+
+
+def _about_totals(totals: Totals) -> str:
+    return (
+        f"Row {totals.position + 1} (counting from 1) holds the {totals.kind} of the other rows, "
+        "and was fitted as one of them. Remove it, with any other summary beside it."
+    )
+
+
+def _about_codes(codes: dict[float, list[int]], columns: pd.Index) -> list[str]:
+    return [
+        f"The value {code:.0f} lies apart from all others in {counted(len(positions), 'column')} "
+        f"({listing(list(columns[positions]), 4)}), and was taken as a number. If it means "
+        f"missing, make those cells NaN or, on the command line, give --missing={code:.0f}."
+        for code, positions in codes.items()
+    ]
+
+
+def _about_unlike(reasons: dict[int, str], columns: pd.Index) -> str:
+    clauses = [f"{listing([columns[position]])} {why}" for position, why in reasons.items()]
+    if len(clauses) > _SHOWN:
+        clauses[_SHOWN:] = [f"and {len(clauses) - _SHOWN} more"]
+    return (
+        f"Some columns are unlike the rest, and were fitted with them: {'; '.join(clauses)}. Leave "
+        "out any that the factors are not meant to explain (--exclude, on the command line)."
+    )
+
+
+def _about_outliers(outliers: Outliers, columns: pd.Index) -> str:
+    rows = listing((outliers.positions + 1).tolist())
+    subject = f"Row {rows} (counting from 1) lies far from the others, and makes"
+    if len(outliers.positions) > 1:
+        subject = f"Rows {rows} (counting from 1) lie far from the others, and make"
+    return (
+        f"{subject} up {outliers.share:.0%} of the variance of column "
+        f"{listing([columns[outliers.column]])}, enough to drive the result. Look for a slip; if "
+        "there is none, transform the column, or compare a fit without such rows."
+    )
