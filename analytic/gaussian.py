@@ -12,8 +12,11 @@ from loadstone.analytic.patterns import Indices, Mask, by_pattern
 from loadstone.core.arguments import Seed, as_count, as_finite, as_probability, as_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
+from loadstone.core.wording import listing
 
 LOG_2PI = float(np.log(2 * np.pi))
+
+_SINGLE_PRECISION = 1e-6  # The rounding in a correlation that was computed in float32.
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -88,7 +91,8 @@ class Gaussian:
             The positions of the known variables, x₂.
         values : array of shape (len(given),)
         """
-        two, values = self._positions(given), as_finite(values, "values")
+        two = self._positions(given)
+        values = as_finite(values, "values")
         if values.shape != two.shape:
             raise InputError(f"values must have shape {two.shape}, but has shape {values.shape}.")
         one = np.setdiff1d(np.arange(len(self.mean)), two)
@@ -131,23 +135,48 @@ class Gaussian:
         return np.array(positions, dtype=np.intp)
 
 
-def as_covariance(value: ArrayLike, name: str, size: int) -> Array:
-    """Return a matrix that must be symmetric and positive definite."""
+def as_covariance(
+    value: ArrayLike, name: str, size: int, labels: Sequence[object] | None = None
+) -> Array:
+    """Return a matrix that must be symmetric and positive definite.
+
+    A message names a cell by `labels`, or else by its position.
+    """
     matrix = as_finite(value, name)
     if matrix.shape != (size, size):
         raise InputError(f"{name} must have shape {(size, size)}, but has shape {matrix.shape}.")
+
+    def cell(row: int, column: int) -> str:
+        names = labels or range(size)
+        return f"the cell ({listing([names[row], names[column]])}) holds {matrix[row, column]:.7g}"
+
     if (np.diag(matrix) <= 0).any():
-        raise InputError(f"{name} must have a positive diagonal, but has {np.diag(matrix).min()}.")
+        least = int(np.diag(matrix).argmin())
+        raise InputError(f"{name} must have a positive diagonal, but {cell(least, least)}.")
     correlation = correlation_of(matrix)
-    if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-8):
-        raise InputError(f"{name} must be symmetric.")
+    asymmetry = np.abs(correlation - correlation.T)
+    if (asymmetry > _SINGLE_PRECISION).any():
+        i, j = divmod(int(asymmetry.argmax()), size)
+        raise InputError(f"{name} must be symmetric, but {cell(i, j)} and {cell(j, i)}.")
+    if (np.abs(correlation) > 1 + _SINGLE_PRECISION).any():
+        i, j = divmod(int(np.abs(correlation).argmax()), size)
+        raise InputError(f"{name} is not positive definite: {cell(i, j)}, a correlation beyond ±1.")
+    _check_definite((correlation + correlation.T) / 2, name)
+    return as_finite((matrix + matrix.T) / 2, name)
+
+
+def _check_definite(correlation: Array, name: str) -> None:
     try:
         np.linalg.cholesky(correlation)
     except np.linalg.LinAlgError:
-        raise InputError(
-            f"{name} must be positive definite, but a combination of its variables has no variance."
-        ) from None
-    return matrix
+        least = np.linalg.eigvalsh(correlation)[0]
+        cause = "a combination of its variables has no variance. Remove one of them"
+        if least < -_SINGLE_PRECISION:
+            cause = (
+                f"its correlations have the eigenvalue {least:.2g}. A mistyped cell, coarse "
+                "rounding or pairwise deletion can cause that"
+            )
+        raise InputError(f"{name} is not positive definite: {cause}.") from None
 
 
 def _regress(covariance: Array, one: Indices, two: Indices) -> tuple[Array, Array]:
@@ -168,7 +197,8 @@ def _fit_by_em(x: Array, max_steps: int = 2000) -> Gaussian:
     ]
     fit = Gaussian(np.zeros_like(center), np.diag(np.nanvar(x, axis=0)))
     for _ in range(max_steps):
-        total, products = np.zeros_like(center), np.zeros_like(fit.covariance)
+        total = np.zeros_like(center)
+        products = np.zeros_like(fit.covariance)
         for unseen, seen, moments in groups:
             slope, left = _regress(fit.covariance, unseen, seen)
             filled = np.empty((1 + len(moments.root), len(center)))
@@ -179,7 +209,8 @@ def _fit_by_em(x: Array, max_steps: int = 2000) -> Gaussian:
             products += filled.T @ filled
             products[np.ix_(unseen, unseen)] += moments.count * left
         step = total / len(x)
-        last, fit = fit, Gaussian(fit.mean + step, products / len(x) - np.outer(step, step))
+        last = fit
+        fit = Gaussian(fit.mean + step, products / len(x) - np.outer(step, step))
         sd = np.sqrt(np.diag(fit.covariance))
         change = np.vstack([step, (fit.covariance - last.covariance) / sd[:, None]]) / sd
         if np.abs(change).max() < 1e-9:

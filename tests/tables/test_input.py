@@ -57,6 +57,7 @@ def _with_cell(table, value):
         (lambda x: x.assign(k=np.nan), "column 'k' is empty. Remove"),
         (lambda x: x.assign(k="yes"), "Column 'k' is not numeric: row 0 holds 'yes'"),
         (lambda x: x.assign(k=pd.Timestamp("2020-01-01")), "Column 'k' is not numeric"),
+        (lambda x: x.assign(k=b"\xff"), "Column 'k' is not numeric"),
         (lambda x: _with_cell(x, "n/k"), "Column 'x4' is not numeric: row 7 holds 'n/k'"),
         (lambda x: _with_cell(x, -np.inf), "Column 'x4' is infinite in row 7"),
         (lambda x: x.rename(columns={"x2": "x1"}), "'x1' is repeated"),
@@ -95,6 +96,7 @@ def test_other_containers_and_dtypes_give_the_same_fit(bfi):
         x.astype("Int64"),
         x.astype("Int64").astype(object),
         x.astype("float32"),
+        x.convert_dtypes(dtype_backend="pyarrow"),
         masked,
     ):
         assert_allclose(ml(data, 2).loadings, expected, atol=1e-6)

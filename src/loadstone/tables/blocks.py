@@ -37,7 +37,8 @@ def map_rows(function: Callable[[pd.DataFrame], Any], data: Any, columns: pd.Ind
     """Apply a function to each block of rows, lazily. A Dask array gives a Dask DataFrame too."""
     import dask.dataframe
 
-    data, table = _whole_rows(data), Table(columns)
+    data = _whole_rows(data)
+    table = Table(columns)
     if not _is_frame(data):
         data = dask.dataframe.from_dask_array(data, meta=pd.DataFrame(np.empty((0, data.shape[1]))))
 

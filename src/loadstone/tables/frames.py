@@ -8,6 +8,7 @@ from pandas.api.types import infer_dtype, is_integer_dtype
 
 from loadstone.core import limits
 from loadstone.core.arguments import as_floats
+from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.wording import counted, listing
 
@@ -56,22 +57,40 @@ def coordinate(labels: pd.Index) -> np.ndarray:
 
 def numeric(frame: pd.DataFrame, copy: bool = False) -> pd.DataFrame:
     """Return a frame as one block of floats, naming any cell that is text or infinite."""
-    for name, kind in frame.dtypes.items():
-        if kind.kind not in "fiub":
-            cells = frame[name].dropna().astype(object)
-            if infer_dtype(cells) not in _NUMERIC:
-                words = cells[pd.to_numeric(cells.astype(str), errors="coerce").isna()]
-                row, cell = next((words if len(words) else cells).items())
-                raise InputError(
-                    f"Column {listing([name])} is not numeric: row {listing([row])} holds "
-                    f"{cell!r}. Convert the column to numbers, make it the index, or remove it."
-                )
-    if (frame.dtypes == np.float64).all():
-        result = frame.copy() if copy else frame
-    else:
-        result = frame.astype({k: "Float64" for k, v in frame.dtypes.items() if v.kind == "O"})
-        result = pd.DataFrame(result.to_numpy(float, na_value=np.nan), frame.index, frame.columns)
-    values = result.to_numpy()
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "fiub":
+            _check_numeric(frame[name])
+    if not (frame.dtypes == np.float64).all():
+        frame = _as_floats(frame)
+    elif copy:
+        frame = frame.copy()
+    values = frame.to_numpy()
+    _check_finite(values, frame)
+    # pandas copies a frame's own block on write; one that is in pieces is joined once, here.
+    if np.may_share_memory(values, frame.iloc[:, :1].to_numpy()):
+        return frame
+    return pd.DataFrame(values, frame.index, frame.columns, copy=False)
+
+
+def _as_floats(frame: pd.DataFrame) -> pd.DataFrame:
+    objects = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]
+    values = frame.astype(dict.fromkeys(objects, "Float64")).to_numpy(float, na_value=np.nan)
+    return pd.DataFrame(values, frame.index, frame.columns)
+
+
+def _check_numeric(column: pd.Series) -> None:
+    cells = column.dropna().astype(object)
+    if infer_dtype(cells) in _NUMERIC:
+        return
+    words = cells[pd.to_numeric(cells.map(str), errors="coerce").isna()]
+    row, cell = next((words if len(words) else cells).items())
+    raise InputError(
+        f"Column {listing([column.name])} is not numeric: row {listing([row])} holds "
+        f"{cell!r}. Convert the column to numbers, make it the index, or remove it."
+    )
+
+
+def _check_finite(values: Array, frame: pd.DataFrame) -> None:
     if np.isinf(values).any():
         rows, columns = np.nonzero(np.isinf(values))
         raise InputError(
@@ -79,9 +98,6 @@ def numeric(frame: pd.DataFrame, copy: bool = False) -> pd.DataFrame:
             f"{listing([frame.index[rows[0]]])} ({counted(len(rows), 'such cell')} in all). "
             "Correct the cell, or leave it empty to treat it as missing."
         )
-    # pandas copies a frame's own block on write; one that is in pieces is joined once, here.
-    joined = not np.may_share_memory(values, result.iloc[:, :1].to_numpy())
-    return pd.DataFrame(values, frame.index, frame.columns, copy=False) if joined else result
 
 
 def check_names(columns: pd.Index) -> None:

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loadstone.analytic.gaussian import as_covariance
 from loadstone.analytic.moments import Moments, root_of
 from loadstone.analytic.statistics import Statistics
 from loadstone.core.arguments import as_count
 from loadstone.core.errors import InputError
 from loadstone.tables.frames import as_frame, column_labels, is_dask, numeric
+from loadstone.tables.matrices import covariance_of, resembles_matrix
+from loadstone.tables.provenance import with_provenance
 from loadstone.tables.table import Table
 
 
@@ -22,18 +23,25 @@ def as_table(data: Any, n_rows: int | None = None) -> Table:
         from loadstone.tables import blocks
 
         return blocks.as_table(data)
-    frame = as_frame(data)
-    columns = column_labels(frame.columns)
-    frame = numeric(frame.set_axis(columns, axis=1), copy=not isinstance(data, pd.DataFrame))
-    values = frame.to_numpy()
-    if n_rows is not None:
-        covariance = as_covariance(values, "With n_rows given, the matrix", len(columns))
-        n = as_count(n_rows, "n_rows", least=len(columns) + 1)
-        moments = Moments(n, np.zeros(len(columns)), root_of(n * covariance))
-        return Table(columns, reduced=Statistics(moments), has_means=False)
-    if len(values) == len(columns) > 2 and np.allclose(values, values.T, atol=0):
+    given = as_frame(data)
+    frame = given.set_axis(column_labels(given.columns), axis=1)
+    frame = numeric(frame, copy=not isinstance(data, pd.DataFrame))
+    table = _of_rows(frame) if n_rows is None else _of_matrix(frame, n_rows)
+    return with_provenance(table, given)
+
+
+def _of_rows(frame: pd.DataFrame) -> Table:
+    if resembles_matrix(frame.to_numpy()):
         raise InputError(
-            "The table is square and symmetric, like a covariance or correlation matrix. If it is "
-            "one, give the number of rows behind it as n_rows."
+            "The table is square, and symmetric or triangular, like a covariance or correlation "
+            "matrix. If it is one, give the number of rows behind it as n_rows."
         )
-    return Table(columns, frame)
+    return Table(frame.columns, frame)
+
+
+def _of_matrix(frame: pd.DataFrame, n_rows: int) -> Table:
+    covariance = covariance_of(frame)
+    p = len(covariance)
+    n = as_count(n_rows, "n_rows", least=p + 1)
+    moments = Moments(n, np.zeros(p), root_of(n * covariance))
+    return Table(frame.columns, reduced=Statistics(moments), has_means=False)

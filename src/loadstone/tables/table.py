@@ -32,6 +32,8 @@ class Table:
     """What else a reader should know of how the table was read."""
     missing_codes: tuple[str, ...] = ()
     """The codes that meant missing in the table's file."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What the file says that a column is, such as an item's question, by the column's name."""
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -61,11 +63,9 @@ class Table:
     def matching(self, new: Any) -> pd.DataFrame:
         """Return new rows with this table's columns: by name if both have names."""
         frame = as_frame(new.to_frame().T if isinstance(new, pd.Series) else new, row_ok=True)
-        wanted, given = self.columns.map(str), frame.columns.map(str)
-        unnamed = [isinstance(each, pd.RangeIndex) for each in (frame.columns, self.columns)]
-        # An array's positions are names only if it is the fitted array, with the columns left out.
-        whole = len(given) == len(wanted) + len(self.left_out) > len(wanted)
-        if not any(unnamed) or (wanted.isin(given).all() and (whole or not unnamed[0])):
+        wanted = self.columns.map(str)
+        given = frame.columns.map(str)
+        if self._matches_by_name(frame.columns):
             if len(absent := wanted.difference(given, sort=False)):
                 raise InputError(
                     f"The new rows lack the fitted column {listing(list(absent))}. Add it, with "
@@ -79,6 +79,14 @@ class Table:
                 f"The new rows must have the {len(wanted)} fitted columns, not {len(given)}."
             )
         return numeric(frame.set_axis(self.columns, axis=1))
+
+    def _matches_by_name(self, given: pd.Index) -> bool:
+        all_there = bool(self.columns.map(str).isin(given.map(str)).all())
+        if isinstance(given, pd.RangeIndex):
+            # Positions are names only in the array that was fitted, with the columns left out.
+            is_whole = len(given) == len(self.columns) + len(self.left_out)
+            return all_there and is_whole and bool(self.left_out)
+        return all_there or not isinstance(self.columns, pd.RangeIndex)
 
     def without(self, reasons: Mapping[Any, str]) -> "Table":
         """Return the table less some columns, with a record of why each went."""
