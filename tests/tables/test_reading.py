@@ -1,10 +1,15 @@
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import loadstone
 from loadstone import InputError
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options
+from loadstone.tables.suspicions import suspicions
 
 CLEAN = "größe,b,c\n1.5,2,-3\n0.25,,1000\n4,5.75,6\n7,1,2.5\n"
 EXPECTED = pd.DataFrame(
@@ -17,16 +22,6 @@ def with_first_column(name, cells):
     return "".join(
         f"{cell},{line}\n" for cell, line in zip([name, *cells], CLEAN.splitlines(), strict=True)
     )
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, Options(**options))
-
-    return read
 
 
 def assert_clean(table):
@@ -62,9 +57,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(read, content):
 @pytest.mark.parametrize(
     ("content", "message", "remedy"),
     [
-        ("Spring survey\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
-        ("Spring survey,,\n,,\n" + CLEAN, "--skip-rows", {"skip_rows": 2}),
-        ("Survey, spring\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
+        ("2024,,2025\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         (
@@ -145,7 +138,7 @@ def test_a_column_that_counts_the_rows_is_an_id_unless_it_is_chosen(read):
 
 def test_a_missing_value_code_is_pointed_out_until_it_is_declared(read):
     content = "a,b\n-99.0,1\n" + "1,2\n5,3\n" * 6
-    assert "give --missing=-99" in read(content).notes[0]
+    assert "give --missing=-99" in suspicions(read(content))[0]
     assert read(content, missing=("-99",)).frame.isna().sum().tolist() == [1, 0]
 
 
@@ -168,7 +161,7 @@ def test_workbooks_and_parquet_equal_the_clean_file(tmp_path):
     assert parquet.left_out["note"] == "holds text"
 
 
-@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet"])
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.sav", "table.dta"])
 def test_a_file_that_is_not_what_its_name_says_is_named(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)
     with pytest.raises(InputError, match="cannot be read as"):
@@ -178,3 +171,105 @@ def test_a_file_that_is_not_what_its_name_says_is_named(tmp_path, name):
 def test_an_id_is_told_from_an_item_by_its_values_as_well_as_its_name(read):
     content = "ID_1,lipid,userid\n" + "".join(f"{i % 5},{i % 7},{37 * i % 60}\n" for i in range(60))
     assert read(content).left_out == {"userid": "identifies the rows"}
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("Spring survey\n" + CLEAN, "1 line above the header, beginning 'Spring survey'"),
+        ("Spring survey,,\n,,\n" + CLEAN, "2 lines above the header, beginning 'Spring survey'"),
+        ("Survey, spring\n" + CLEAN, "1 line above the header"),
+        ("# Exported: 2024-01-31\n# Rows: 4\n" + CLEAN, "2 lines above the header"),
+        ("sep=;\n" + GERMAN, "1 line above the header"),
+        ("Size,Scores,Scores\n" + CLEAN, "1 line above the header"),
+        (CLEAN.replace("c\n", "c\ncm,kg,\n"), "1 row under the header, with words such as 'cm'"),
+        (CLEAN + "\nSource: the survey\n", "1 line of plain text below"),
+    ],
+)
+def test_lines_around_the_table_are_skipped_with_a_note(read, content, note):
+    table = read(content)
+    assert_clean(table)
+    assert note in table.notes[0]
+
+
+def test_a_first_row_of_declared_refusals_is_no_row_of_units(read):
+    table = read(CLEAN.replace("c\n", "c\n-,-,-\n"), missing=("-",))
+    assert table.frame.isna().sum(axis=1).tolist() == [3, 0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("label", ["Overall", "Gesamt", "Total", "", None])
+@pytest.mark.parametrize(("summary", "kind"), [("sum", "sums"), ("mean", "means")])
+def test_a_row_of_totals_is_left_out_by_its_values(read, holzinger, label, summary, kind):
+    rows = holzinger.rename(index="pupil {}".format)
+    rows.loc[label or ""] = holzinger.agg(summary).round(2)
+    table = read(rows.to_csv(index=label is not None))
+    np.testing.assert_array_equal(table.frame, holzinger)
+    assert table.notes == (f"Row 302 holds the {kind} of the other rows, and was left out.",)
+
+
+def test_a_total_may_stand_below_a_blank_row_and_under_numbered_ids(read, holzinger):
+    sums = ",".join(map(str, holzinger.sum()))
+    table = read(holzinger.rename_axis("no").to_csv() + "," * 9 + f"\nSumme,{sums}\n")
+    np.testing.assert_array_equal(table.frame, holzinger)
+
+
+def test_rows_below_a_total_are_not_dropped_with_it(read, holzinger):
+    rows = pd.concat([holzinger, holzinger.agg(["mean", "std"])])
+    with pytest.raises(InputError, match="Row 302 holds the means"):
+        read(rows.to_csv(index=False))
+
+
+def test_a_name_labels_the_rows_wherever_it_stands(read):
+    names = [f"pupil {letter}" for letter in "abcd"]
+    frame = EXPECTED.assign(
+        when=pd.date_range("2024-01-01", periods=4),
+        comment=[f"it took me {minutes} minutes to finish" for minutes in range(4)],
+        name=names,
+    )
+    table = read(frame.to_csv(index=False))
+    assert list(table.frame.index) == names
+    assert list(table.left_out.values()) == ["holds text", "holds text", "identifies the rows"]
+    assert list(read(frame.to_csv(index=False), exclude=("name",)).frame.index) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("layout", ["lower", "upper", "ragged", "ragged, with no corner"])
+def test_a_triangle_in_a_file_is_fitted_and_is_not_taken_for_people(read, holzinger, layout):
+    matrix = holzinger.corr().round(3).rename(index={"x9": "P"}, columns={"x9": "P"})
+    lower = matrix.where(np.tri(9, dtype=bool))
+    ragged = re.sub(",+\n", "\n", lower.to_csv())
+    contents = {
+        "lower": lower.to_csv(),
+        "upper": lower.T.to_csv(),
+        "ragged": ragged,
+        "ragged, with no corner": ragged[1:],
+    }
+    frame = read(contents[layout]).frame
+    ours, theirs = (loadstone.fit(each, 3, method="ml", n_rows=301) for each in (frame, matrix))
+    pd.testing.assert_frame_equal(ours.loadings, theirs.loadings)
+    with pytest.raises(InputError, match="behind it as n_rows"):
+        loadstone.fit(frame, 3, method="ml")
+
+
+def test_parquet_of_arrow_types_is_read_and_its_bytes_are_left_out(tmp_path):
+    frame = EXPECTED.assign(count=[1, None, 3, 4]).convert_dtypes(dtype_backend="pyarrow")
+    frame.assign(photo=b"\xff\xd8", tags=[["a"], [], [], []]).to_parquet(tmp_path / "t.parquet")
+    table = read_table(tmp_path / "t.parquet", Options())
+    np.testing.assert_array_equal(table.frame, EXPECTED.assign(count=[1, np.nan, 3, 4]))
+    assert table.left_out == {"photo": "holds text", "tags": "holds text"}
+
+
+def test_a_qualtrics_export_gives_its_answers_with_their_questions_as_labels(read):
+    rows = [
+        ["StartDate", "Progress", "ResponseId", "Q1", "Q2"],
+        ["Start Date", "Progress", "Response ID", "Of late,\nI worry.", "2"],
+        [json.dumps({"ImportId": name, "timeZone": "Z"}) for name in "abcde"],
+        ["2024-01-01 10:00:00", 100, "R_1", 1, 5],
+        ["2024-01-01 11:00:00", 50, "R_2", 2, ""],
+    ]
+    table = read(pd.DataFrame(rows).to_csv(header=False, index=False))
+    assert table.frame.fillna(0).to_dict("index") == {
+        "R_1": {"Q1": 1, "Q2": 5},
+        "R_2": {"Q1": 2, "Q2": 0},
+    }
+    assert table.labels == {"Q1": "Of late, I worry.", "Q2": "2"}
+    assert table.left_out["Progress"] == "is Qualtrics's own record"

@@ -10,9 +10,11 @@ from loadstone.cli.terminal import say
 from loadstone.core.specification import Specification
 from loadstone.core.wording import listing
 from loadstone.tables.intake import as_table
+from loadstone.tables.provenance import annotated_frame
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options
 from loadstone.tables.screening import usable
+from loadstone.tables.suspicions import suspected_codes
 from loadstone.tables.table import Table
 
 
@@ -20,16 +22,7 @@ def read_for_fitting(
     path: Path, reading: Options, n_rows: int | None, specification: Specification, quiet: bool
 ) -> Table:
     """Read a table, and say what was left out of it. Even a quiet run says so."""
-    read = read_table(path, reading)
-    frame = read.rows("Reading")
-    if n_rows is not None and set(frame.columns) <= set(frame.index):
-        frame = frame.loc[frame.columns]  # A column that is left out of a matrix takes its row.
-    table = replace(
-        as_table(frame, n_rows),
-        left_out=read.left_out,
-        notes=read.notes,
-        missing_codes=read.missing_codes,
-    )
+    table = as_table(annotated_frame(read_table(path, reading)), n_rows)
     table = usable(table, family_of(specification), drop=True)
     groups = table.left_out_by_reason().items()
     lines = [f"Left out, as it {why}: {listing(group)}." for why, group in groups]
@@ -39,6 +32,7 @@ def read_for_fitting(
 
 
 def read_like(fit: Fit, path: Path, reading: Options) -> Table:
-    """Read the columns of a fit, with its codes for missing."""
+    """Read the columns of a fit, with its codes for missing, and point out any others."""
     reading = replace(reading, missing=(*reading.missing, *fit.missing_codes))
-    return read_table(path, reading, needed=list(map(str, fit.loadings.index)))
+    table = read_table(path, reading, needed=list(map(str, fit.loadings.index)))
+    return replace(table, notes=(*table.notes, *suspected_codes(table.rows("Scoring"))))

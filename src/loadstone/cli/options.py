@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from loadstone.tables.reading.options import Options
+from loadstone.tables.reading.options import Options, is_separator
 
 type _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -26,8 +26,9 @@ def together(*decorators: _Decorator) -> _Decorator:
 
 
 def _one_character(_context: object, _parameter: object, value: str | None) -> str | None:
-    value = "\t" if value in ("tab", r"\t") else value
-    if value is not None and (len(value) != 1 or not value.isascii() or value in '"\r\n'):
+    if value in ("tab", r"\t"):
+        return "\t"
+    if value is not None and not is_separator(value):
         raise click.BadParameter("give one character, or 'tab'.")
     return value
 
@@ -49,8 +50,14 @@ reading = together(
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: as found]"
     ),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook.  [default: the first]"),
-    click.option("--skip-rows", type=click.IntRange(0), default=0, help="Lines above the header."),
+    click.option(
+        "--sheet",
+        metavar="NAME",
+        help="The sheet of a workbook.  [default: the first with numbers]",
+    ),
+    click.option(
+        "--skip-rows", type=click.IntRange(0), default=0, help="Lines to skip at the top."
+    ),
     click.option("--header/--no-header", default=None, help="Whether the first row holds names."),
 )
 choosing = together(
@@ -64,7 +71,7 @@ modelling = together(
     click.option(
         "--n-rows",
         type=int,
-        help="TABLE is the covariance or correlation matrix of this many rows.",
+        help="TABLE is the covariance or correlation matrix of this many rows, or its triangle.",
     ),
 )
 quiet = click.option(

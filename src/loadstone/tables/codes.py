@@ -33,7 +33,7 @@ def _at_end(values: Array, counts: Indices) -> Array:
     for start in range(first, len(values)):
         gap = abs(values[start] - values[start - 1])
         depths = np.abs(values[:start] - values[start - 1])
-        if _is_break(gap, depths, counts[:start], counts[start:].sum()):
+        if _is_break(gap, depths, counts[:start], int(counts[start:].sum())):
             return values[start:]
     return values[:0]
 

@@ -25,7 +25,7 @@ def suspicions(table: Table) -> list[str]:
     if table.frame is None:
         return sentences
     x = table.frame.to_numpy()
-    totals = find_totals(x, table.statistics)
+    totals = find_totals(x)
     sample = _sample(x, totals)
     codes = likely_codes(sample)
     if totals:

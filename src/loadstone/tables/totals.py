@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from loadstone.analytic.patterns import Mask
-from loadstone.analytic.statistics import Statistics
 from loadstone.core.arrays import Array
 
 _LONGEST_FOOTER = 6
@@ -26,21 +25,28 @@ class Totals(NamedTuple):
     """The rows that it stands among, which it does not summarise: a row of sds, say."""
 
 
-def find_totals(x: Array, statistics: Statistics) -> Totals | None:
+def find_totals(x: Array) -> Totals | None:
     """Find, by its values alone, a row of sums or means: the first row, or one of the last few."""
     n = len(x)
     longest = min(_LONGEST_FOOTER, n - _SHORTEST_BODY)
     if longest < 1:
         return None
     sd = _sd(x[1 : n - longest][:_ROWS_FOR_SD])
+    all_sums, all_counts = _sums_and_counts(x)
     footers = [range(n - length, n) for length in range(1, longest + 1)]
     for block in (*footers, range(1)):
-        sums = statistics.counts * statistics.mean - np.nansum(x[block], axis=0)
-        counts = statistics.counts - np.isfinite(x[block]).sum(axis=0)
+        block_sums, block_counts = _sums_and_counts(x[block])
+        sums = all_sums - block_sums
+        counts = all_counts - block_counts
         for position in block:
             if kind := _kind(x[position], sums, sums / counts.clip(1), sd):
                 return Totals(position, kind, block)
     return None
+
+
+def _sums_and_counts(x: Array) -> tuple[Array, Array]:
+    seen = np.isfinite(x)
+    return x.sum(axis=0, where=seen), seen.sum(axis=0)
 
 
 def _sd(x: Array) -> Array:

@@ -39,7 +39,7 @@ def _shared_scale(levels: list[Array]) -> Array:
     if len(ratings) <= len(levels) / 2:
         return np.empty(0)
     values, counts = np.unique(np.concatenate(ratings), return_counts=True)
-    return values[counts > len(ratings) / 2]
+    return np.asarray(values[counts > len(ratings) / 2])
 
 
 def _is_serial(values: Array, n_rows: int) -> bool:

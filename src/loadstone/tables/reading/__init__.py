@@ -1,1 +1,1 @@
-"""Tables as people save them, for the command line. Nothing is guessed in silence."""
+"""Tables as people save them. Nothing is guessed in silence."""

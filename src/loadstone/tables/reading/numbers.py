@@ -1,23 +1,21 @@
-"""From cells of text to numbers: the decimal mark, and the ways of saying "missing"."""
+"""From a column of cells to numbers."""
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from loadstone.core.errors import InputError
-
-NUMBER = r"[-+−]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)"
-MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null")
-
-_COMMON_CODES = (-9999, -999, -99, -88, -9, 88, 99, 999, 9999)
+from loadstone.tables.reading.grid import written
+from loadstone.tables.reading.notation import MISSING, Number, plain, read_number
 
 
 class Parsed(NamedTuple):
-    """A column as numbers, and those of its cells that are neither numbers nor missing."""
+    """A column as numbers, with those of its cells that took more than reading."""
 
     values: pd.Series
     words: pd.Series
+    """The cells that are neither numbers nor missing."""
+    formatted: pd.Series
+    """The cells that were read through a format, such as a percent sign."""
 
     @property
     def is_text(self) -> bool:
@@ -25,47 +23,40 @@ class Parsed(NamedTuple):
         numbers = int(self.values.count())
         return len(self.words) > numbers and (numbers == 0 or self.words.nunique() > 3)
 
+    def without(self, row: int) -> "Parsed":
+        """Return the column less one row."""
+        return Parsed(*(part.drop(row, errors="ignore") for part in self))
+
 
 def parse(cells: pd.Series, decimal: str, codes: tuple[str, ...]) -> Parsed:
     """Read a column, in which the usual markers and the user's codes mean missing."""
-    codes = tuple(code.strip().replace("−", "-") for code in codes)
+    codes = tuple(code.strip().replace("−", "-").lower() for code in codes)
+    text = written(cells).str.replace("−", "-").str.strip('"')
+    stored = cells[~cells.index.isin(text.index)].astype(float)
+    text = text[~text.str.lower().isin([*MISSING, *codes])]
+    is_plain = text.str.fullmatch(plain(decimal))
+    simple = text[is_plain].str.replace(",", ".").astype("float64[pyarrow]").astype(float)
+    others = text[~is_plain]
+    formatted = _formatted(others, decimal, n_bare=int((simple != 0).sum()))
+
+    values = pd.concat([stored, simple, formatted]).reindex(cells.index)
     numeric_codes = pd.to_numeric(pd.Series(codes, dtype=str).str.replace(",", "."), "coerce")
-    if cells.dtype.kind in "fiu":
-        values, words = cells.astype(float), cells.iloc[:0]
-    else:
-        text = cells.str.replace("−", "-").str.strip('"')
-        absent = text.str.lower().isin([*MISSING, *map(str.lower, codes)])
-        if decimal == ",":  # Swapping the marks makes a point in a number stand out as a word.
-            text = text.str.replace(".", "·").str.replace(",", ".")
-        is_number = text.str.fullmatch(NUMBER) & ~absent
-        values = text.where(is_number).astype("float64[pyarrow]").astype(float)
-        words = cells[~is_number & ~absent]
-    return Parsed(values.mask(values.isin(numeric_codes.dropna())), words)
+    values = values.mask(values.isin(numeric_codes.dropna()))
+    return Parsed(values, others.drop(formatted.index), others[formatted.index])
 
 
-def decimal_mark(cells: pd.DataFrame, separator: str | None) -> str:
-    """Tell the decimal mark from the cells, unless it could as well separate thousands."""
-    columns = [column for _, column in cells.items() if column.dtype.kind not in "fiu"]
-    text = pd.concat([pd.Series([], dtype=str), *columns])
-    commas, points = (
-        text[text.str.fullmatch(rf"[-+−]?\d*{mark}\d+([eE][-+]?\d+)?")] for mark in (",", r"\.")
-    )
-    mark, marked = (",", commas) if len(commas) > len(points) else (".", points)
-    unusual = (mark == ",") != (separator == ";")
-    if unusual and len(marked) and marked.str.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}").all():
-        raise InputError(
-            f"In '{marked.iloc[0]}', '{mark}' could be a decimal mark or could separate thousands. "
-            f"Give --decimal '{mark}' if it is the first; if not, save the numbers without it."
-        )
-    return mark
-
-
-def likely_code(values: pd.Series) -> float | None:
-    """Return a value such as −99 that lies so far from all the others that it may mean missing."""
-    suspect = values.isin(_COMMON_CODES)
-    others = values[~suspect].dropna()
-    if len(others) >= 10 and (span := others.max() - others.min()):
-        for code in np.unique(values[suspect]):
-            if not others.min() - span < code < others.max() + span:
-                return float(code)
-    return None
+def _formatted(cells: pd.Series, decimal: str, n_bare: int) -> pd.Series:
+    """Read the cells that are numbers in the column's one unit. Any others remain words."""
+    cells = cells[~cells.str.contains("[A-Za-z:/]")]  # This only saves time.
+    read = {cell: number for cell in cells.unique() if (number := read_number(cell, decimal))}
+    cells = cells[cells.isin(list(read))]
+    numbers = pd.DataFrame([read[cell] for cell in cells], cells.index, Number._fields)
+    if numbers.empty:
+        return pd.Series(index=cells.index, dtype=float)
+    units = numbers["unit"]
+    signs = units[units != ""]
+    unit = signs.mode()[0] if len(signs) else ""
+    # Beside 45%, a bare 45 could be 45% or 4,500%. Beside $12, it can only be $45.
+    if unit == "%" and n_bare:
+        unit = ""
+    return numbers.loc[units.isin(["", unit]), "value"]

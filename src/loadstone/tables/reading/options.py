@@ -17,3 +17,8 @@ class Options:
     sheet: str | None = None
     skip_rows: int = 0
     header: bool | None = None
+
+
+def is_separator(text: str) -> bool:
+    """Tell whether this can stand between the fields of a line."""
+    return len(text) == 1 and text.isascii() and text not in '"\r\n'

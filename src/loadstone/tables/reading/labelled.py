@@ -1,0 +1,58 @@
+"""SPSS and Stata files, which describe their own columns.
+
+A labelled answer is read as its code, so ordered categories keep their order and their spacing.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyreadstat
+
+from loadstone.core.errors import InputError
+from loadstone.core.wording import listing
+from loadstone.tables.reading.grid import Grid, typed_cells
+from loadstone.tables.reading.options import Options
+
+
+def read_spss(path: Path, options: Options) -> Grid:
+    """Read a .sav or .zsav file."""
+    return _read(pyreadstat.read_sav, "SPSS", path, options)
+
+
+def read_stata(path: Path, options: Options) -> Grid:
+    """Read a .dta file, in which .a to .z are missing too."""
+    return _read(pyreadstat.read_dta, "Stata", path, options)
+
+
+def _read(reader: Callable[..., Any], program: str, path: Path, options: Options) -> Grid:
+    encoding = None if options.encoding == Options.encoding else options.encoding
+    try:
+        frame, described = reader(path, encoding=encoding)
+        # The library either applies the declared codes or lists them.
+        _, declared = reader(path, encoding=encoding, user_missing=True, metadataonly=True)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as a file of {program}: {error}.") from error
+    coded = list(declared.missing_ranges)
+    note = f"The codes that the file declares missing, for {listing(coded, 4)}, were read as such."
+    return Grid(
+        typed_cells(frame),
+        named=True,
+        notes=(note,) if coded else (),
+        labels={name: text for name, text in described.column_names_to_labels.items() if text},
+        set_aside=_beside_the_items(frame, described.variable_measure),
+    )
+
+
+def _beside_the_items(frame: pd.DataFrame, measures: dict[str, str]) -> dict[str, str]:
+    """Return the other columns of numbers, if the file declares most of them ordinal.
+
+    Nominal alone shows nothing: SPSS gives that level, unasked, to any column with few values.
+    """
+    numeric = frame.select_dtypes("number").columns
+    others = [name for name in numeric if measures.get(name) in ("nominal", "scale")]
+    n_ordinal = sum(measures.get(name) == "ordinal" for name in numeric)
+    if n_ordinal <= len(numeric) / 2:
+        return {}
+    return dict.fromkeys(others, "is not declared ordinal, as most columns are")
