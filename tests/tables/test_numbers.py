@@ -78,3 +78,9 @@ def test_three_decimals_are_not_doubted_beside_numbers_of_their_size(read, cells
 def test_a_comma_typed_for_a_point_is_not_read_as_thousands(read):
     with pytest.raises(InputError, match="row 2 holds '3,333'"):
         read(beside(["2.5", "3,333", "1.276"]))
+
+
+def test_a_missing_cell_is_no_witness_to_a_columns_format(read):
+    with pytest.raises(InputError, match="could separate thousands"):
+        read(beside(["2.937", "980", "."], separator="\t"))
+    assert read(beside(["45%", "-99", "5%"]), missing=("-99",)).frame["pay"].sum() == 0.5

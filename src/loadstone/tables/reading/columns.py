@@ -107,8 +107,8 @@ def _frame(
         if len(column.words):
             position = kept.index.get_loc(column.words.index[0])
             raise _stray_word(name, column.words, position, labels)
-    values = {name: column.values[kept.index].to_numpy() for name, column in measured.items()}
-    return numeric(pd.DataFrame(values, labels))
+    frame = pd.DataFrame({name: column.values for name, column in measured.items()}, kept.index)
+    return numeric(frame.set_axis(labels))
 
 
 def _stray_word(name: str, words: pd.Series, position: int, labels: pd.Index) -> InputError:
@@ -125,6 +125,8 @@ def _format_notes(measured: Mapping[str, Parsed]) -> list[str]:
     """Show by an example from each column how formatted numbers were read."""
     examples = []
     for name, column in measured.items():
+        if column.formatted.empty:
+            continue
         values = column.values[column.formatted.index].dropna()
         if len(values):
             row = values.idxmin()  # If brackets mean a minus sign, this one has them.

@@ -1,13 +1,16 @@
 """A workbook's cells that read as empty but are not: errors, and formulas with no stored value."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 from loadstone.core.wording import listing
+
+_MARKUP = re.compile(rb"""[<:]f[ />]|t=["']e["']""")
 
 
 def lost_cells(path: Path, sheet: str) -> list[str]:
@@ -32,15 +35,22 @@ def lost_cells(path: Path, sheet: str) -> list[str]:
 
 def _search(path: Path, sheet: str) -> tuple[list[str], list[str]]:
     """Return the addresses of the errors, and of the formulas that were never computed."""
+    if not _may_hold_any(path):
+        return [], []
     entered = _cells(path, sheet, computed=False)
     suspects = {cell.coordinate for cell in entered if cell.data_type in ("e", "f")}
-    if not suspects:
-        return [], []
     results = [cell for cell in _cells(path, sheet, computed=True) if cell.coordinate in suspects]
     errors = [cell.coordinate for cell in results if cell.data_type == "e"]
     # A formula that gives empty text has no value either, but its type is text.
     uncomputed = [c.coordinate for c in results if c.value is None and c.data_type == "n"]
     return errors, uncomputed
+
+
+def _may_hold_any(path: Path) -> bool:
+    """Look for the markup of a formula or an error, which is far quicker than parsing it."""
+    with ZipFile(path) as archive:
+        parts = (archive.read(name) for name in archive.namelist())
+        return any(_MARKUP.search(part) for part in parts)
 
 
 def _cells(path: Path, sheet: str, computed: bool) -> Iterator[Any]:

@@ -12,10 +12,8 @@ _AROUND = f'[-+−()"%{CURRENCIES}{_SPACES}]*'
 
 def evident_mark(cells: pd.DataFrame) -> str | None:
     """Return the decimal mark of most cells that can be read in only one way, if there are any."""
-    counts = dict.fromkeys(OTHER_MARK, 0)
-    for _, column in cells.items():
-        for mark in counts:
-            counts[mark] += _count_evidence(written(column), mark)
+    text = pd.concat([pd.Series(dtype=str), *(written(column) for _, column in cells.items())])
+    counts = {mark: _count_evidence(text, mark) for mark in OTHER_MARK}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
@@ -30,11 +28,15 @@ def check_marks(cells: pd.Series, values: pd.Series, decimal: str, is_evident: b
     The column's other numbers are the witnesses: beside 980, that cell is hardly 2.514.
     """
     text = written(cells)
+    if text.empty:
+        return
+    text = text[values.reindex(text.index).notna().to_numpy()]
     for mark in OTHER_MARK:
-        marked = text[text.str.contains(mark, regex=False)]
-        marked = marked[values.reindex(marked.index).notna()]
-        if marked.empty or not marked.str.fullmatch(_either_way(mark)).all():
+        ambiguous = text.str.fullmatch(_either_way(mark)).to_numpy()
+        has_mark = text.str.contains(mark, regex=False).to_numpy()
+        if not ambiguous.any() or (has_mark & ~ambiguous).any():
             continue
+        marked = text[ambiguous]
         others = values.drop(marked.index).dropna().abs()
         as_fraction = values[marked.index].abs().median() / (1 if mark == decimal else 1000)
         looks_like_thousands = others.quantile(0.9) > 10 * as_fraction
@@ -61,5 +63,5 @@ def _count_evidence(text: pd.Series, mark: str) -> int:
     groups = rf"[1-9][0-9]{{0,2}}([{other}'{_SPACES}][0-9]{{3}})+"
     fraction = rf"([0-9]*|{groups})[{mark}][0-9]+([eE][-+]?[0-9]+)?"
     millions = rf"[1-9][0-9]{{0,2}}([{other}][0-9]{{3}}){{2,}}"
-    shown = text[text.str.fullmatch(f"{_AROUND}({fraction}|{millions}){_AROUND}")]
-    return int((~shown.str.fullmatch(_either_way(mark))).sum())
+    shows = text.str.fullmatch(f"{_AROUND}({fraction}|{millions}){_AROUND}")
+    return int((shows & ~text.str.fullmatch(_either_way(mark))).sum())

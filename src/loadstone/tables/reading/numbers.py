@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from loadstone.tables.reading.grid import written
@@ -31,21 +32,33 @@ class Parsed(NamedTuple):
 def parse(cells: pd.Series, decimal: str, codes: tuple[str, ...]) -> Parsed:
     """Read a column, in which the usual markers and the user's codes mean missing."""
     codes = tuple(code.strip().replace("−", "-").lower() for code in codes)
+    column = _parse_cells(cells, decimal, (*MISSING, *codes))
+    numbers = [read_number(code.replace(",", "."), ".") for code in codes]
+    if numeric_codes := [number.value for number in numbers if number]:
+        return column._replace(values=column.values.mask(column.values.isin(numeric_codes)))
+    return column
+
+
+def _parse_cells(cells: pd.Series, decimal: str, markers: tuple[str, ...]) -> Parsed:
+    """Read the cells, whose index gives their positions."""
     text = written(cells).str.replace("−", "-").str.strip('"')
-    stored = cells[~cells.index.isin(text.index)].astype(float)
-    text = text[~text.str.lower().isin([*MISSING, *codes])]
+    values = np.full(len(cells), np.nan)
+    if len(text) < len(cells):
+        stored = cells.drop(text.index)
+        values[stored.index] = stored.astype(float)
+    text = text[~text.str.lower().isin(markers)]
     is_plain = text.str.fullmatch(plain(decimal))
-    simple = text[is_plain].str.replace(",", ".").astype("float64[pyarrow]").astype(float)
+    bare = text[is_plain].str.replace(",", ".").astype("float64[pyarrow]")
+    values[bare.index] = bare.to_numpy(float)
     others = text[~is_plain]
-    formatted = _formatted(others, decimal, n_bare=int((simple != 0).sum()))
+    if others.empty:
+        return Parsed(pd.Series(values), others, others)
+    formatted = _formatted(others, decimal, has_bare=bool((bare != 0).any()))
+    values[formatted.index] = formatted
+    return Parsed(pd.Series(values), others.drop(formatted.index), others[formatted.index])
 
-    values = pd.concat([stored, simple, formatted]).reindex(cells.index)
-    numeric_codes = pd.to_numeric(pd.Series(codes, dtype=str).str.replace(",", "."), "coerce")
-    values = values.mask(values.isin(numeric_codes.dropna()))
-    return Parsed(values, others.drop(formatted.index), others[formatted.index])
 
-
-def _formatted(cells: pd.Series, decimal: str, n_bare: int) -> pd.Series:
+def _formatted(cells: pd.Series, decimal: str, has_bare: bool) -> pd.Series:
     """Read the cells that are numbers in the column's one unit. Any others remain words."""
     cells = cells[~cells.str.contains("[A-Za-z:/]")]  # This only saves time.
     read = {cell: number for cell in cells.unique() if (number := read_number(cell, decimal))}
@@ -57,6 +70,6 @@ def _formatted(cells: pd.Series, decimal: str, n_bare: int) -> pd.Series:
     signs = units[units != ""]
     unit = signs.mode()[0] if len(signs) else ""
     # Beside 45%, a bare 45 could be 45% or 4,500%. Beside $12, it can only be $45.
-    if unit == "%" and n_bare:
+    if unit == "%" and has_bare:
         unit = ""
     return numbers.loc[units.isin(["", unit]), "value"]
