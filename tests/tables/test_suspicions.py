@@ -120,6 +120,10 @@ def test_far_rows_do_not_hide_each_other(bfi):
     assert only.startswith("Rows 101, 201, 301, 401, 501, 601, 701, 801 and 12 more")
 
 
+def test_columns_that_mostly_lie_at_a_floor_have_neither_outliers_nor_codes():
+    assert doubts(np.random.default_rng(0).normal(-3.6, 2, (2000, 12)).clip(-1, 1).round(3)) == []
+
+
 def test_a_far_cell_among_very_many_rows_drives_nothing():
     x = np.random.default_rng(0).normal(size=(50_000, 3))
     x[7, 0] = 30

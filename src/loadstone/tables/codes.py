@@ -44,7 +44,7 @@ def _is_break(gap: float, depths: Array, counts: Indices, n_beyond: int) -> bool
     `depths` says how far each value lies behind the gap, and `counts` how often it occurs.
     """
     step = depths[-2]
-    if gap <= step or counts.sum() < _LEAST_OTHERS:
+    if gap < 1 or gap <= step or counts.sum() < _LEAST_OTHERS:
         return False
     if gap >= depths.max():
         return True

@@ -34,7 +34,7 @@ def find_outliers(x: Array, statistics: Statistics, sample: Array) -> Outliers |
     candidates = _rows_outside(x, center - _FAR_ROW * sd, center + _FAR_ROW * sd)
     distances = np.abs(x[candidates] - center) / sd
     farthest = np.nanmax(distances, axis=1)
-    typical = np.sqrt(np.nanmean(distances**2, axis=1))
+    typical = np.sqrt(np.nansum(distances**2, axis=1) / x.shape[1])
     far = (farthest > _FAR_CELL) | (typical > _FAR_ROW)
     positions = candidates[far][np.argsort(-farthest[far], kind="stable")]
 
@@ -57,7 +57,9 @@ def _bulk(column: Array) -> tuple[float, float]:
     low, high = np.quantile(seen, [0.1, 0.9], method="nearest")
     if low == high:
         return np.nan, np.nan
-    return (low + high) / 2, (high - low) / _DECILE_RANGE
+    # Where most cells lie at a floor, as blank pixels do, the other values show the true spread.
+    quartiles = np.quantile(np.unique(seen), [0.25, 0.75], method="lower")
+    return (low + high) / 2, max(high - low, np.ptp(quartiles)) / _DECILE_RANGE
 
 
 def _rows_outside(x: Array, low: Array, high: Array) -> Indices:
