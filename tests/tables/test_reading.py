@@ -79,6 +79,9 @@ def test_a_missing_header_is_not_taken_for_names(read):
     with pytest.raises(InputError, match="--no-header"):
         read(body)
     np.testing.assert_array_equal(read(body, header=False).frame, EXPECTED)
+    assert list(read("5%,50%,(3)\n" + body).columns) == ["5%", "50%", "(3)"]
+    with pytest.raises(InputError, match="--no-header"):
+        read("5%,1\n50%,2\n")
     assert list(read("0,1,2\n" + body).columns) == ["0", "1", "2"]
     assert list(read("2019,2020,2021\n" + body, header=True).columns) == ["2019", "2020", "2021"]
 

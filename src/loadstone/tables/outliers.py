@@ -59,7 +59,8 @@ def _bulk(column: Array) -> tuple[float, float]:
         return np.nan, np.nan
     # Where most cells lie at a floor, as blank pixels do, the other values show the true spread.
     quartiles = np.quantile(np.unique(seen), [0.25, 0.75], method="lower")
-    return (low + high) / 2, max(high - low, np.ptp(quartiles)) / _DECILE_RANGE
+    width = max(high - low, float(np.ptp(quartiles)))
+    return (low + high) / 2, width / _DECILE_RANGE
 
 
 def _rows_outside(x: Array, low: Array, high: Array) -> Indices:

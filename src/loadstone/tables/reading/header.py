@@ -12,7 +12,7 @@ import pandas as pd
 from loadstone.core.errors import InputError
 from loadstone.core.wording import counted, listing
 from loadstone.tables.reading.grid import Grid
-from loadstone.tables.reading.notation import count_numbers, is_number, is_word
+from loadstone.tables.reading.notation import MISSING, count_numbers, is_number, is_word, plain
 from loadstone.tables.reading.numbers import Parsed
 from loadstone.tables.reading.options import Options
 from loadstone.tables.reading.qualtrics import without_survey_rows
@@ -21,6 +21,7 @@ UNNAMED = "(unnamed first column)"
 
 _ROWS_TO_JUDGE = 30
 _MOST_CAPTIONS = 3
+_AS_PLAIN = str.maketrans(",−", ".-")
 
 
 def with_names(grid: Grid, options: Options) -> Grid:
@@ -40,7 +41,7 @@ def with_names(grid: Grid, options: Options) -> Grid:
 def check_header(columns: Mapping[str, Parsed]) -> None:
     """Refuse a first row that looks like data, unless it plainly numbers the columns."""
     names = [name for name, column in columns.items() if name != UNNAMED and not column.is_text]
-    if not names or any(map(is_word, names)):
+    if not names or not all(_could_be_a_cell(name, columns[name]) for name in names):
         return
     counts_up = any(names == [str(start + i) for i in range(len(names))] for start in (0, 1))
     fractions = any((columns[name].values % 1 > 0).any() for name in names)
@@ -60,6 +61,12 @@ def is_wordy(row: Sequence[str]) -> bool:
 def title_note(count: int, first: str) -> str:
     """Say what was skipped above the header."""
     return f"Skipped {counted(count, 'line')} above the header, beginning '{first[:40]}'."
+
+
+def _could_be_a_cell(name: str, column: Parsed) -> bool:
+    """Tell whether a name is like the cells below it. Above bare numbers, 25% is not."""
+    is_bare = name.lower() in MISSING or re.fullmatch(plain("."), name.translate(_AS_PLAIN))
+    return bool(is_bare or (is_number(name) and len(column.formatted)))
 
 
 def _top(cells: pd.DataFrame) -> list[list[str]]:
