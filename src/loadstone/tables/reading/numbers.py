@@ -1,23 +1,22 @@
-"""From cells of text to numbers: the decimal mark, and the ways of saying "missing"."""
+"""From a column of cells to numbers."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from loadstone.core.errors import InputError
-
-NUMBER = r"[-+−]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)"
-MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null")
-
-_COMMON_CODES = (-9999, -999, -99, -88, -9, 88, 99, 999, 9999)
+from loadstone.tables.reading.grid import written
+from loadstone.tables.reading.notation import MISSING, Number, plain, read_number
 
 
 class Parsed(NamedTuple):
-    """A column as numbers, and those of its cells that are neither numbers nor missing."""
+    """A column as numbers, with those of its cells that took more than reading."""
 
     values: pd.Series
     words: pd.Series
+    """The cells that are neither numbers nor missing."""
+    formatted: pd.Series
+    """The cells that were read through a format, such as a percent sign."""
 
     @property
     def is_text(self) -> bool:
@@ -25,47 +24,52 @@ class Parsed(NamedTuple):
         numbers = int(self.values.count())
         return len(self.words) > numbers and (numbers == 0 or self.words.nunique() > 3)
 
+    def without(self, row: int) -> "Parsed":
+        """Return the column less one row."""
+        return Parsed(*(part.drop(row, errors="ignore") for part in self))
+
 
 def parse(cells: pd.Series, decimal: str, codes: tuple[str, ...]) -> Parsed:
     """Read a column, in which the usual markers and the user's codes mean missing."""
-    codes = tuple(code.strip().replace("−", "-") for code in codes)
-    numeric_codes = pd.to_numeric(pd.Series(codes, dtype=str).str.replace(",", "."), "coerce")
-    if cells.dtype.kind in "fiu":
-        values, words = cells.astype(float), cells.iloc[:0]
-    else:
-        text = cells.str.replace("−", "-").str.strip('"')
-        absent = text.str.lower().isin([*MISSING, *map(str.lower, codes)])
-        if decimal == ",":  # Swapping the marks makes a point in a number stand out as a word.
-            text = text.str.replace(".", "·").str.replace(",", ".")
-        is_number = text.str.fullmatch(NUMBER) & ~absent
-        values = text.where(is_number).astype("float64[pyarrow]").astype(float)
-        words = cells[~is_number & ~absent]
-    return Parsed(values.mask(values.isin(numeric_codes.dropna())), words)
+    codes = tuple(code.strip().replace("−", "-").lower() for code in codes)
+    column = _parse_cells(cells, decimal, (*MISSING, *codes))
+    numbers = [read_number(code.replace(",", "."), ".") for code in codes]
+    if numeric_codes := [number.value for number in numbers if number]:
+        return column._replace(values=column.values.mask(column.values.isin(numeric_codes)))
+    return column
 
 
-def decimal_mark(cells: pd.DataFrame, separator: str | None) -> str:
-    """Tell the decimal mark from the cells, unless it could as well separate thousands."""
-    columns = [column for _, column in cells.items() if column.dtype.kind not in "fiu"]
-    text = pd.concat([pd.Series([], dtype=str), *columns])
-    commas, points = (
-        text[text.str.fullmatch(rf"[-+−]?\d*{mark}\d+([eE][-+]?\d+)?")] for mark in (",", r"\.")
-    )
-    mark, marked = (",", commas) if len(commas) > len(points) else (".", points)
-    unusual = (mark == ",") != (separator == ";")
-    if unusual and len(marked) and marked.str.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}").all():
-        raise InputError(
-            f"In '{marked.iloc[0]}', '{mark}' could be a decimal mark or could separate thousands. "
-            f"Give --decimal '{mark}' if it is the first; if not, save the numbers without it."
-        )
-    return mark
+def _parse_cells(cells: pd.Series, decimal: str, markers: tuple[str, ...]) -> Parsed:
+    """Read the cells, whose index gives their positions."""
+    text = written(cells).str.replace("−", "-").str.strip('"')
+    values = np.full(len(cells), np.nan)
+    if len(text) < len(cells):
+        stored = cells.drop(text.index)
+        values[stored.index] = stored.astype(float)
+    text = text[~text.str.lower().isin(markers)]
+    is_plain = text.str.fullmatch(plain(decimal))
+    bare = text[is_plain].str.replace(",", ".").astype("float64[pyarrow]")
+    values[bare.index] = bare.to_numpy(float)
+    others = text[~is_plain]
+    if others.empty:
+        return Parsed(pd.Series(values), others, others)
+    formatted = _formatted(others, decimal, has_bare=bool((bare != 0).any()))
+    values[formatted.index] = formatted
+    return Parsed(pd.Series(values), others.drop(formatted.index), others[formatted.index])
 
 
-def likely_code(values: pd.Series) -> float | None:
-    """Return a value such as −99 that lies so far from all the others that it may mean missing."""
-    suspect = values.isin(_COMMON_CODES)
-    others = values[~suspect].dropna()
-    if len(others) >= 10 and (span := others.max() - others.min()):
-        for code in np.unique(values[suspect]):
-            if not others.min() - span < code < others.max() + span:
-                return float(code)
-    return None
+def _formatted(cells: pd.Series, decimal: str, has_bare: bool) -> pd.Series:
+    """Read the cells that are numbers in the column's one unit. Any others remain words."""
+    cells = cells[~cells.str.contains("[A-Za-z:/]")]  # This only saves time.
+    read = {cell: number for cell in cells.unique() if (number := read_number(cell, decimal))}
+    cells = cells[cells.isin(list(read))]
+    numbers = pd.DataFrame([read[cell] for cell in cells], cells.index, Number._fields)
+    if numbers.empty:
+        return pd.Series(index=cells.index, dtype=float)
+    units = numbers["unit"]
+    signs = units[units != ""]
+    unit = signs.mode()[0] if len(signs) else ""
+    # Beside 45%, a bare 45 could be 45% or 4,500%. Beside $12, it can only be $45.
+    if unit == "%" and has_bare:
+        unit = ""
+    return numbers.loc[units.isin(["", unit]), "value"]
