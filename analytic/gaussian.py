@@ -1,7 +1,8 @@
 """The multivariate Gaussian (equations 2.1 to 2.7)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from loadstone.analytic.patterns import Indices, Mask, by_pattern
 from loadstone.core.arguments import Seed, as_count, as_finite, as_probability, as_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
+from loadstone.core.labels import Labels, column_labels, row_labels, with_columns, with_rows
 from loadstone.core.wording import listing
 
 LOG_2PI = float(np.log(2 * np.pi))
@@ -28,12 +30,21 @@ class Gaussian:
     mean : array of shape (p,)
     covariance : array of shape (p, p)
         Symmetric and positive definite.
+    features : sequence, optional
+        The variables' names, by which `log_density` matches a DataFrame.
     """
 
     mean: Array
     covariance: Array
+    features: Labels
 
-    def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
+    def __init__(
+        self, mean: ArrayLike, covariance: ArrayLike, *, features: Iterable[Any] | None = None
+    ) -> None:
+        features = row_labels(mean) if features is None else tuple(features)
+        covariance = with_columns(with_rows(covariance, features), features)
+        mean = with_rows(mean, features)
+        object.__setattr__(self, "features", features)
         mean = as_finite(mean, "mean")
         if mean.ndim != 1:
             raise InputError(f"mean must be a vector, but has shape {mean.shape}.")
@@ -47,6 +58,7 @@ class Gaussian:
         μ̂ is the sample mean and Σ̂ the mean outer product of deviations, with divisor N.
         With missing cells, EM maximises the likelihood of the observed ones.
         """
+        features = column_labels(x)
         x = as_rows(x)
         if len(x) <= x.shape[1]:
             raise InputError(
@@ -54,16 +66,16 @@ class Gaussian:
                 f"but there are {len(x)}."
             )
         if np.isnan(x).any():
-            return _fit_by_em(x)
+            return replace(_fit_by_em(x), features=features)
         moments = Moments.of(x)
-        return Gaussian(moments.mean, moments.covariance)
+        return Gaussian(moments.mean, moments.covariance, features=features)
 
     def log_density(self, x: ArrayLike) -> Array:
         """Return the log-density of each row's observed cells (equation 2.1).
 
         log p(x) = −½ [p log 2π + log det Σ + (x − μ)ᵀ Σ⁻¹ (x − μ)]
         """
-        x = as_rows(x, len(self.mean))
+        x = as_rows(with_columns(x, self.features), len(self.mean))
         result = np.empty(len(x))
         for seen, rows in by_pattern(x):
             root = np.linalg.cholesky(self.covariance[np.ix_(seen, seen)])
@@ -78,7 +90,9 @@ class Gaussian:
         x₂ ~ N(μ₂, Σ₂₂)
         """
         two = self._positions(keep)
-        return Gaussian(self.mean[two], self.covariance[np.ix_(two, two)])
+        return Gaussian(
+            self.mean[two], self.covariance[np.ix_(two, two)], features=self._named(two)
+        )
 
     def conditional(self, given: Sequence[int], values: ArrayLike) -> "Gaussian":
         """Return the distribution of the other variables (equations 2.6 and 2.7).
@@ -97,7 +111,11 @@ class Gaussian:
             raise InputError(f"values must have shape {two.shape}, but has shape {values.shape}.")
         one = np.setdiff1d(np.arange(len(self.mean)), two)
         slope, covariance = _regress(self.covariance, one, two)
-        return Gaussian(self.mean[one] + slope @ (values - self.mean[two]), covariance)
+        return Gaussian(
+            self.mean[one] + slope @ (values - self.mean[two]),
+            covariance,
+            features=self._named(one),
+        )
 
     def sample(self, size: int, *, seed: Seed = None) -> Array:
         """Draw `size` rows, as the mean plus a square root of Σ times standard normals."""
@@ -125,6 +143,9 @@ class Gaussian:
         """
         partial = correlation_of(np.linalg.inv(correlation_of(self.covariance)))
         return (np.abs(partial) > tolerance) & ~np.eye(len(partial), dtype=bool)
+
+    def _named(self, positions: Indices) -> Labels:
+        return self.features and tuple(self.features[i] for i in positions)
 
     def _positions(self, positions: Sequence[int]) -> Indices:
         p = len(self.mean)

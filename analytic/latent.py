@@ -52,7 +52,9 @@ def marginal(parameters: Parameters) -> Gaussian:
 
     x ~ N(μ, ΛΛᵀ + Ψ)
     """
-    return Gaussian(parameters.intercept, marginal_covariance(parameters))
+    return Gaussian(
+        parameters.intercept, marginal_covariance(parameters), features=parameters.features
+    )
 
 
 def marginal_covariance(parameters: Parameters) -> Array:

@@ -6,6 +6,7 @@ import click
 
 from benchmarks import (
     calibration,
+    data_warnings,
     efficiency,
     faults,
     joint,
@@ -34,6 +35,7 @@ STUDIES = {
     "fit-power": verdicts.fit_power,
     "faults": faults.faults,
     "calibration": calibration.calibration,
+    "data-warnings": data_warnings.data_warnings,
     "optima": optima.optima,
 }
 

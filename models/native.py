@@ -26,6 +26,7 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_typify
 from pytensor.link.utils import fgraph_to_python
+from pytensor.tensor import TensorVariable
 
 from loadstone.core.arrays import Array
 from loadstone.models.cache import verified
@@ -72,7 +73,7 @@ def function(n, size, position, out, table):
 # The source of these modules shapes the code, though no operation of theirs need be in the graph.
 _MODULES = (__name__, Density.__module__, invert_in_place.__module__)
 _loaded: dict[str, Any] = {}
-_operations: dict[str, Any] = {}
+_operations: dict[tuple[object, ...], Any] = {}
 
 
 class NativeCode:
@@ -190,7 +191,14 @@ def _as_python(inputs: list[Tensor], outputs: list[Tensor]) -> Any:
         return fgraph_to_python(graph, _operation, type_conversion_fn=numba_typify)
 
 
-def _operation(op: Any, **options: Any) -> Any:
+def _operation(op: Any, node: Any, **options: Any) -> Any:
     """Return numba's function for a node. Nodes of one kind share it, so it is compiled once."""
-    function, key = numba_funcify_and_cache_key(op, **options)
-    return function if key is None else _operations.setdefault(key, function)
+    function, key = numba_funcify_and_cache_key(op, node=node, **options)
+    if key is None:
+        return function
+    # PyTensor's key tells nodes apart only together with the types of their arguments.
+    types = [
+        (each.dtype, each.broadcastable) if isinstance(each, TensorVariable) else each.type
+        for each in (*node.inputs, *node.outputs)
+    ]
+    return _operations.setdefault((key, *types), function)

@@ -1,6 +1,7 @@
 from . import analytic, models, plots
 from .api.aligning import align
 from .api.fitting import fit
+from .api.reading import read_table
 from .api.result import Fit, load
 from .api.sampling import sample
 from .api.selecting import select
@@ -26,6 +27,7 @@ __all__ = [
     "load",
     "models",
     "plots",
+    "read_table",
     "sample",
     "select",
     "validate",

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import loadstone
 from loadstone import InputError
+from loadstone.storage import netcdf
 from tests.helpers import ROOT
 
 
@@ -96,6 +97,17 @@ def test_a_version_1_file_still_opens_whole():
     density = fit.validate().parts["density"]
     assert density.passed
     assert "no record" in density.notes[0]
+
+
+def test_a_version_2_file_still_opens_whole(path):
+    fit = loadstone.load(ROOT / "tests/data/fit_version_2.nc")
+    expected = pd.read_csv(ROOT / "tests/data/fit_version_2_scores.csv", index_col=0)
+    pd.testing.assert_frame_equal(fit.scores().reset_index(drop=True), expected, atol=1e-9)
+    assert fit.scores().index[3] == fit.idata["observed_data"]["obs"][3] == "pupil\0 3"
+    assert fit.idata["prior"].sizes["draw"] == 10
+    assert fit.validate().checks.loc[("density", "log-likelihood"), "passed"]
+    fit.save(path)
+    assert netcdf.from_file(path).table.labels == {"x1": "Visual perception", "x2": "Cubes"}
 
 
 def _flip_a_number(path):

@@ -167,7 +167,7 @@ def test_a_correlation_matrix_gives_the_posterior_and_says_what_needs_rows(
         fit.scores,
         lambda: fit.scores(holzinger),
         fit.impute,
-        fit.validate,
+        lambda: fit.validate(holzinger),
         fit.add_log_likelihood,
     ):
         with pytest.raises(InputError, match=r"needs the rows.* correlation matrix"):

@@ -52,7 +52,7 @@ def fit(
     details: bool,
     **given: Any,
 ) -> bool:
-    """Fit a CSV, TSV, Excel or Parquet TABLE, and write a report.
+    """Fit a CSV, TSV, Excel, Parquet, SPSS or Stata TABLE, and write a report.
 
     Text, ID, constant and duplicated columns stay out of the model, and the output names them.
     """

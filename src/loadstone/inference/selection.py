@@ -24,6 +24,7 @@ from loadstone.inference import criteria
 from loadstone.inference.draws import stack
 from loadstone.inference.optima import Optima, find_optima
 from loadstone.inference.solution import check_sampling
+from loadstone.tables.suspicions import suspicions
 from loadstone.tables.table import Table
 
 USUAL_MOST = 8
@@ -105,7 +106,7 @@ def weigh(
     if max_factors and max_factors > most[family]:
         warnings.append(f"The table allows at most {counted(most[family], 'factor')}.")
     shown = eigenvalues.iloc[: largest.n_factors + 1]
-    return Evidence(family, choices, results, shown, tuple(warnings))
+    return Evidence(family, choices, results, shown, (*suspicions(table), *warnings))
 
 
 class _CrossValidation:

@@ -107,6 +107,7 @@ def _table(tree: xr.DataTree, record: Record) -> Table:
     table = Table(
         _columns(results[FEATURE].to_numpy()),
         has_means=record.has_means,
+        labels=record.labels,
         left_out=record.left_out,
         notes=tuple(record.notes),
         missing_codes=tuple(record.missing_codes),

@@ -1,7 +1,7 @@
 """What a saved fit holds, and its record as JSON. docs/files.md describes the format."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 import xarray as xr
@@ -37,6 +37,8 @@ class Record:
     notes: list[str]
     missing_codes: list[str]
     has_means: bool
+    labels: dict[str, str] = field(default_factory=dict)
+    """Format 1 has none."""
 
     @classmethod
     def of(cls, saved: SavedFit) -> Self:
@@ -49,6 +51,7 @@ class Record:
             notes=list(saved.table.notes),
             missing_codes=list(saved.table.missing_codes),
             has_means=saved.table.has_means,
+            labels=dict(saved.table.labels),
         )
 
     @classmethod

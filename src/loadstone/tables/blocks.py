@@ -13,7 +13,7 @@ from loadstone.analytic.moments import Moments
 from loadstone.analytic.statistics import Block, Statistics, split
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
-from loadstone.tables.frames import column_labels, numeric
+from loadstone.tables.frames import checked_columns, numeric
 from loadstone.tables.table import Table
 
 _FAN_IN = 8
@@ -22,7 +22,7 @@ _FAN_IN = 8
 def as_table(data: Any) -> Table:
     """Summarise a Dask collection in one pass. Rows with missing cells are reread when needed."""
     data = _whole_rows(data)
-    columns = column_labels(data.columns if _is_frame(data) else pd.RangeIndex(data.shape[1]))
+    columns = checked_columns(data.columns if _is_frame(data) else pd.RangeIndex(data.shape[1]))
     parts = [dask.delayed(_values)(part, columns) for part in np.ravel(data.to_delayed())]
     complete, n_rows = dask.compute(
         _sum([dask.delayed(_complete_moments)(part) for part in parts]),

@@ -40,7 +40,7 @@ def as_frame(data: Any, row_ok: bool = False) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False)
 
 
-def column_labels(columns: pd.Index) -> pd.Index:
+def checked_columns(columns: pd.Index) -> pd.Index:
     """Return distinct labels that a file can hold: whole numbers, or else text."""
     limits.check_columns(len(columns))
     columns = columns if is_integer_dtype(columns) else pd.Index(list(map(str, columns)))

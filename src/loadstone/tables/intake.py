@@ -9,7 +9,7 @@ from loadstone.analytic.moments import Moments, root_of
 from loadstone.analytic.statistics import Statistics
 from loadstone.core.arguments import as_count
 from loadstone.core.errors import InputError
-from loadstone.tables.frames import as_frame, column_labels, is_dask, numeric
+from loadstone.tables.frames import as_frame, checked_columns, is_dask, numeric
 from loadstone.tables.matrices import covariance_of, resembles_matrix
 from loadstone.tables.provenance import with_provenance
 from loadstone.tables.table import Table
@@ -24,7 +24,7 @@ def as_table(data: Any, n_rows: int | None = None) -> Table:
 
         return blocks.as_table(data)
     given = as_frame(data)
-    frame = given.set_axis(column_labels(given.columns), axis=1)
+    frame = given.set_axis(checked_columns(given.columns), axis=1)
     frame = numeric(frame, copy=not isinstance(data, pd.DataFrame))
     table = _of_rows(frame) if n_rows is None else _of_matrix(frame, n_rows)
     return with_provenance(table, given)
