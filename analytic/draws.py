@@ -98,14 +98,17 @@ class ParameterDraws:
 
     def predictions(self, x: Array, missing_only: bool) -> tuple[Array, Array]:
         """Return the mean and sd of μ + Λz, or of the missing cells, which add their noise."""
-        mean, variance = x.copy(), np.zeros(x.shape)
+        mean = x.copy()
+        variance = np.zeros(x.shape)
         for pattern, rows in self.thinned()._patterns(x):
-            draws, wanted = pattern.draws, np.flatnonzero(~pattern.seen | (not missing_only))
+            draws = pattern.draws
+            wanted = np.flatnonzero(~pattern.seen | (not missing_only))
             for block in row_blocks(len(rows), len(draws) * x.shape[1] // 16):
                 z = pattern.regressors(x[rows[block]]) @ pattern.gain.mT
                 values = z @ draws.loadings[:, wanted].mT + draws.intercept[:, None, wanted]
                 cells = np.ix_(rows[block], wanted)
-                mean[cells], variance[cells] = values.mean(axis=0), values.var(axis=0)
+                mean[cells] = values.mean(axis=0)
+                variance[cells] = values.var(axis=0)
             loadings = draws.loadings[:, wanted]
             within = np.linalg.vecdot(loadings @ pattern.covariance, loadings)
             within += draws.noise_variance[:, wanted] if missing_only else 0
@@ -123,7 +126,8 @@ class ParameterDraws:
 
     def log_density(self, x: Array) -> Array:
         """Return the logarithm of each row's mean density."""
-        result, draws = np.empty(len(x)), self.thinned()
+        result = np.empty(len(x))
+        draws = self.thinned()
         for pattern, rows in draws._patterns(x):
             for block in row_blocks(len(rows), max(len(draws), x.shape[1]), least=64):
                 densities = pattern.log_densities(x[rows[block]])
@@ -148,7 +152,8 @@ class _Pattern:
     """Equation 3.7 under every draw, for rows with one pattern of observed cells."""
 
     def __init__(self, draws: ParameterDraws, seen: Mask) -> None:
-        self.draws, self.seen = draws, seen
+        self.draws = draws
+        self.seen = seen
         self.noise = draws.noise_variance[:, seen]
         # Rows are measured from one centre for all draws, so that a large offset costs no digits.
         self.center = draws.intercept[0, seen]
@@ -165,7 +170,8 @@ class _Pattern:
 
     def log_densities(self, x: Array) -> Array:
         """Return equation 3.6 for each draw and row, by Woodbury's identity."""
-        regressors, weights = self.regressors(x), 1 / self.noise
+        regressors = self.regressors(x)
+        weights = 1 / self.noise
         deviations = regressors[:, :-1]
         quadratic = weights @ deviations.T**2 - 2 * (weights * self.shift) @ deviations.T
         root = np.linalg.cholesky(self.precision)

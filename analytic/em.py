@@ -48,7 +48,8 @@ def expect(statistics: Statistics, parameters: Parameters) -> Expectations:
     # The scatter's root stands in for the deviations, and one weighted row for the mean.
     weights = np.append(np.zeros(len(complete.root)), np.sqrt(complete.count))
     deviations = np.vstack([complete.root, weights[-1] * (complete.mean - parameters.intercept)])
-    mask, which = np.ones((1, parameters.n_features)), np.zeros(len(weights), dtype=np.intp)
+    mask = np.ones((1, parameters.n_features))
+    which = np.zeros(len(weights), dtype=np.intp)
     sums = _expect(parameters, deviations, weights, mask, np.array([complete.count]), which)
     return sums + statistics.total(partial(_expect_block, parameters)) if statistics.total else sums
 
@@ -69,10 +70,12 @@ def plain_em(
     statistics: Statistics, start: Parameters, floor: Array, max_steps: int = 20_000
 ) -> Climb:
     """Alternate E and M steps for factor analysis. The likelihood never falls, but may crawl."""
-    parameters, sums = start, expect(statistics, start)
+    parameters = start
+    sums = expect(statistics, start)
     history = [sums.log_likelihood]
     for _ in range(max_steps):
-        last, parameters = parameters, maximise(parameters, sums, floor, tied=False)
+        last = parameters
+        parameters = maximise(parameters, sums, floor, tied=False)
         sums = expect(statistics, parameters)
         history.append(sums.log_likelihood)
         moved = np.abs(parameters.noise_variance / last.noise_variance - 1).max()
@@ -85,7 +88,8 @@ def accelerated_em(
     statistics: Statistics, start: Parameters, floor: Array, tied: bool, tolerance: float = 1e-12
 ) -> Climb:
     """Alternate an EM step with quasi-Newton steps, until they gain under `tolerance` a cell."""
-    parameters, sums = start, expect(statistics, start)
+    parameters = start
+    sums = expect(statistics, start)
     history = [sums.log_likelihood]
     for _ in range(40):
         parameters = maximise(parameters, sums, floor, tied)
@@ -111,9 +115,12 @@ def _expect(
     counts: Array,
     which: np.ndarray,
 ) -> Expectations:
-    loadings, noise = parameters.loadings, parameters.noise_variance
+    loadings = parameters.loadings
+    noise = parameters.noise_variance
     q = parameters.n_factors
-    scaled, seen, cells = loadings / noise[:, None], masks[which], counts @ masks
+    scaled = loadings / noise[:, None]
+    seen = masks[which]
+    cells = counts @ masks
     precision = np.eye(q) + _weighted(masks, scaled[:, :, None] * loadings[:, None, :])
     covariance = np.linalg.inv(precision)
     mean = np.einsum("njk,nk->nj", covariance[which], deviations @ scaled)
@@ -123,7 +130,8 @@ def _expect(
     quadratic = squares @ (1 / noise) + np.sum(mean**2)
 
     w = np.column_stack([mean, weights])
-    regressors, cross = _weighted(seen.T, w[:, :, None] * w[:, None, :]), residual.T @ w
+    regressors = _weighted(seen.T, w[:, :, None] * w[:, None, :])
+    cross = residual.T @ w
     # The uncertainty of z adds to each of the three sums.
     spread = _weighted(masks.T * counts, covariance)
     leak = np.einsum("ijk,ik->ij", spread, loadings)
@@ -153,7 +161,8 @@ def _quasi_newton(
     unit = start.noise_variance / (1 - basis**2 @ (singular**2 / (1 + singular**2)))
     if tied:
         unit = start.noise_variance[:1] / np.sqrt(p)
-    k, origin = len(unit), np.column_stack([start.loadings, start.intercept])
+    k = len(unit)
+    origin = np.column_stack([start.loadings, start.intercept])
 
     def at(point: Array) -> Parameters:
         move = point[k:].reshape(p, q + 1)
@@ -165,7 +174,8 @@ def _quasi_newton(
 
     def loss(point: Array) -> tuple[float, Array]:
         parameters = at(point)
-        sums, noise = expect(statistics, parameters), parameters.noise_variance
+        sums = expect(statistics, parameters)
+        noise = parameters.noise_variance
         by_noise = (sums.squares / noise - sums.counts) / (2 * noise)
         by_move = sd * sums.cross / noise[:, None]
         by_move += stretch @ (basis.T @ by_move)

@@ -49,7 +49,8 @@ def likelihood_ratio_indices(
 
 def adequacy(covariance: Array, n: int) -> dict[str, float]:
     """Return the Kaiser-Meyer-Olkin measure, and Bartlett's test that no columns correlate."""
-    correlation, p = correlation_of(covariance), len(covariance)
+    correlation = correlation_of(covariance)
+    p = len(covariance)
     plain = np.sum(np.triu(correlation, 1) ** 2)
     partial = np.sum(np.triu(correlation_of(np.linalg.inv(correlation)), 1) ** 2)
     statistic = -(n - 1 - (2 * p + 5) / 6) * np.linalg.slogdet(correlation)[1]

@@ -33,7 +33,8 @@ class Moments:
         if count <= p:
             offset = (x - typical).mean(axis=0)
             return cls(count, typical + offset, x - typical - offset)
-        total, products = np.zeros(p), np.zeros((p, p))
+        total = np.zeros(p)
+        products = np.zeros((p, p))
         for block in row_blocks(count, p, least=4 * p):
             deviations = x[block] - typical
             total += np.einsum("ni->i", deviations)

@@ -34,7 +34,9 @@ class Profile:
     """The profile likelihood of `n_factors` factors, on the correlation scale."""
 
     def __init__(self, moments: Moments, n_factors: int, floor: float) -> None:
-        self.moments, self.n_factors, self.floor = moments, n_factors, floor
+        self.moments = moments
+        self.n_factors = n_factors
+        self.floor = floor
         self.sd = np.sqrt(moments.variance)
         self.root = moments.root / (self.sd * np.sqrt(moments.count))
         self.effort = min(1, max((WHOLE_SEARCH / len(self.root)) ** 2, 0.125))
@@ -97,7 +99,8 @@ class Profile:
         A factor that rests on one or two columns may be an artefact of their small noise, so each
         factor is weighed without the two columns that say most about it.
         """
-        q, noise = self.n_factors, optimum.noise
+        q = self.n_factors
+        noise = optimum.noise
         if q == 0:
             return True
         values, vectors = self._spectrum(noise, q + 1)
@@ -150,7 +153,8 @@ class Profile:
         size = len(matrix)
         first = size - min(max(count, 1), size)
         values, vectors = linalg.eigh(matrix, subset_by_index=(first, size - 1), check_finite=False)
-        values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+        values = values[::-1][:count]
+        vectors = vectors[:, ::-1][:, :count]
         if self.correlation is None:
             vectors = white.T @ vectors / np.sqrt(values.clip(1e-12))
         return values, vectors

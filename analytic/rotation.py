@@ -145,7 +145,8 @@ def _row_lengths(loadings: Array, normalize: bool | None) -> Array:
 
 def _toward(loadings: Array, target: Array, normalize: bool | None) -> Array:
     lengths = _row_lengths(loadings, normalize)
-    loadings, target = loadings / lengths, target / lengths
+    loadings = loadings / lengths
+    target = target / lengths
     closest = procrustes(loadings, np.nan_to_num(target))
     if not np.isnan(target).any():
         return closest
@@ -223,7 +224,8 @@ def _descend(
             return value / p, slope - axes * np.sum(axes * slope, axis=-2, keepdims=True)
         return value / p, (slope - axes @ slope.mT @ axes) / 2
 
-    axes, step = starts.copy(), np.ones(len(starts))
+    axes = starts.copy()
+    step = np.ones(len(starts))
     value, slope = evaluate(loadings, axes)
     for _ in range(_MAX_STEPS):
         size = np.linalg.norm(slope, axis=(-2, -1))
@@ -239,10 +241,8 @@ def _descend(
         new_value, new_slope = evaluate(loadings[live], trial)
         better = value[live] - new_value > 0.25 * step[live] * size[live] ** 2
         moved = live[better]
-        axes[moved], value[moved], slope[moved] = (
-            trial[better],
-            new_value[better],
-            new_slope[better],
-        )
+        axes[moved] = trial[better]
+        value[moved] = new_value[better]
+        slope[moved] = new_slope[better]
         step[live] *= np.where(better, 1.5, 0.5)
     return np.linalg.inv(axes).mT, value

@@ -27,7 +27,8 @@ def with_common_noise(statistics: Statistics, q: int, floors: Array, thorough: b
     start = _tipping_bishop(statistics.pairwise, q, floors[0])
     if statistics.total is None:
         return [Climb(start, [expect(statistics, start).log_likelihood], True)]
-    rng, sd = np.random.default_rng(0), np.sqrt(statistics.variance)[:, None]
+    rng = np.random.default_rng(0)
+    sd = np.sqrt(statistics.variance)[:, None]
     extra = [
         Parameters(sd * rng.standard_normal((len(sd), q)), np.mean(sd**2), statistics.mean)
         for _ in range(_affordable_starts(statistics, q) // 3 if thorough else 0)

@@ -100,7 +100,8 @@ class Statistics:
     @cached_property
     def variance(self) -> Array:
         """The variance of each column's observed cells: exactly zero if they are all equal."""
-        mean, complete = self.mean, self.complete
+        mean = self.mean
+        complete = self.complete
         squares = np.sum(complete.root**2, axis=0) + complete.count * (complete.mean - mean) ** 2
         if self.total:
             squares += self.total(lambda b: np.sum((b.values - mean) ** 2 * b.seen, axis=0))
@@ -116,7 +117,9 @@ class Statistics:
         """
         if self.total is None:
             return self.complete
-        mean, complete, n = self.mean, self.complete, self.n_rows
+        mean = self.mean
+        complete = self.complete
+        n = self.n_rows
         root = np.vstack([complete.root, np.sqrt(complete.count) * (complete.mean - mean)])
         if n <= len(mean):
             root = np.vstack([root, *self.total(lambda b: [(b.values - mean) * b.seen])])

@@ -100,8 +100,8 @@ def test_each_variable_is_found_to_turn_to_stay_or_to_be_beyond_aligning():
     model = examined(with_slopes(slopes))
     (learned,) = model.learned
     signed = dict.fromkeys(["loadings", "z", "raw", "b"], Turning.LIKE_LOADINGS)
-    assert model.turnings(learned, None) == signed | {"scales": Turning.LIKE_SCALES}
-    assert model.unaligned(learned, None) == ["first"]
+    assert learned.turnings(None) == signed | {"scales": Turning.LIKE_SCALES}
+    assert learned.unaligned(None) == ["first"]
 
 
 def two_blocks():

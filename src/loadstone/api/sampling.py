@@ -16,7 +16,8 @@ from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Orientation, Sampling, as_seed
 from loadstone.inference import diagnosis
-from loadstone.inference.joint import JointModel, LearnedBlock
+from loadstone.inference.joint import JointModel
+from loadstone.inference.learned import LearnedBlock
 
 
 def sample(
@@ -78,7 +79,7 @@ def sample(
         if rotation in OBLIQUE and len(joint.learned) > 1:
             raise InputError("With several blocks, rotate each obliquely afterwards, with align.")
         for each in joint.learned:
-            warn_of_unaligned(joint.unaligned(each, orientations[each.block]))
+            warn_of_unaligned(each.unaligned(orientations[each.block]))
         tree, convergence = joint.sample(orientations, asked, np.random.default_rng(seed), stages)
 
     n_modes = max((len(each.modes) for each in joint.learned), default=1)

@@ -18,7 +18,8 @@ def say(text: object, error: bool = False) -> None:
         return f"--{(match[1] or match[3]).replace('_', '-')} {match[2] or ''}".strip()
 
     stream = sys.stderr if error else sys.stdout
-    text, encoding = printable(_KEYWORD.sub(option, str(text))), stream.encoding or "utf-8"
+    text = printable(_KEYWORD.sub(option, str(text)))
+    encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding), file=stream)
 
 

@@ -56,7 +56,9 @@ class Assessment:
     @cached_property
     def saturated(self) -> tuple[Array, float] | None:
         """The unrestricted covariance and its log-likelihood, if the table determines one."""
-        statistics, frame, p = self.table.statistics, self.table.frame, len(self.table.columns)
+        statistics = self.table.statistics
+        frame = self.table.frame
+        p = len(self.table.columns)
         if statistics.total is None:
             if statistics.complete.rank < p:
                 return None
@@ -149,7 +151,8 @@ def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residual
 
     Without these weights, chance variation along the strong factors would hide a weak one.
     """
-    loadings, noise = parameters.loadings @ factor_root(parameters), parameters.noise_variance
+    loadings = parameters.loadings @ factor_root(parameters)
+    noise = parameters.noise_variance
     variance = np.sum(loadings**2, axis=1) + noise
     standard = analytic.Parameters(loadings / np.sqrt(variance)[:, None], noise / variance)
     errors = np.zeros((len(noise), len(noise)))
@@ -162,7 +165,8 @@ def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residual
 
 def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:
     """Return the pairwise moments of a simulated table with this one's size and missing cells."""
-    n, (p, q) = table.statistics.n_rows, parameters.loadings.shape
+    n = table.statistics.n_rows
+    p, q = parameters.loadings.shape
     if table.statistics.total and table.frame is not None:
         rows = table.frame.to_numpy()
         x = analytic.simulate(parameters, len(rows), seed=rng).x

@@ -19,7 +19,9 @@ from loadstone.tables.table import Table
 FOLDS = 5
 LOO_ROWS = 5000
 
-_SIMULATIONS, _LEAST_SIMULATIONS, _SIMULATED_CELLS = 100, 20, 20_000_000
+_SIMULATIONS = 100
+_LEAST_SIMULATIONS = 20
+_SIMULATED_CELLS = 20_000_000
 
 
 def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -27,8 +29,10 @@ def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.
 
     The noise has the table's size and, if the rows are in memory, its missing cells.
     """
-    statistics, p = table.statistics, len(table.columns)
-    varying, noise = statistics.variance > 0, analytic.Parameters(np.zeros((p, 0)), 1)
+    statistics = table.statistics
+    p = len(table.columns)
+    varying = statistics.variance > 0
+    noise = analytic.Parameters(np.zeros((p, 0)), 1)
 
     def eigenvalues(moments: Moments) -> Array:
         root = moments.root[:, varying] / np.linalg.norm(moments.root[:, varying], axis=0).clip(

@@ -53,14 +53,17 @@ def scores(table: pd.DataFrame) -> Figure:
 
     Of more than 300 rows, that many are shown, evenly spaced in rank.
     """
-    factors, n = list(table.columns[: table.shape[1] // 2][:6]), len(table)
+    factors = list(table.columns[: table.shape[1] // 2][:6])
+    n = len(table)
     across = min(len(factors), 3)
     down = -(-len(factors) // across)
     figure = plt.figure(figsize=(max(3 * across, 6), 0.4 + 2.6 * down), layout="constrained")
     shown = np.unique(np.linspace(0, n - 1, min(n, _MOST_ROWS)).astype(int))
     for place, factor in enumerate(factors, start=1):
-        rows, axis = table.sort_values(factor).iloc[shown], figure.add_subplot(down, across, place)
-        mean, reach = rows[factor].to_numpy(), _Z_90 * rows[f"{factor}_sd"].to_numpy()
+        rows = table.sort_values(factor).iloc[shown]
+        axis = figure.add_subplot(down, across, place)
+        mean = rows[factor].to_numpy()
+        reach = _Z_90 * rows[f"{factor}_sd"].to_numpy()
         axis.vlines(shown + 1, mean - reach, mean + reach, color="C0", alpha=0.35, linewidth=1)
         axis.plot(shown + 1, mean, ".", color="C0", markersize=2.5)
         axis.set(title=factor, xlabel="rank of the row", ylabel="score" if place % 3 == 1 else "")
@@ -79,7 +82,8 @@ def selection(found: Selection) -> Figure:
         table = found.table.loc[model]
         axes[1].plot(table["bic"] - found.table["bic"].min(), "o-", markersize=4, label=model)
         for axis in axes[2:]:
-            loss, error = -table["elpd_diff"], 2 * table["elpd_diff_se"]
+            loss = -table["elpd_diff"]
+            error = 2 * table["elpd_diff_se"]
             axis.errorbar(table.index, loss, error, fmt="o-", markersize=4)
     for axis, label in zip(
         axes[1:], ("BIC above the best", "elpd below the best, ± 2 se"), strict=False
@@ -100,11 +104,10 @@ def chains(idata: xr.DataTree) -> Figure:
     """Draw ArviZ's trace plots of the four loadings or noise variances with the largest R-hat."""
     import arviz_plots
 
-    posterior, variables = (
-        _sampled(idata)["posterior"].to_dataset(),
-        [names.LOADINGS, names.NOISE_VARIANCE],
-    )
-    r_hat, shape = summary(posterior, variables, 0.9)["r_hat"], posterior[names.LOADINGS].shape[:2]
+    posterior = _sampled(idata)["posterior"].to_dataset()
+    variables = [names.LOADINGS, names.NOISE_VARIANCE]
+    r_hat = summary(posterior, variables, 0.9)["r_hat"]
+    shape = posterior[names.LOADINGS].shape[:2]
     series = np.concatenate([posterior[name].data.reshape(*shape, -1) for name in variables], 2)
     worst = np.argsort(-r_hat.to_numpy())[:4]
     labels = [f"{for_plot(r_hat.index[i], 40)}, R-hat {r_hat.iloc[i]:.3f}" for i in worst]

@@ -106,7 +106,8 @@ def _image(plot: Callable[..., Figure], *arguments: Any) -> str:
     """Draw a figure, and return it as the address of an inline image."""
     with plt.style.context(["default", _STYLE]), plt.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure, buffer = plot(*arguments), io.BytesIO()
+        figure = plot(*arguments)
+        buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", metadata={"Date": None})
         plt.close(figure)
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
@@ -119,7 +120,8 @@ def _missing(table: Table) -> pd.Series:
 
 def _largest(residuals: pd.DataFrame) -> list[tuple[Any, Any, float]]:
     rows, columns = np.triu_indices(len(residuals), 1)
-    values, labels = residuals.to_numpy()[rows, columns], residuals.index
+    values = residuals.to_numpy()[rows, columns]
+    labels = residuals.index
     order = np.argsort(-np.abs(values))[:_SHOWN_ROWS]
     return [(labels[rows[i]], labels[columns[i]], values[i]) for i in order]
 

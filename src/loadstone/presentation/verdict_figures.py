@@ -21,7 +21,8 @@ def agreement(verdict: Verdict) -> Figure:
     evidence = evidence.isel(obs=slice(None, None, -(-evidence.sizes["obs"] // _MOST_POINTS)))
     figure, axes = plt.subplots(1, 2, figsize=(8, 3.8), layout="constrained")
     for axis, moment in zip(axes, ("mean", "sd"), strict=True):
-        exact, sampled = evidence[f"exact_{moment}"], evidence[f"sampled_{moment}"]
+        exact = evidence[f"exact_{moment}"]
+        sampled = evidence[f"sampled_{moment}"]
         for factor in evidence.factor.data:
             axis.scatter(
                 exact.sel(factor=factor), sampled.sel(factor=factor), 9, alpha=0.6, label=factor
@@ -38,7 +39,8 @@ def whitened(verdict: Verdict) -> Figure:
     """Plot the whitened draws against the standard normal, as a density and by quantiles."""
     u = _evidence(verdict, "whitened")["whitened"]
     figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.4), layout="constrained")
-    grid, normal = np.linspace(-4.5, 4.5, 91), np.linspace(-3.5, 3.5, 57)
+    grid = np.linspace(-4.5, 4.5, 91)
+    normal = np.linspace(-3.5, 3.5, 57)
     for factor in u.factor.data:
         values = u.sel(factor=factor).data.ravel()
         left.stairs(np.histogram(values, grid)[0] / (len(values) * 0.1), grid, label=factor)
@@ -61,12 +63,15 @@ def row_posterior(verdict: Verdict, row: int = 0, factors: tuple[int, int] = (0,
     own exact mean.
     """
     evidence = _evidence(verdict, "deviation")
-    kept, q = evidence.sizes["kept_obs"], evidence.sizes["factor"]
+    kept = evidence.sizes["kept_obs"]
+    q = evidence.sizes["factor"]
     pair = list(factors) if q > 1 else [0]
     if row not in range(kept) or len(set(pair) & set(range(q))) != min(q, 2):
         raise InputError(f"row must be below {kept}, and factors two distinct positions below {q}.")
     chosen = evidence.isel(obs=row, kept_obs=row, factor=pair, other_factor=pair)
-    mean, sd, labels = chosen.exact_mean.data, chosen.exact_sd.data, chosen.factor.data
+    mean = chosen.exact_mean.data
+    sd = chosen.exact_sd.data
+    labels = chosen.factor.data
     exact = Gaussian(mean, chosen.exact_correlation.data * np.outer(sd, sd))
     draws = mean + chosen.deviation.data
     figure, axis = plt.subplots(figsize=(4.6, 4.2), layout="constrained")

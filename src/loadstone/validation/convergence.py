@@ -32,14 +32,16 @@ def mixing(draws: Array) -> Mixing:
         bulk = _normal_scores(series)
         tails = _normal_scores(np.abs(series - np.median(series, axis=(1, 2), keepdims=True)))
         with np.errstate(invalid="ignore", divide="ignore"):
-            r_hat[block], ess[block] = np.fmax(_r_hat(bulk), _r_hat(tails)), _ess(bulk)
+            r_hat[block] = np.fmax(_r_hat(bulk), _r_hat(tails))
+            ess[block] = _ess(bulk)
     return Mixing(r_hat.reshape(shape), ess.reshape(shape))
 
 
 def _normal_scores(series: Array) -> Array:
     """Replace each quantity's draws by the normal quantiles of their ranks, ties averaged."""
     flat = series.reshape(len(series), -1)
-    n, order = flat.shape[1], np.argsort(flat, axis=1)
+    n = flat.shape[1]
+    order = np.argsort(flat, axis=1)
     rises = np.diff(np.take_along_axis(flat, order, axis=1), prepend=-np.inf, append=np.inf) > 0
     first = np.maximum.accumulate(np.where(rises[:, :-1], np.arange(n), 0), axis=1)
     last = np.minimum.accumulate(np.where(rises[:, 1:], np.arange(n), n)[:, ::-1], axis=1)[:, ::-1]

@@ -84,7 +84,8 @@ def _call(formula: Formula, parameters: Parameters, x: Array) -> tuple[Array, Ar
             f"The formula must return (mean, covariance), but returned {type(answer).__name__}."
         )
     mean, covariance = (as_floats(each, "The formula's answer") for each in answer)
-    n, q = len(x), parameters.n_factors
+    n = len(x)
+    q = parameters.n_factors
     if mean.shape != (n, q):
         raise InputError(f"The formula's mean must have shape {(n, q)}, but has {mean.shape}.")
     if covariance.shape not in ((q, q), (n, q, q)):

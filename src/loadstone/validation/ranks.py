@@ -20,7 +20,8 @@ def validate_ranks(
     Their normal scores have mean 0 and variance 1 if each true value is like any other draw from
     its posterior. Two cosine waves catch the other ways in which they could stray.
     """
-    runs, scores = len(ranks), special.ndtri(ranks)
+    runs = len(ranks)
+    scores = special.ndtri(ranks)
     bias = judge("bias", "sd", -scores.mean(axis=0), np.sqrt(1 / runs), np.inf, alpha / 3)
     width = judge_variances("width", np.mean(scores**2, axis=0), runs, alpha / 3)
     waves = np.cos(np.pi * np.multiply.outer([3, 4], ranks)).mean(axis=1)

@@ -41,7 +41,8 @@ class Check(NamedTuple):
 
 def judge(name: str, unit: str, error: Array, se: Array, df: float, alpha: float) -> Check:
     """Test that a family's errors are all zero, sharing alpha equally among its members."""
-    error, se = np.ravel(error), np.broadcast_to(se, np.shape(error)).ravel()
+    se = np.broadcast_to(se, np.shape(error)).ravel()
+    error = np.ravel(error)
     scores = error / np.maximum(se, 1e-150)
     limit = -float(special.stdtrit(df, alpha / (2 * len(error))))
     worst = int(np.argmax(np.abs(scores)))

@@ -157,7 +157,8 @@ def _run(
 
 
 def _quantities(draws: ParameterDraws, x: Array) -> Array:
-    loadings, noise = draws.loadings, draws.noise_variance
+    loadings = draws.loadings
+    noise = draws.noise_variance
     strengths = np.linalg.svd(loadings / np.sqrt(noise)[:, :, None], compute_uv=False)
     return np.column_stack(
         [
