@@ -12,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from loadstone.analytic.draws import ParameterDraws
 from loadstone.analytic.moments import Moments
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.patterns import Indices
 from loadstone.analytic.statistics import Block, Statistics
 from loadstone.core.arrays import Array, row_blocks

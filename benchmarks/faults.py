@@ -66,10 +66,13 @@ FAULTS = {
         "Explicit z, oblimin",
     ),
     "The scores × 1.1": Fault(
-        "analytic/draws.py", "= regressors @ gain.T", "= 1.1 * regressors @ gain.T"
+        "analytic/parameter_draws.py", "= regressors @ gain.T", "= 1.1 * regressors @ gain.T"
     ),
     "The scores' sds leave out the parameters' uncertainty": Fault(
-        "analytic/draws.py", "within + np.transpose(between)", "within", "Its first 40 rows"
+        "analytic/parameter_draws.py",
+        "within + np.transpose(between)",
+        "within",
+        "Its first 40 rows",
     ),
 }
 

@@ -3,7 +3,7 @@
 Nothing here imports `loadstone.analytic`, so that each can be a check on the other.
 """
 
-from loadstone.models.blocks import z_given_x
+from loadstone.models.conditional import z_given_x
 from loadstone.models.generative import factor_analysis, ppca
 from loadstone.models.horseshoe import horseshoe
 

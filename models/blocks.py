@@ -4,19 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.basic import Identity
 
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.errors import InputError
-from loadstone.core.specification import FAMILIES, Specification
-from loadstone.core.wording import listing
-from loadstone.models import marginal
-from loadstone.models.conditional import conditional
-from loadstone.models.families import family_of
+from loadstone.core.specification import Specification
+from loadstone.models.families import CommonNoise
 from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
 
 
@@ -47,8 +42,8 @@ class Block:
     def specification(self) -> Specification:
         """The model. A family is known by the name of the unknown behind its noise."""
         q = shape_of(self.parameters.loadings)[1]
-        candidates = [Specification(family, q) for family in FAMILIES]
-        return [each for each in candidates if self.get(family_of(each).noise_name) is not None][-1]
+        family = "fa" if self.get(CommonNoise.noise_name) is None else "ppca"
+        return Specification(family, q)
 
     @property
     def observed(self) -> Tensor:
@@ -63,7 +58,7 @@ class Block:
     @property
     def is_marginal(self) -> bool:
         """Whether z is integrated out."""
-        return self.get(names.Z) is None
+        return self.get(names.Z) not in self.model.free_RVs
 
     @property
     def is_learned(self) -> bool:
@@ -82,41 +77,6 @@ def find_blocks(model: pm.Model) -> list[Block]:
         if name == names.X and complete and str(dims[-1]).endswith(names.FEATURE):
             blocks.append(block)
     return blocks
-
-
-def z_given_x(name: str | None = None, *, model: pm.Model | None = None) -> tuple[Tensor, Tensor]:
-    """Return the mean and covariance of z given x (equation 3.7), as tensors.
-
-    With them a Gaussian outcome keeps z integrated out: if y = bᵀz + noise of variance σ², then
-    y given x has mean bᵀ·mean and variance σ² + bᵀ·covariance·b.
-
-    Parameters
-    ----------
-    name : str, optional
-        The name of a block that was declared with ``marginalize=True``, if it has one.
-    model : pymc.Model, optional
-        By default, the one that is open.
-
-    Returns
-    -------
-    mean : tensor of shape (N, q)
-    covariance : tensor of shape (N, q, q)
-        If no cell is missing, all rows share it, and its first axis has length one.
-    """
-    model = pm.modelcontext(model)
-    wanted = model.name_for(names.scoped(name, names.X)).rpartition("::")[0] or None
-    blocks = {block.name: block for block in find_blocks(model.root)}
-    if wanted not in blocks:
-        others = f" Give one of the names {listing(list(blocks))}." if blocks else ""
-        raise InputError(f"The model holds no such block of factor_analysis or ppca.{others}")
-    block = blocks[wanted]
-    if not block.is_marginal:
-        raise InputError('This block samples z itself. Use model["z"], or give marginalize=True.')
-    mean, covariance = conditional(block.observed, *marginal.arguments_of(block.get(names.X)))
-    if (correlation := block.get(names.FACTOR_CORRELATION)) is None:
-        return mean, covariance
-    root = pt.linalg.cholesky(correlation)
-    return mean @ root.T, root @ covariance @ root.T
 
 
 def free_behind(model: pm.Model, tensors: list[Tensor]) -> list[Tensor]:

@@ -13,7 +13,7 @@ import xarray as xr
 
 from loadstone.core.arrays import Array
 from loadstone.core.threads import single_threaded
-from loadstone.models.density import RECORDED, Compiled
+from loadstone.models.compiling.density import RECORDED, Compiled
 
 type Report = Callable[[float], None]
 

@@ -3,10 +3,16 @@
 With V = (I + ΛᵀΨ⁻¹Λ)⁻¹ and a prior mean m, z given x has covariance V and mean V(ΛᵀΨ⁻¹(x − μ) + m).
 """
 
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.math import Dot
 
+from loadstone.core import names
+from loadstone.core.errors import InputError
+from loadstone.core.wording import listing
+from loadstone.models import marginal
+from loadstone.models.blocks import find_blocks
 from loadstone.models.inverse import inverse
 from loadstone.models.marginal import patterns_of
 from loadstone.models.priors import is_random
@@ -72,3 +78,38 @@ def _as_product(z_mean: Tensor) -> tuple[Tensor, Tensor]:
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
     return pt.sum(matrices * vectors[:, None, :], axis=2)
+
+
+def z_given_x(name: str | None = None, *, model: pm.Model | None = None) -> tuple[Tensor, Tensor]:
+    """Return the mean and covariance of z given x (equation 3.7), as tensors.
+
+    With them a Gaussian outcome keeps z integrated out: if y = bᵀz + noise of variance σ², then
+    y given x has mean bᵀ·mean and variance σ² + bᵀ·covariance·b.
+
+    Parameters
+    ----------
+    name : str, optional
+        The name of a block that was declared with ``marginalize=True``, if it has one.
+    model : pymc.Model, optional
+        By default, the one that is open.
+
+    Returns
+    -------
+    mean : tensor of shape (N, q)
+    covariance : tensor of shape (N, q, q)
+        If no cell is missing, all rows share it, and its first axis has length one.
+    """
+    model = pm.modelcontext(model)
+    wanted = model.name_for(names.scoped(name, names.X)).rpartition("::")[0] or None
+    blocks = {block.name: block for block in find_blocks(model.root)}
+    if wanted not in blocks:
+        others = f" Give one of the names {listing(list(blocks))}." if blocks else ""
+        raise InputError(f"The model holds no such block of factor_analysis or ppca.{others}")
+    block = blocks[wanted]
+    if not block.is_marginal:
+        raise InputError('This block samples z itself. Use model["z"], or give marginalize=True.')
+    mean, covariance = conditional(block.observed, *marginal.arguments_of(block.get(names.X)))
+    if (correlation := block.get(names.FACTOR_CORRELATION)) is None:
+        return mean, covariance
+    root = pt.linalg.cholesky(correlation)
+    return mean @ root.T, root @ covariance @ root.T

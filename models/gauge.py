@@ -32,7 +32,6 @@ class Gauge:
     ) -> None:
         p, q = self.shape = loadings.shape
         self.n_pinned = n_pinned
-        self.anchor = loadings
         self.center = intercept
         self.sd = np.sqrt(noise_variance)
         leading, sizes, _ = np.linalg.svd(loadings / self.sd[:, None], full_matrices=False)
@@ -96,13 +95,20 @@ class Gauge:
 
     def coordinates(self, loadings: Array, intercept: Array) -> dict[str, Array]:
         """Return the values of the unknowns at these parameters."""
+        return {TRIANGLE: self.of_loadings(loadings), SHIFT: self.of_intercept(intercept)}
+
+    def of_loadings(self, loadings: Array) -> Array:
+        """Return the coordinates of that rotation of these loadings which lies in the gauge."""
         k = self.n_pinned
         triangle = self.triangle(loadings)
         square = triangle[:k, :k] / self.sizes[:, None]
         triangle[k:, :k] = triangle[k:, :k] @ np.linalg.inv(square)
         parts = np.log(np.diag(square)), square[np.tril_indices(k, -1)], triangle[k:].ravel()
-        shift = self._solve((intercept - self.center)[:, None])[:, 0]
-        return {TRIANGLE: np.concatenate(parts), SHIFT: shift}
+        return np.concatenate(parts)
+
+    def of_intercept(self, intercept: Array) -> Array:
+        """Return the coordinates of an intercept."""
+        return self._solve((intercept - self.center)[:, None])[:, 0]
 
     def _times(self, matrix: Tensor, owner: str) -> Tensor:
         sd = shared(self.sd, f"{owner}_sd")

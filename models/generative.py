@@ -8,7 +8,17 @@ import pytensor.tensor as pt
 
 from loadstone.core.arguments import as_count
 from loadstone.core.errors import InputError
-from loadstone.core.names import FACTOR, FEATURE, OBS, Z_MEAN, X, Z, factor_labels, scoped
+from loadstone.core.names import (
+    FACTOR,
+    FEATURE,
+    HAS_Z_MEAN,
+    OBS,
+    Z_MEAN,
+    X,
+    Z,
+    factor_labels,
+    scoped,
+)
 from loadstone.core.specification import Specification
 from loadstone.models import marginal
 from loadstone.models.families import family_of
@@ -140,6 +150,8 @@ def _declare(
             z_mean = enter_z_mean(z_mean, len(rows.values), q)
 
         if marginalize:
+            if z_mean is not None:
+                pm.Data(HAS_Z_MEAN, 1)
             marginal.observe(rows.observed, parameters, dims, z_mean, correlation)
         elif z_mean is None:
             generate(rows, parameters, dims, 0, correlation)

@@ -53,9 +53,11 @@ def enter_rows(x: Any, features: Labels, n_features: int | None, dims: Dims) -> 
     model = pm.modelcontext(None)
     if isinstance(x, Variable):
         return _enter_tensor(x, n_features, dims)
-    x = with_columns(x, model.coords.get(dims.feature) or features)
+    x = with_columns(x, features)
     if np.ndim(x) == 2:
+        _check_length(dims.feature, np.shape(x)[1])  # Matching by name must drop none in silence.
         x = _in_row_order(x, "The rows")
+    x = with_columns(x, model.coords.get(dims.feature))
     values = as_rows(x, n_features)
     add_dimension(OBS, row_labels(x) if np.ndim(x) == 2 else None, len(values))
     add_dimension(dims.feature, column_labels(x) or features, values.shape[1])
@@ -68,14 +70,13 @@ def add_dimension(name: str, labels: Labels, length: int) -> None:
     if name not in model.coords:
         labels = labels or tuple(range(length))
         model.add_coord(name, [str(each) if isinstance(each, tuple) else each for each in labels])
-    elif (existing := model.dim_lengths[name].eval(mode="FAST_COMPILE")) != length:
-        raise InputError(f"The model's dimension '{name}' has length {existing}, not {length}.")
+    _check_length(name, length)
 
 
 def enter_z_mean(z_mean: Any, n: int, q: int) -> Tensor:
     """Return the prior mean of z as a tensor of shape (N, q)."""
     if not isinstance(z_mean, Variable):
-        if np.ndim(z_mean) == 2:
+        if np.ndim(z_mean) == 2 or (q == 1 and np.shape(z_mean) == (n,)):
             z_mean = _in_row_order(z_mean, "The rows of z_mean")
         z_mean = pt.as_tensor(np.array(as_finite(z_mean, "z_mean")))
     shape = shape_of(z_mean)
@@ -117,6 +118,7 @@ def _in_row_order(table: Any, what: str) -> Any:
     """Match rows to the model's by name. A dimension that merely counts gives them no names."""
     labels = pm.modelcontext(None).coords.get(OBS)
     if labels is None or labels != tuple(range(len(labels))):
+        _check_length(OBS, len(table))
         return with_rows(table, labels, what)
     given = row_labels(table)
     if given and given != labels and set(given) == set(labels):
@@ -140,3 +142,9 @@ def _enter_tensor(x: Tensor, n_features: int | None, dims: Dims) -> Rows:
             raise InputError(f"x has the labels of '{name}' in another order. Give it that order.")
         add_dimension(name, labels, length)
     return Rows(values, x)
+
+
+def _check_length(name: str, length: int) -> None:
+    lengths = pm.modelcontext(None).dim_lengths
+    if name in lengths and (existing := lengths[name].eval(mode="FAST_COMPILE")) != length:
+        raise InputError(f"The model's dimension '{name}' has length {existing}, not {length}.")

@@ -20,7 +20,7 @@ from pytensor.link.numba.dispatch import numba_funcify
 from loadstone.core.arrays import Array
 from loadstone.models import marginal
 from loadstone.models.inverse import compiled, invert_in_place
-from loadstone.models.standins import StandIns
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import Tensor, Tensors, shared
 
 

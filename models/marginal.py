@@ -20,7 +20,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from loadstone.core.names import OBS, X
-from loadstone.models.standins import StandIns
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import Dims, Tensor, Tensors
 
 

@@ -87,6 +87,19 @@ def unknowns_behind(prior: Tensor) -> list[Tensor]:
     return [each for each in ancestors([graph], blockers=found) if is_random(each)]
 
 
+def depended_on(priors: Priors) -> list[str]:
+    """Name the parameters on which another parameter's prior depends."""
+    return [
+        name
+        for name, prior in priors.items()
+        if any(
+            prior in ancestors([other])
+            for key, other in priors.items()
+            if key != name and other is not prior
+        )
+    ]
+
+
 def stands_alone(prior: Tensor) -> bool:
     """Tell whether a prior is one distribution, whose density depends on no other unknown."""
     return is_random(prior) and not unknowns_behind(prior)
@@ -104,10 +117,15 @@ def _check_shape(name: str, prior: Tensor, wanted: tuple[int, ...]) -> None:
     pairs = zip(shape[::-1], wanted[::-1], strict=False)
     if len(shape) > len(wanted) or any(length not in (1, full) for length, full in pairs):
         raise InputError(f"The prior of {name} must broadcast to {wanted}, but is {shape}.")
-    # An unnamed distribution is drawn once for each cell. Anything else would repeat one value.
-    resizable = is_random(prior) and prior.name is None
-    if name == LOADINGS and shape != wanted and not resizable:
-        raise InputError(f"As a tensor, the prior of {name} must have shape {wanted}, not {shape}.")
+    # An unnamed distribution is drawn once for each cell. Anything else repeats its values, which
+    # can be meant only of a constant or a named variable, and never of loadings.
+    if shape == wanted or (is_random(prior) and prior.name is None):
+        return
+    if name == LOADINGS or any(each.name is None for each in unknowns_behind(prior)):
+        raise InputError(
+            f"As a tensor, the prior of {name} must have shape {wanted}, not {shape}, or its "
+            "entries would be tied together. Give its distributions a shape."
+        )
 
 
 def _is_positive(prior: Tensor) -> bool:

@@ -16,8 +16,9 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.models.chains import Effort, Report, run_chains
-from loadstone.models.density import Compiled, Density, Point
-from loadstone.models.tensors import INTERPRETED, Tensor, double_precision, interpret
+from loadstone.models.compiling.density import Compiled, Density, Point
+from loadstone.models.labelling import dims_of
+from loadstone.models.tensors import Tensor, double_precision, interpret
 
 COMPILER_VARIABLE = "LOADSTONE_COMPILER"
 
@@ -38,11 +39,11 @@ def sample(
     Without `keep_free`, nutpie records only the deterministic variables.
     """
     with double_precision():
-        centres = unconstrained(model, starts)
-        size = sum(value.size for value in centres[0].values())
+        centers = unconstrained(model, starts)
+        size = sum(value.size for value in centers[0].values())
         limits.check_chains(effort.chains, effort.tune + effort.draws, size)
         points = [
-            _jittered(centres[chain % len(centres)], jitter, rng) for chain in range(effort.chains)
+            _jittered(centers[chain % len(centers)], jitter, rng) for chain in range(effort.chains)
         ]
         seeds = rng.integers(2**31, size=effort.chains).tolist()
         if effort.sampler == "numpyro":
@@ -70,19 +71,6 @@ def unconstrained(model: pm.Model, points: Sequence[Point]) -> list[dict[str, Ar
     return results
 
 
-def draw_forward(variables: list[Tensor], draws: int, rng: np.random.Generator) -> list[Array]:
-    """Draw variables from their generative model, ignoring whatever was observed."""
-    function = pm.compile([], variables, mode=INTERPRETED, random_seed=int(rng.integers(2**31)))
-    return [np.stack(each) for each in zip(*(function() for _ in range(draws)), strict=True)]
-
-
-def observed_log_density(model: pm.Model) -> Array:
-    """Evaluate the log-density of each observed row, in a model that has no unknowns."""
-    with double_precision():
-        (rows,) = model.logp(model.observed_RVs, sum=False)
-        return np.asarray(interpret([], rows)())
-
-
 def _jittered(point: Point, jitter: float, rng: np.random.Generator) -> Point:
     return {
         name: np.asarray(value + rng.uniform(-jitter, jitter, value.shape))
@@ -95,10 +83,10 @@ def _compiler() -> tuple[str, Callable[[Density], Compiled]]:
     choice = os.environ.get(COMPILER_VARIABLE, "native")
     check_choice(choice, COMPILER_VARIABLE, ("native", "public"))
     if choice == "public":
-        from loadstone.models.public import PublicCode
+        from loadstone.models.compiling.public import PublicCode
 
         return choice, PublicCode
-    from loadstone.models.native import NativeCode
+    from loadstone.models.compiling.native import NativeCode
 
     return choice, NativeCode
 
@@ -144,20 +132,6 @@ def _by_nutpie(
             "sample_stats": xr.Dataset(stats, coords, attrs),
         }
     )
-
-
-def dims_of(model: pm.Model, variable: Tensor) -> list[str]:
-    """Return the names of a variable's dimensions, making up those it lacks as ArviZ does."""
-    named = model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
-    return [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
-
-
-def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
-    """Return a model's observed_data and constant_data, as PyMC's own sampling would."""
-    tree = pm.to_inference_data(trace=None, prior={}, model=model)
-    return {
-        name: tree[name].to_dataset() for name in ("observed_data", "constant_data") if name in tree
-    }
 
 
 def _by_numpyro(model: pm.Model, points: list[Point], effort: Effort, seed: int) -> xr.DataTree:

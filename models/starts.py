@@ -7,7 +7,7 @@ from scipy import optimize
 
 from loadstone.core.arrays import Array
 from loadstone.models.blocks import Block, as_free, free_behind
-from loadstone.models.density import Point
+from loadstone.models.compiling.density import Point
 from loadstone.models.families import family_of
 from loadstone.models.inputs import Known
 from loadstone.models.sampling import unconstrained

@@ -5,9 +5,11 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import graph_replace
 
+from loadstone.core.errors import InputError
 from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
+from loadstone.core.wording import listing
 from loadstone.models.families import Family
-from loadstone.models.priors import Priors, is_random, unknowns_behind
+from loadstone.models.priors import Priors, depended_on, is_random, unknowns_behind
 from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
 
 
@@ -47,23 +49,35 @@ def is_distribution(prior: Tensor) -> bool:
 
 def with_hyperparameters(priors: Priors, dims: Dims) -> dict[str, Tensor]:
     """Declare a copy of each distribution that the priors depend on and that the model lacks."""
-    model = pm.modelcontext(None)
-    p, q = (int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
-    known_dims = {(q,): (dims.factor,), (p,): (dims.feature,), (p, q): tuple(dims)}
+    if shared := [name for name in depended_on(priors) if is_distribution(priors[name])]:
+        raise InputError(
+            f"Another prior depends on {listing(shared)}. Declare that as a named variable in your "
+            "own model, and give the variable as its prior."
+        )
+    named = pm.modelcontext(None).root.named_vars.values()
     copies: dict[Tensor, Tensor] = {}
-
-    def rebuilt(variable: Tensor, owner: str) -> Tensor:
-        unknowns = [each for each in unknowns_behind(variable) if is_distribution(each)]
-        for unknown in unknowns:
-            if unknown not in copies:
-                copy = change_dist_size(rebuilt(unknown, owner), (), expand=True)
-                name = f"{owner}_{unknown.name or f'hyperparameter_{len(copies) + 1}'}"
-                copies[unknown] = model.register_rv(copy, name, dims=known_dims.get(shape_of(copy)))
-        if not unknowns:
-            return variable
-        return graph_replace(variable, {each: copies[each] for each in unknowns})
-
     return {
-        name: prior if prior in model.root.named_vars.values() else rebuilt(prior, name)
+        name: prior if prior in named else _on_copies(prior, name, dims, copies)
         for name, prior in priors.items()
     }
+
+
+def _on_copies(variable: Tensor, owner: str, dims: Dims, copies: dict[Tensor, Tensor]) -> Tensor:
+    """Rebuild a variable on declared copies of its unknowns, adding any new ones to `copies`."""
+    unknowns = [each for each in unknowns_behind(variable) if is_distribution(each)]
+    for unknown in unknowns:
+        if unknown not in copies:
+            copy = change_dist_size(_on_copies(unknown, owner, dims, copies), (), expand=True)
+            label = unknown.name or f"hyperparameter_{len(copies) + 1}"
+            copies[unknown] = _register(copy, f"{owner}_{label}", dims)
+    if not unknowns:
+        return variable
+    return graph_replace(variable, {each: copies[each] for each in unknowns})
+
+
+def _register(variable: Tensor, name: str, dims: Dims) -> Tensor:
+    """Add a distribution to the current model, with the block's dimensions if they fit it."""
+    model = pm.modelcontext(None)
+    p, q = (int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+    by_shape = {(q,): (dims.factor,), (p,): (dims.feature,), (p, q): tuple(dims)}
+    return model.register_rv(variable, name, dims=by_shape.get(shape_of(variable)))

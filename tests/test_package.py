@@ -63,7 +63,11 @@ def test_a_public_name_and_its_methods_are_documented_and_in_the_reference(path)
 
 
 def test_no_module_reaches_into_the_private_members_of_another():
-    for path in [*ROOT.glob("src/**/*.py"), *ROOT.glob("analytic/*.py"), *ROOT.glob("models/*.py")]:
+    for path in [
+        *ROOT.glob("src/**/*.py"),
+        *ROOT.glob("analytic/*.py"),
+        *ROOT.glob("models/**/*.py"),
+    ]:
         text = path.read_text()
         used = re.findall(r"(?<!self)\.(_[a-z]\w*)|^from .* import .*\b(_\w+)", text, re.MULTILINE)
         for name in {"".join(each) for each in used} - {"_replace", "_fields", "_meta"}:

@@ -8,9 +8,9 @@ from scipy import stats
 
 from loadstone import analytic
 from loadstone.analytic import gradient
-from loadstone.analytic.draws import ParameterDraws
 from loadstone.analytic.families import CommonNoise, SeparateNoise
 from loadstone.analytic.moments import Moments
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.statistics import Statistics
 from tests.helpers import parameters, problems, rows, slope
 

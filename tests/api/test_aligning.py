@@ -140,3 +140,18 @@ def test_a_named_block_is_aligned_and_another_is_left_alone(idata):
 def test_bad_input_is_named(idata, options, message):
     with pytest.raises(InputError, match=message):
         align(idata, **options)
+
+
+def test_matching_signs_and_order_keeps_the_correlation_of_factors(idata):
+    oblique = align(idata, "oblimin", **NAMED)
+    again = align(oblique, "signs_and_order", **NAMED)
+    for name in ("loadings", "factor_correlation"):
+        assert_allclose(again["posterior"][name], oblique["posterior"][name])
+
+
+def test_with_one_factor_a_slope_needs_no_axis():
+    signs = np.repeat([[1.0], [-1.0]], 50, axis=1)
+    draws = {"loadings": signs[..., None, None] * np.ones((4, 1)), "slope": 2 * signs}
+    assert (align(draws, like_loadings="slope")["posterior"]["slope"] == 2).all()
+    with pytest.warns(UserWarning, match="'slope' may depend"):
+        align(draws | {"slope": signs[..., None]})

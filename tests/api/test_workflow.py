@@ -70,9 +70,11 @@ def test_the_log_prior_is_scipys_and_power_scaling_tells_a_weak_prior_from_a_str
     assert len(az.psense_summary(fit.idata, var_names=["variance_explained"])) == 3
 
 
-def test_loo_pit_works_after_both_methods(fit):
+def test_loo_pit_works_after_both_methods_or_is_told_what_does(fit):
     fit.add_log_likelihood()
-    idata = fit.add_posterior_predictive()
+    with pytest.warns(UserWarning, match=r"fit\.for_loo_pit\(\)"):
+        fit.add_posterior_predictive()
+    idata = fit.add_posterior_predictive(draws=1000)
     pit = az.loo_pit(idata)["x"]
     assert pit.shape == (301, 9)
     assert abs(pit.mean() - 0.5) < 0.02
@@ -85,7 +87,7 @@ def test_with_missing_cells_loo_pit_has_a_call_of_its_own_and_is_uniform_for_a_r
     fit = loadstone.fit(x, 2, seed=1)
     fit.add_log_likelihood()
     with pytest.warns(UserWarning, match=r"fit\.for_loo_pit\(\)"):
-        fit.add_posterior_predictive()
+        fit.add_posterior_predictive(draws=1000)
     tree = fit.for_loo_pit()
     pit = az.loo_pit(tree)["x"]
     assert pit.size == np.isfinite(x).sum()
@@ -109,6 +111,7 @@ def test_with_missing_cells_loo_pit_has_a_call_of_its_own_and_is_uniform_for_a_r
         (pm.stats.compute_log_prior, "add_log_prior"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The effect of Potentials")
 def test_what_the_sampled_model_cannot_do_names_the_call_that_can(fit, call, way_out):
     with fit.model, pytest.raises(InputError, match=way_out):
         call(fit.idata)

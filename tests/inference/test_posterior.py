@@ -167,3 +167,8 @@ def test_ctrl_c_during_sampling_raises_and_returns_no_partial_fit(holzinger, hol
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         loadstone.fit(holzinger, 3, tune=1_000_000)
+
+
+def test_a_figure_that_just_misses_its_threshold_has_the_digits_to_show_it():
+    state = Convergence(r_hat=1.0104, ess_bulk=399.96, divergences=0, n_draws=4000)
+    assert "R-hat 1.0104, smallest bulk ESS 399.96," in str(state)

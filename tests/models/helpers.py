@@ -1,10 +1,10 @@
 import pytensor
 
 from loadstone.models.families import SeparateNoise
+from loadstone.models.fit_model import gauged_model
 from loadstone.models.gauge import Gauge
-from loadstone.models.gauged import gauged_model
 from loadstone.models.sampling import unconstrained
-from loadstone.models.standins import StandIns
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import INTERPRETED
 from tests.helpers import parameters
 

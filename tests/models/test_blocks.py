@@ -13,7 +13,7 @@ from scipy import stats
 from loadstone import InputError, analytic, models
 from loadstone.models import marginal
 from loadstone.models.conditional import gain_from_mean
-from loadstone.models.sampling import draw_forward, observed_log_density
+from loadstone.models.evaluation import draw_forward, observed_log_density
 from loadstone.models.tensors import INTERPRETED
 from tests.helpers import parameters, problems, rows, slope
 from tests.models.helpers import interpret
@@ -24,6 +24,8 @@ FRAME = pd.DataFrame(X, [f"row {i}" for i in range(12)], list("abcdef"))
 NAMED = analytic.Parameters(
     THETA.loadings, THETA.noise_variance, THETA.intercept, features="abcdef"
 )
+NOISE = pm.InverseGamma.dist(3, 2, shape=6)
+CONJUGATE = {"noise_variance": NOISE, "loadings": pm.Normal.dist(0, pt.sqrt(NOISE)[:, None])}
 
 
 def value(tensor):
@@ -186,6 +188,14 @@ def test_labels_decide_and_not_positions():
         (lambda: models.ppca(X, 2, priors={"noise_variance": 2 * pm.Normal("a")}), "positive"),
         (lambda: [models.ppca(X, 1), models.z_given_x()], "samples z itself"),
         (lambda: [models.ppca(X, 1, name="a"), models.z_given_x()], "names 'a'"),
+        (lambda: [models.ppca(FRAME[:9], 1), models.ppca(FRAME, 1, name="b")], "length 9, not 12"),
+        (
+            lambda: models.factor_analysis(
+                X, 1, priors={"noise_variance": pm.HalfNormal.dist(1) ** 2}
+            ),
+            "tied together",
+        ),
+        (lambda: models.factor_analysis(X, 1, priors=CONJUGATE), "depends on 'noise_variance'"),
         (lambda: models.horseshoe(6, 2, scale=[1, 2]), "one number, or 6"),
     ],
 )
@@ -201,3 +211,15 @@ def test_a_dimension_that_only_counts_takes_rows_by_position_and_says_so():
     ):
         models.factor_analysis(pd.DataFrame(X)[::-1], parameters=THETA, marginalize=True)
     assert_allclose(observed_log_density(model), analytic.log_density(THETA, X)[::-1])
+
+
+def test_times_and_a_series_of_means_are_matched_by_name_too():
+    days = pd.date_range("2020-01-01", periods=12)
+    theta = analytic.Parameters(THETA.loadings[:, :1], THETA.noise_variance)
+    z_mean = pd.Series(np.arange(12.0), days)
+    with pm.Model(coords={"obs": days.to_numpy()}) as model:
+        frame = pd.DataFrame(X, days)[::-1]
+        models.factor_analysis(frame, parameters=theta, marginalize=True, z_mean=z_mean[::-1])
+    assert_allclose(
+        observed_log_density(model), analytic.log_density(theta, X, z_mean=z_mean.to_numpy())
+    )

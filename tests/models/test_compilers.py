@@ -9,11 +9,11 @@ from pytensor.graph.traversal import graph_inputs
 
 import loadstone
 from loadstone import InputError, models
-from loadstone.models import native
-from loadstone.models.density import Density
-from loadstone.models.fingerprint import fingerprint
-from loadstone.models.native import NativeCode
-from loadstone.models.public import PublicCode
+from loadstone.models.compiling import native
+from loadstone.models.compiling.density import Density
+from loadstone.models.compiling.fingerprint import fingerprint
+from loadstone.models.compiling.native import NativeCode
+from loadstone.models.compiling.public import PublicCode
 from tests.helpers import assert_same_mean, covariances, parameters, rows
 from tests.models.helpers import in_gauge, interpret
 
@@ -91,6 +91,15 @@ def test_an_unknown_compiler_is_refused(holzinger, monkeypatch):
 def test_models_that_differ_by_one_constant_do_not_share_code():
     for scale in (1.0, 2.0):
         assert_allclose(NativeCode(normal(scale)).log_density(np.ones(2))[1], -1 / scale**2)
+
+
+def test_nodes_share_compiled_code_only_if_their_arguments_are_alike():
+    def code(count):
+        node = pt.concatenate([pt.dvector() for _ in range(count)]).owner
+        return native._operation(node.op, node)
+
+    assert code(3) is code(3)
+    assert code(3) is not code(5)
 
 
 def test_a_graph_built_again_has_the_same_key():

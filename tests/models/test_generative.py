@@ -13,7 +13,7 @@ from scipy import stats
 
 import loadstone
 from loadstone import InputError, analytic, models
-from loadstone.models.sampling import draw_forward, observed_log_density
+from loadstone.models.evaluation import draw_forward, observed_log_density
 from loadstone.models.tensors import INTERPRETED
 from tests.helpers import assert_same_mean, covariances, parameters, problems, rows
 

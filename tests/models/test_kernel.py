@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from loadstone import analytic
 from loadstone.models import kernel, marginal
-from loadstone.models.standins import StandIns
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import INTERPRETED, Tensors
 from tests.helpers import problems
 

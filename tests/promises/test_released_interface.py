@@ -10,9 +10,8 @@ from scipy import stats
 from tests.helpers import ROOT
 from tests.promises import surface
 
-# These defaults became None, which takes every call that the old default took. A fit is still
-# varimax unless its prior has an orientation; a small table's predictions now use every draw.
-NEW_DEFAULTS = {"loadstone.fit": {"rotation"}, "loadstone.Fit.add_posterior_predictive": {"draws"}}
+# This default became None: still varimax, unless a prior has an orientation that it would undo.
+NEW_DEFAULTS = {"loadstone.fit": {"rotation"}}
 
 
 @pytest.fixture(params=sorted(ROOT.glob("tests/data/release_*.json")), ids=lambda path: path.stem)

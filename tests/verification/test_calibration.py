@@ -4,8 +4,8 @@ from scipy import special
 
 import loadstone
 from benchmarks.calibration import sensitive, without_jacobian
-from loadstone.models import native
-from loadstone.models.standins import StandIns
+from loadstone.models.compiling import native
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.validation.ranks import validate_ranks
 
 
@@ -19,7 +19,7 @@ def test_calibration_passes_and_fails_if_the_sampler_sees_the_rows_wrongly(model
     monkeypatch.setattr(
         StandIns, "of_parts", lambda n, mean, root, rest: right(n, mean, 2**0.5 * root, rest)
     )
-    assert not loadstone.calibrate(model, runs=20).checks.loc["bias", "passed"]
+    assert not loadstone.calibrate(model, runs=20, draws=100).checks.loc["bias", "passed"]
 
 
 def test_calibration_compiles_once(monkeypatch):

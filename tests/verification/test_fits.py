@@ -10,7 +10,7 @@ import loadstone
 from loadstone import analytic
 from loadstone.analytic.profile import Profile
 from loadstone.models import generative
-from loadstone.models.standins import StandIns
+from loadstone.models.stand_in_rows import StandIns
 from tests.helpers import HEYWOOD, rows
 
 
@@ -96,7 +96,8 @@ def test_an_estimate_passes_at_its_floor_and_fails_short_of_its_optimum(holzinge
     assert loadstone.fit(np.corrcoef(HEYWOOD.T), 1, method="ml", n_rows=200).validate().passed
     climb = Profile.climb
     monkeypatch.setattr(Profile, "climb", lambda self, noise, tolerance=0: climb(self, noise, 1e-3))
-    verdict = loadstone.fit(holzinger.corr(), 3, method="ml", n_rows=301).validate()
+    with pytest.warns(loadstone.ConvergenceWarning):
+        verdict = loadstone.fit(holzinger.corr(), 3, method="ml", n_rows=301).validate()
     assert failed(verdict) == {"parameters"}
     assert "still rises along the noise_variance" in verdict.findings[0]
 

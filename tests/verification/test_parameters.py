@@ -9,6 +9,7 @@ from scipy import stats
 import loadstone
 from benchmarks import validator, verdicts
 from loadstone import InputError, analytic, models, validate_parameters
+from loadstone.presentation.verdicts import briefly
 from tests.helpers import rows
 from tests.verification.gibbs import PRIORS, gibbs
 
@@ -162,3 +163,11 @@ def test_calibration_takes_a_users_sampler():
 
     calibrate(None).assert_passed()
     assert "a noise variance" in " ".join(calibrate("noise_variance").findings)
+
+
+def test_parameters_whose_priors_are_tied_are_named_as_unchecked(right):
+    noise = pm.InverseGamma.dist(3, 2, shape=6)
+    conjugate = {"noise_variance": noise, "loadings": pm.Normal.dist(0, noise[:, None] ** 0.5)}
+    verdict = validate_parameters(right, X, priors=PRIORS | conjugate)
+    assert verdict.unchecked == ("loadings", "noise_variance")
+    assert "NOT the draws of 'loadings', 'noise_variance'" in briefly(verdict)

@@ -13,7 +13,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import SIGNS_AND_ORDER, Symmetry, Turning
 from loadstone.core.wording import listing
-from loadstone.inference.trees import BlockDraws
+from loadstone.inference.tree_alignment import BlockDraws
 from loadstone.validation.sources import AnyDraws, groups_of
 
 type Names = str | Iterable[str]

@@ -42,10 +42,10 @@ def default_rotation(priors: Mapping[str, Any], specification: Specification, p:
     """Return varimax, unless the prior of the loadings has a rotation of its own."""
     if LOADINGS not in priors:
         return "varimax"
-    from loadstone.inference.prior_shape import PriorShape  # It needs PyMC, as the prior did.
+    from loadstone.inference.user_priors import UserPriors  # It needs PyMC, as the prior did.
 
     return (
-        "varimax" if PriorShape(specification, p, priors).symmetry.is_rotation else SIGNS_AND_ORDER
+        "varimax" if UserPriors(specification, p, priors).symmetry.is_rotation else SIGNS_AND_ORDER
     )
 
 

@@ -2,19 +2,20 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.families import family_of
+from loadstone.analytic.rotation import METHODS
 from loadstone.api.arguments import as_orientation, default_rotation, describe_priors
 from loadstone.api.result import Fit
 from loadstone.core.arguments import Seed, as_count
-from loadstone.core.errors import ConvergenceWarning
+from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
+from loadstone.core.symmetry import SIGNS_AND_ORDER
 from loadstone.inference.solution import solve
 from loadstone.tables.intake import as_table
 from loadstone.tables.screening import usable
@@ -101,15 +102,16 @@ def fit(
     priors = dict(priors or {})
     p = len(table.columns)
     described = describe_priors(priors, specification, p)
-    orientation = as_orientation(
-        "varimax" if rotation is None else rotation,
-        normalize,
-        target,
-        table.columns,
-        specification.n_factors,
-    )
     if rotation is None:
-        orientation = replace(orientation, rotation=default_rotation(priors, specification, p))
+        rotation = default_rotation(priors, specification, p)
+    elif rotation == SIGNS_AND_ORDER and default_rotation(priors, specification, p) != rotation:
+        raise InputError(
+            "These priors leave the rotation open, so signs and order cannot align it."
+        )
+    choices = (*METHODS, SIGNS_AND_ORDER)
+    orientation = as_orientation(
+        rotation, normalize, target, table.columns, specification.n_factors, choices
+    )
     settings = Settings(specification, method, as_seed(seed), orientation, sampling, described)
     with showing(progress) as stages:
         result = Fit(solve(table, settings, priors, stages))

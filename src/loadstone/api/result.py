@@ -33,8 +33,6 @@ from loadstone.verification.fits import can_be_verified, verify
 if TYPE_CHECKING:
     import pymc as pm
 
-_MOST_PREDICTED = 25_000_000
-
 
 class Fit:
     """The result of `fit` or `load`, in the data's own units.
@@ -148,7 +146,7 @@ class Fit:
         idata = self.idata.copy()
         idata[self._group] = xr.DataTree(solution.draws)
         if "prior" in idata:
-            from loadstone.inference.workflow import prior_like_posterior
+            from loadstone.inference.prior_groups import prior_like_posterior
 
             idata["prior"] = xr.DataTree(
                 prior_like_posterior(idata["prior"].to_dataset(), solution)
@@ -216,17 +214,12 @@ class Fit:
         group = predictions.log_likelihood(self._solution.stacked, self._shape, rows)
         return self._add("log_likelihood", group)
 
-    def add_posterior_predictive(
-        self, draws: int | None = None, *, seed: Seed = None
-    ) -> xr.DataTree:
+    def add_posterior_predictive(self, draws: int = 25, *, seed: Seed = None) -> xr.DataTree:
         """Add simulated tables to `idata`, for `draws` draws of each chain, for ArviZ's plots.
 
-        By default that is every draw, as ArviZ's loo_pit needs; or 25, if all would exceed 200 MB.
+        ArviZ's loo_pit needs one for every draw, and no missing cell. `for_loo_pit` needs neither.
         """
         rows = self._fitted_rows_of_draws("The posterior predictive")
-        if draws is None:
-            chains, length = self._shape
-            draws = length if chains * length * rows.size <= _MOST_PREDICTED else 25
         rng = self._solution.rng(seed)
         group = predictions.replicates(self._solution.stacked, self._shape, rows, draws, rng)
         return self._add("posterior_predictive", group)
@@ -248,7 +241,7 @@ class Fit:
 
         They are as drawn, and not aligned, unless the fit's rotation is oblique.
         """
-        from loadstone.inference.workflow import prior_draws  # This needs PyMC.
+        from loadstone.inference.prior_groups import prior_draws  # This needs PyMC.
 
         self._check_sampled("The prior")
         rng = self._solution.rng(seed)
@@ -256,7 +249,7 @@ class Fit:
 
     def add_prior_predictive(self, draws: int = 100, *, seed: Seed = None) -> xr.DataTree:
         """Add tables simulated from the priors to `idata`; and the prior, if it lacks that."""
-        from loadstone.inference.workflow import prior_predictive
+        from loadstone.inference.prior_groups import prior_predictive
 
         draws = as_count(draws, "draws")
         self._fitted_rows_of_draws("The prior predictive")
@@ -268,7 +261,7 @@ class Fit:
 
     def add_log_prior(self) -> xr.DataTree:
         """Add each draw's log prior to `idata`, for ArviZ's psense. It is of standardised data."""
-        from loadstone.inference.workflow import log_prior
+        from loadstone.inference.prior_groups import log_prior
 
         self._check_sampled("The log prior")
         return self._add("log_prior", log_prior(self._solution))
@@ -361,7 +354,9 @@ class Fit:
     def _add(self, name: str, group: xr.Dataset) -> xr.DataTree:
         self.idata[name] = xr.DataTree(group)
         if name in predictions.FOR_LOO_PIT and predictions.misleads_loo_pit(self.idata):
-            message = "With missing cells or thinned draws, give ArviZ's loo_pit fit.for_loo_pit()."
+            message = (
+                "For az.loo_pit and az.plot_loo_pit, use fit.for_loo_pit() in place of this tree."
+            )
             warnings.warn(message, stacklevel=3)
         return self.idata
 
@@ -369,9 +364,9 @@ class Fit:
         table = self._solution.table
         new = table.blocks if new is None else new
         if is_dask(new) and table.has_means:
-            from loadstone.tables import blocks
+            from loadstone.tables import dask_blocks
 
-            return blocks.map_rows(function, new, table.columns)
+            return dask_blocks.map_rows(function, new, table.columns)
         return function(self._rows(new, purpose))
 
 

@@ -16,8 +16,8 @@ from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Orientation, Sampling, as_seed
 from loadstone.inference import diagnosis
-from loadstone.inference.joint import JointModel
-from loadstone.inference.learned import LearnedBlock
+from loadstone.inference.learned_block import LearnedBlock
+from loadstone.inference.user_model import JointModel
 
 
 def sample(

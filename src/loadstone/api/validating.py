@@ -58,7 +58,7 @@ def validate_parameters(
     """
     alpha = as_probability(alpha, "alpha")
     groups = groups_of(draws, block=name)
-    if any(names.Z_MEAN in group for group in groups.values()):
+    if any(name in group for group in groups.values() for name in (names.Z_MEAN, names.HAS_Z_MEAN)):
         raise InputError("The gradient is that of a model without z_mean. Check z with validate.")
     found, sampled = collect_parameters(groups, parameter_names or {})
     specification = Specification(model, found.sizes[names.FACTOR])
@@ -68,7 +68,7 @@ def validate_parameters(
     _check_noise(found, family)
     describe_priors(priors, specification, len(table.columns))
     notes = [] if names.INTERCEPT in found else ["The draws hold no intercept: it was taken as 0."]
-    target = Target(table, family, priors or {}, priors_in_data_units=True)
+    target = Target(table, family, _separate(priors or {}), priors_in_data_units=True)
     verdict = check_draws(found, sampled, target, count_divergences(groups), alpha, notes)
     return beside_other_outcomes(verdict, other_outcomes(groups), "the posterior checked here")
 
@@ -83,6 +83,15 @@ def _table(x: Any, draws: xr.Dataset) -> Table:
             f"{draws.sizes[names.FEATURE]} rows."
         )
     return table
+
+
+def _separate(priors: Mapping[str, Any]) -> dict[str, Any]:
+    """Mark as unknown each prior that another depends on: its gradient alone would be wrong."""
+    if not priors:
+        return {}
+    from loadstone.models.priors import depended_on  # The default priors need no PyMC.
+
+    return dict(priors) | dict.fromkeys(depended_on(priors))
 
 
 def _check_noise(draws: xr.Dataset, family: Family) -> None:

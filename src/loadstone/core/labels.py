@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 
@@ -28,8 +30,8 @@ def positions(
     """
     if given is None or wanted is None:
         return None
-    have = list(map(str, given))
-    want = list(map(str, wanted))
+    have = list(map(_text, given))
+    want = list(map(_text, wanted))
     place = {label: i for i, label in enumerate(have)}
     absent = [label for label in want if label not in place]
     if have == want or len(absent) == len(want):
@@ -67,6 +69,13 @@ def _taken(table: Any, order: list[int] | None, axis: int) -> Any:
     if hasattr(table, "iloc"):
         return table.take(order, axis=axis % table.ndim)
     return table.isel({table.dims[axis]: order})
+
+
+def _text(label: Any) -> str:
+    """Write a label, so that NumPy's and pandas's forms of one time agree."""
+    if isinstance(label, np.datetime64):
+        return str(label.astype("datetime64[us]").item())
+    return str(label)
 
 
 def _counts(labels: Sequence[str]) -> bool:

@@ -10,6 +10,7 @@ FACTOR_PAIR = "factor_pair"
 
 Z = "z"
 Z_MEAN = "z_mean"
+HAS_Z_MEAN = "has_z_mean"  # A marginal block records only this, as its z_mean would be large.
 X = "x"
 LOADINGS = "loadings"
 NOISE_VARIANCE = "noise_variance"

@@ -12,3 +12,10 @@ def listing(items: Sequence[object], most: int = 8) -> str:
 def counted(number: int, noun: str) -> str:
     """Return "1 factor" or "2 factors"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def beside(value: float, limit: float, decimals: int) -> str:
+    """Write a number with enough decimals to show on which side of a limit it lies."""
+    while value != limit and round(value, decimals) == limit:
+        decimals += 1
+    return f"{value:,.{decimals}f}"

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from loadstone.analytic import rotation
-from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core.arrays import Array
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Symmetry
@@ -35,11 +35,14 @@ def alignment_of(
     `unit` divides each draw's rows of loadings first. A rotation starts from `guide`, loadings of
     uncorrelated factors, or else from the first draw.
     """
-    roots = np.linalg.cholesky(draws.factor_correlation)
-    stack = draws.loadings @ roots / unit[:, :, None]
     noise_sd = np.mean(np.sqrt(draws.noise_variance) / unit, axis=0)
     if isinstance(how, Symmetry):
-        return Alignment(roots @ symmetric_matrices(stack, noise_sd, how), None)
+        matrices = symmetric_matrices(draws.loadings / unit[:, :, None], noise_sd, how)
+        if (draws.factor_correlation == np.eye(how.n_factors)).all():
+            return Alignment(matrices, None)
+        return Alignment(matrices, matrices.mT @ draws.factor_correlation @ matrices)
+    roots = np.linalg.cholesky(draws.factor_correlation)
+    stack = draws.loadings @ roots / unit[:, :, None]
     reference = stack[0] if guide is None else guide / unit.mean(axis=0)[:, None]
     turns = rotation_matrices(stack, reference, noise_sd, how)
     oblique = how.rotation in rotation.OBLIQUE

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from loadstone import analytic
-from loadstone.analytic.draws import ParameterDraws
 from loadstone.analytic.estimation import estimate
 from loadstone.analytic.families import Family
 from loadstone.analytic.moments import Moments
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.statistics import Statistics
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError

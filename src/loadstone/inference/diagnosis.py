@@ -8,7 +8,7 @@ import xarray as xr
 
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.wording import counted
+from loadstone.core.wording import beside, counted
 from loadstone.validation.convergence import mixing
 
 MOST_R_HAT = 1.01
@@ -37,7 +37,8 @@ class Convergence(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"largest R-hat {self.r_hat:.3f}, smallest bulk ESS {self.ess_bulk:,.0f}, "
+            f"largest R-hat {beside(self.r_hat, MOST_R_HAT, 3)}, "
+            f"smallest bulk ESS {beside(self.ess_bulk, LEAST_ESS, 0)}, "
             f"{counted(self.divergences, 'divergence')}"
         )
 

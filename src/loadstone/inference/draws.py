@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
@@ -23,7 +23,7 @@ def sample_dims(draws: xr.Dataset) -> list[str]:
 def flat(draws: xr.Dataset, name: str, *dims: str) -> Array:
     """Return a variable with its chains joined along a first axis, and then these dimensions."""
     variable: Any = draws[name].variable
-    sizes = {dim: draws.sizes[dim] for dim in (*sample_dims(draws), *dims)}
+    sizes = {dim: draws.sizes.get(dim, 1) for dim in (*sample_dims(draws), *dims)}
     count = draws.sizes.get(CHAIN, 1) * draws.sizes.get(DRAW, 1)
     values: Array = variable.set_dims(sizes).transpose(*sizes).to_numpy()
     return values.reshape(count, *(sizes[dim] for dim in dims))
@@ -64,6 +64,8 @@ def turned(
         values = flat(draws, name, *others, factor)
         rows = values.reshape(len(values), np.prod(values.shape[1:-1], dtype=int), values.shape[-1])
         result = unflat(draws, (rows @ by_turning[turning]).reshape(values.shape), *others, factor)
+        if factor not in draws[name].dims:  # With one factor, a variable need not have its axis.
+            result = result.squeeze(factor)
         variables[name] = result.transpose(..., *draws[name].dims)
         variables[name].attrs = draws[name].attrs
     return draws.assign(variables)

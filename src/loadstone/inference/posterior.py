@@ -34,7 +34,7 @@ def sample_posterior(model: StandardizedModel, stages: Stages) -> Posterior:
             model if may_pin else replace(model, n_pinned=0), effort, rng, stages, label
         )
 
-    effort = first_effort(model.settings.sampling, model.turns_freely, model.shape.non_centred)
+    effort = first_effort(model.settings.sampling, model.turns_freely, model.user.non_centred)
     return at_most_twice(run, effort)
 
 
@@ -46,7 +46,7 @@ def _attempt(
     trace = sample(model.declared, starts, effort, rng, jitter, stages.sampler(label))
     settings = model.settings
     matched = settings.orientation.rotation == SIGNS_AND_ORDER
-    how = model.shape.symmetry if matched else settings.orientation
+    how = model.user.symmetry if matched else settings.orientation
     draws = model.in_data_units(trace["posterior"].to_dataset())
     draws = orient(draws, model.table, settings.specification, how, model.optima.best)
     stats = trace["sample_stats"].to_dataset().assign_attrs(asdict(effort), n_pinned=model.n_pinned)

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from loadstone import analytic
-from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import as_count
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS, factor_labels

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic import Parameters
-from loadstone.analytic.draws import ParameterDraws
 from loadstone.analytic.families import family_of
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed
 from loadstone.core.errors import InputError
@@ -139,10 +139,10 @@ class Solution:
         """
         priors = {name: self.priors.get(name) for name in self.settings.priors}
         if names.LOADINGS in self.priors and self.settings.orientation.rotation != SIGNS_AND_ORDER:
-            from loadstone.inference.prior_shape import PriorShape
+            from loadstone.inference.user_priors import UserPriors
 
-            shape = PriorShape(self.settings.specification, len(self.table.columns), self.priors)
-            if not shape.symmetry.is_rotation:
+            user = UserPriors(self.settings.specification, len(self.table.columns), self.priors)
+            if not user.symmetry.is_rotation:
                 priors[names.LOADINGS] = None
         return priors
 

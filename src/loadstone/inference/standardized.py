@@ -16,13 +16,13 @@ from loadstone.core.arrays import Array
 from loadstone.core.names import DRAW
 from loadstone.core.settings import Settings
 from loadstone.inference.optima import Optima
-from loadstone.inference.prior_shape import PriorShape
+from loadstone.inference.user_priors import UserPriors
 from loadstone.models import families
-from loadstone.models.density import Point
+from loadstone.models.compiling.density import Point
+from loadstone.models.fit_model import gauged_model, log_priors
 from loadstone.models.gauge import Gauge
-from loadstone.models.gauged import gauged_model, log_priors
 from loadstone.models.priors import Priors
-from loadstone.models.standins import StandIns
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.tables.table import Table
 
 _RECORDED_DRAWS = 2
@@ -35,7 +35,7 @@ class StandardizedModel:
     table: Table
     settings: Settings
     optima: Optima
-    shape: PriorShape
+    user: UserPriors
     center: Array
     scale: Array
     n_pinned: int
@@ -56,9 +56,9 @@ class StandardizedModel:
         if standardize:
             center = table.statistics.mean
             scale = family_of(settings.specification).scale(table.statistics.variance)
-        shape = PriorShape(settings.specification, len(table.columns), priors)
-        unpinned = cls(table, settings, optima, shape, center, scale, n_pinned=0)
-        if not shape.symmetry.is_rotation:
+        user = UserPriors(settings.specification, len(table.columns), priors)
+        unpinned = cls(table, settings, optima, user, center, scale, n_pinned=0)
+        if not user.symmetry.is_rotation:
             return unpinned
         return replace(unpinned, n_pinned=pinnable(unpinned.modes, optima.supported_factors))
 
@@ -85,13 +85,13 @@ class StandardizedModel:
         sampling = self.settings.sampling
         data = self._stand_ins() if sampling.marginalize else self._rows()
         features = list(self.table.columns)
-        return gauged_model(self._family, data, features, self.shape.priors, self.gauge)
+        return gauged_model(self._family, data, features, self.user.priors, self.gauge)
 
     def start(self, chain: int, rng: np.random.Generator) -> Point:
         """Return where a chain starts. The chains take turns among the modes."""
         mode = self.modes[chain % len(self.modes)]
         q = mode.n_factors
-        if self.shape.is_plain:
+        if self.user.is_plain:
             # Where the gauge leaves Λ free to turn, the chains should not all start facing one way.
             start = {
                 names.LOADINGS: mode.loadings @ np.linalg.qr(rng.standard_normal((q, q))).Q,
@@ -99,7 +99,7 @@ class StandardizedModel:
                 self._family.noise_name: self._family.noise_unknown(mode.noise_variance),
             }
         else:
-            start = dict(self.shape.start_near(mode, self.table.statistics.n_rows))
+            start = dict(self.user.start_near(mode, self.table.statistics.n_rows))
         start |= self.gauge.coordinates(start[names.LOADINGS], start[names.INTERCEPT])
         if not self.settings.sampling.marginalize:
             start[names.Z] = np.zeros((self.table.length, q))

@@ -2,7 +2,7 @@
 
 from textwrap import fill
 
-from loadstone.validation.verdict import Verdict
+from loadstone.validation.verdict import Verdict, headline
 
 _LIMIT = "That checks the arithmetic, not whether the model suits the data."
 
@@ -17,4 +17,4 @@ def briefly(verdict: Verdict) -> str:
         _LIMIT,
     ]
     indented = [fill(line, 96, initial_indent="  ", subsequent_indent="  ") for line in lines]
-    return "\n".join([f"PASS: {verdict.subject}", *indented])
+    return "\n".join([f"PASS: {headline(verdict)}", *indented])

@@ -20,9 +20,9 @@ def as_table(data: Any, n_rows: int | None = None) -> Table:
     if isinstance(data, Table):
         return data
     if is_dask(data) and n_rows is None:
-        from loadstone.tables import blocks
+        from loadstone.tables import dask_blocks
 
-        return blocks.as_table(data)
+        return dask_blocks.as_table(data)
     given = as_frame(data)
     frame = given.set_axis(checked_columns(given.columns), axis=1)
     frame = numeric(frame, copy=not isinstance(data, pd.DataFrame))

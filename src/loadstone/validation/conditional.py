@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from loadstone import analytic
 from loadstone.core.arguments import as_probability
 from loadstone.core.wording import counted
-from loadstone.validation.draws import LatentDraws, collect
 from loadstone.validation.formula import Formula
+from loadstone.validation.latent_draws import LatentDraws, collect
 from loadstone.validation.series import doubts_of
 from loadstone.validation.sources import AnyDraws, groups_of
 from loadstone.validation.tally import Tally
@@ -98,10 +98,11 @@ def validate(
     checks = [each.judge(name, _UNITS[name], share) for name, each in tally.series.items()]
     evidence = tally.evidence()
     labels = found.z[found.z.dims[2]].to_numpy()
-    explained = [(check, _explain(check, tally, evidence, labels)) for check in checks]
-    if any(check.failed for check in checks[:3]):
+    sentences = {check.name: _explain(check, tally, evidence, labels) for check in checks}
+    if any(check.failed for check in checks if check.name in ("offset", "shrinkage", "spread")):
         # A wrong mean or variance upsets the higher moments too, which then say nothing of shape.
-        explained[3] = checks[3], "The third or fourth moments are off as well."
+        sentences["shape"] = "The third or fourth moments are off as well."
+    explained = [(check, sentences[check.name]) for check in checks]
     verdict = conclude(subject, explained, _doubts(found, tally, labels), notes, evidence)
     return beside_other_outcomes(verdict, found.other_outcomes, "equation 3.7")
 

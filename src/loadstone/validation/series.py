@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from loadstone.core.arrays import Array
-from loadstone.core.wording import counted
+from loadstone.core.wording import beside, counted
 from loadstone.validation.convergence import mixing
 from loadstone.validation.verdict import Check, judge
 
@@ -46,9 +46,9 @@ def doubts_of(watched: Array, divergences: int | None) -> list[str]:
         doubts.append("The chains are stuck, or too short to tell.")
     elif r_hat.max() > _MOST_R_HAT or ess.min() < _LEAST_ESS:
         doubts.append(
-            f"The chains mix too poorly: R-hat is {r_hat.max():.2f} and the effective sample size "
-            f"{ess.min():.0f}, where at most {_MOST_R_HAT} and at least {_LEAST_ESS} are needed. "
-            "Take more draws."
+            f"The chains mix too poorly: R-hat is {beside(float(r_hat.max()), _MOST_R_HAT, 2)} and the "
+            f"effective sample size {beside(float(ess.min()), _LEAST_ESS, 0)}, where at most "
+            f"{_MOST_R_HAT} and at least {_LEAST_ESS} are needed. Take more draws."
         )
     return doubts
 

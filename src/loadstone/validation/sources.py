@@ -36,9 +36,9 @@ def groups_of(
 
 
 def other_outcomes(groups: Mapping[str, xr.Dataset]) -> list[str]:
-    """Name what the model observes beside the rows of its blocks."""
+    """Name what the model observes beside this block's rows, other blocks' rows included."""
     observed = list(map(str, groups.get("observed_data", ())))
-    others = [name for name in observed if name.rpartition("::")[2] != names.X]
+    others = [name for name in observed if name != names.X]
     return others if len(observed) > 1 else []
 
 

@@ -23,6 +23,8 @@ from loadstone.validation.verdict import Check, Verdict, conclude, percent
 SUBJECT = "draws of the parameters, against the exact gradient of their log-posterior"
 
 _DRAWS_FOR_AXES = 200
+_POOLED = -1  # The last member of each statistic pools the others.
+_OVERALL = "overall spread"
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +78,11 @@ def validate_gradients(
         statistics += _of_loadings(each) if each.values.ndim == 4 else _of_entries(each)
     statistics.append(_overall_spread(statistics))
     explained = [_judge(each, alpha / len(statistics)) for each in statistics]
-    checks = [check for check, _ in explained]
-    shift = max(check.detectable for check in checks if check.unit == "sd")
+    checks = {check.name: check for check, _ in explained}
+    shift = max(check.detectable for check in checks.values() if check.unit == "sd")
     notes.append(
         f"It could have seen one parameter off by {shift:.2g} sd, or all variances off by "
-        f"{percent(checks[-1].detectable)}."
+        f"{percent(checks[_OVERALL].detectable)}."
     )
     return conclude(SUBJECT, explained, doubts, notes)
 
@@ -193,13 +195,12 @@ def _spread_of_loadings(loadings: Array, gradient: Array, other_loadings: Array)
 
 
 def _overall_spread(statistics: list[_Statistic]) -> _Statistic:
-    """Pool the last member of every spread, which pools its own parameter."""
-    spreads = [(each.values, each.dimensions) for each in statistics if each.dimensions is not None]
-    total = sum(dimensions[-1:] for _, dimensions in spreads)
-    pooled = sum(values[..., -1:] * dimensions[-1] for values, dimensions in spreads) / total
-    return _Statistic(
-        "overall spread", np.asarray(pooled), ["all parameters together"], np.asarray(total)
-    )
+    """Pool the spreads of all parameters, each by its number of coordinates."""
+    spreads = [each for each in statistics if each.dimensions is not None]
+    values = np.dstack([each.values[..., _POOLED] for each in spreads])
+    weights = np.array([np.asarray(each.dimensions)[_POOLED] for each in spreads])
+    pooled = np.average(values, axis=2, weights=weights, keepdims=True)
+    return _Statistic(_OVERALL, pooled, ["all parameters together"], weights.sum(keepdims=True))
 
 
 def _cross_fitted(

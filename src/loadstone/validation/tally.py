@@ -13,8 +13,8 @@ from loadstone.analytic import Parameters
 from loadstone.analytic.rotation import procrustes
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.names import DRAW, FACTOR, OBS, factor_labels
-from loadstone.validation.draws import LatentDraws
 from loadstone.validation.formula import Claim, Formula, claim
+from loadstone.validation.latent_draws import LatentDraws
 from loadstone.validation.series import Series, batches
 
 _KEPT_DRAWS = 1000

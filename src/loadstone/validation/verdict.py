@@ -85,6 +85,8 @@ class Verdict:
     evidence: xr.Dataset = field(default_factory=xr.Dataset)
     """The numbers that the plots draw."""
     _checks: tuple[Check, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    """The parameters whose draws could not be judged, so that a pass does not speak for them."""
 
     @property
     def passed(self) -> bool:
@@ -115,7 +117,7 @@ class Verdict:
         return self.passed
 
     def __repr__(self) -> str:
-        lines = [f"{self.status.upper()}: {self.subject}"]
+        lines = [f"{self.status.upper()}: {headline(self)}"]
         lines += [_wrap(finding, "  - ") for finding in self.findings]
         if len(table := as_table(self)):
             cells = [list(table.columns), *table.to_numpy().tolist()]
@@ -132,10 +134,17 @@ class Verdict:
         table = as_table(self)
         return (
             f'<div><p><strong style="color: {colour}">{self.status.upper()}</strong>: '
-            f"{html.escape(self.subject)}</p>{f'<ul>{findings}</ul>' if findings else ''}"
+            f"{html.escape(headline(self))}</p>{f'<ul>{findings}</ul>' if findings else ''}"
             f"{table.to_html(index=False, border=0) if len(table) else ''}"
             f"<p><small>{html.escape(' '.join(self.notes))}</small></p></div>"
         )
+
+
+def headline(verdict: Verdict) -> str:
+    """Say what was compared, and what was left out."""
+    if not verdict.unchecked:
+        return verdict.subject
+    return f"{verdict.subject}; but NOT the draws of {listing(verdict.unchecked)}"
 
 
 def as_table(verdict: Verdict) -> pd.DataFrame:
@@ -191,7 +200,8 @@ def combine(subject: str, parts: Mapping[str, Verdict], notes: Sequence[str] = (
     order: list[Status] = ["fail", "inconclusive", "pass"]
     status = min((part.status for part in parts.values()), key=order.index)
     findings = [f"{label}: {part.findings[0]}" for label, part in parts.items() if part.findings]
-    return Verdict(subject, status, tuple(findings), tuple(notes), dict(parts))
+    unchecked = tuple(name for part in parts.values() for name in part.unchecked)
+    return Verdict(subject, status, tuple(findings), tuple(notes), dict(parts), unchecked=unchecked)
 
 
 def beside_other_outcomes(verdict: Verdict, outcomes: Sequence[str], target: str) -> Verdict:

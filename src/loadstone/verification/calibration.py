@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from loadstone import analytic
-from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.arrays import Array
@@ -25,10 +25,10 @@ from loadstone.inference.optima import find_optima
 from loadstone.inference.posterior import sample_posterior
 from loadstone.inference.standardized import StandardizedModel
 from loadstone.models.blocks import Block
+from loadstone.models.evaluation import draw_forward
 from loadstone.models.families import family_of
-from loadstone.models.gauged import prior_model
+from loadstone.models.fit_model import prior_model
 from loadstone.models.priors import Priors, checked_priors
-from loadstone.models.sampling import draw_forward
 from loadstone.tables.intake import as_table
 from loadstone.validation.parameter_draws import collect_parameters
 from loadstone.validation.ranks import validate_ranks

@@ -37,8 +37,15 @@ def verify(
         raise InputError("Validation needs at least one row.")
     sampled = solution.settings.sampled
     joint = names.Z in solution.draws
-    by_chance = sampled + joint + (0 if rows is None else 3)
-    share = alpha / max(by_chance, 1)
+    has_rows = rows is not None
+    by_chance = {
+        "parameters": sampled,
+        "scores": has_rows,
+        "3.6": has_rows,
+        "3.7": has_rows,
+        "3.7, joint": joint,
+    }
+    share = alpha / max(sum(by_chance.values()), 1)
 
     parts = {}
     notes = [f"The parts share alpha = {alpha:g}."]

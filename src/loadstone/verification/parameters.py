@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic import gradient as exact
-from loadstone.analytic.draws import ParameterDraws
 from loadstone.analytic.families import Family
-from loadstone.core.arrays import Array
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core.names import CHAIN, DRAW, INTERCEPT, LOADINGS, NOISE_VARIANCE
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import listing
@@ -60,7 +59,8 @@ def check_draws(
                 f"The gradient of the prior of {listing(from_pymc)} came from PyMC, so there only "
                 "the likelihood's side of the check is independent."
             )
-        return validate_gradients(unknowns, divergences, alpha, notes)
+        verdict = validate_gradients(unknowns, divergences, alpha, notes)
+    return replace(verdict, unchecked=tuple(skipped))
 
 
 def _likelihood_gradient(draws: ParameterDraws, target: Target) -> exact.Gradient:
@@ -74,7 +74,24 @@ def _likelihood_gradient(draws: ParameterDraws, target: Target) -> exact.Gradien
 def _unknowns(
     name: str, draws: ParameterDraws, likelihood: exact.Gradient, target: Target
 ) -> Unknowns | None:
-    """Take one parameter to its prior's units, and add the prior's gradient to the likelihood's."""
+    """Return one parameter's draws with the log-posterior's gradient; None if that is unknown."""
+    of_likelihood = _in_units_of_prior(name, draws, likelihood, target)
+    if name in target.priors:
+        return _with_own_prior(of_likelihood, target.priors[name])
+    values = of_likelihood.values
+    gradient = of_likelihood.gradient
+    if name == LOADINGS:
+        return replace(of_likelihood, gradient=gradient + exact.loadings_prior_gradient(values))
+    if name == INTERCEPT:
+        return replace(of_likelihood, gradient=gradient + exact.intercept_prior_gradient(values))
+    by_log = gradient * values + target.family.noise_prior_gradient(values)
+    return replace(of_likelihood, values=np.log(values), gradient=by_log)
+
+
+def _in_units_of_prior(
+    name: str, draws: ParameterDraws, likelihood: exact.Gradient, target: Target
+) -> Unknowns:
+    """Return one parameter's draws and the likelihood's gradient, on the scale of its prior."""
     statistics = target.table.statistics
     family = target.family
     center = statistics.mean
@@ -86,31 +103,27 @@ def _unknowns(
 
     if name == LOADINGS:
         values = draws.uncorrelated_loadings / scale[:, None]
-        unknowns = Unknowns(name, labels, values, likelihood.loadings * scale[:, None])
-        default = values, unknowns.gradient + exact.loadings_prior_gradient(values)
-    elif name == INTERCEPT:
+        return Unknowns(name, labels, values, likelihood.loadings * scale[:, None])
+    if name == INTERCEPT:
         values = (draws.intercept - center) / scale
         strongest = np.linalg.svd(draws.loadings[-1] / scale[:, None], full_matrices=False).U[:, 0]
-        unknowns = Unknowns(name, labels, values, likelihood.intercept * scale, strongest)
-        default = values, unknowns.gradient + exact.intercept_prior_gradient(values)
-    else:
-        values = family.pooled(draws.noise_variance / scale**2) / family.pooled(np.ones_like(scale))
-        by_log = family.pooled(likelihood.log_noise_variance)
-        if values.shape[1] < len(labels):
-            labels = ["every column"]
-        unknowns = Unknowns(NOISE_VARIANCE, labels, values, by_log / values)
-        default = np.log(values), by_log + family.noise_prior_gradient(values)
-
-    result = _with_own_prior(unknowns, target.priors[name]) if name in target.priors else default
-    return None if result is None else replace(unknowns, values=result[0], gradient=result[1])
+        return Unknowns(name, labels, values, likelihood.intercept * scale, strongest)
+    values = family.pooled(draws.noise_variance / scale**2) / family.pooled(np.ones_like(scale))
+    if values.shape[1] < len(labels):
+        labels = ["every column"]
+    return Unknowns(name, labels, values, family.pooled(likelihood.log_noise_variance) / values)
 
 
-def _with_own_prior(unknowns: Unknowns, prior: Any) -> tuple[Array, Array] | None:
+def _with_own_prior(unknowns: Unknowns, prior: Any) -> Unknowns | None:
     if prior is None:
         return None
     from loadstone.models.prior_gradient import add_prior_gradient  # Default priors need no PyMC.
 
-    return add_prior_gradient(prior, unknowns.values, unknowns.gradient)
+    unbounded = add_prior_gradient(prior, unknowns.values, unknowns.gradient)
+    if unbounded is None:
+        return None
+    values, gradient = unbounded
+    return replace(unknowns, values=values, gradient=gradient)
 
 
 def _by_chain(unknowns: Unknowns, shape: tuple[int, int]) -> Unknowns:

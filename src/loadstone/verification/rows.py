@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from loadstone.analytic import Parameters
-from loadstone.analytic.draws import ParameterDraws
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.progress import Stages
 from loadstone.models.chains import Effort
-from loadstone.models.copies import STANDARD_Z, rows_with_own_parameters
-from loadstone.models.sampling import draw_forward, observed_log_density, sample
+from loadstone.models.evaluation import draw_forward, observed_log_density
+from loadstone.models.per_row_parameters import STANDARD_Z, rows_with_own_parameters
+from loadstone.models.sampling import sample
 from loadstone.tables.frames import coordinate
 from loadstone.validation.conditional import validate
 from loadstone.validation.marginal import validate_marginal

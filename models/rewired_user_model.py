@@ -3,7 +3,8 @@
 Each marginal block gets the kernel, and each block's parameters the gauge's coordinates.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pymc as pm
 import pytensor.tensor as pt
@@ -13,11 +14,11 @@ from loadstone.core.arrays import Array
 from loadstone.core.names import X
 from loadstone.models import kernel, marginal
 from loadstone.models.blocks import Block, as_free
+from loadstone.models.compiling.density import Point
+from loadstone.models.compiling.streamline import streamlined
 from loadstone.models.conditional import gain_from_mean
-from loadstone.models.density import Point
-from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
-from loadstone.models.standins import StandIns
-from loadstone.models.streamline import streamlined
+from loadstone.models.gauge import Gauge
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import Tensor, Tensors, double_precision, shape_of
 
 
@@ -46,6 +47,14 @@ def plain_unknown(block: Block, parameter: Tensor) -> Tensor | None:
     )
 
 
+class _Gauged(NamedTuple):
+    """A block's gauge, and the value variables that it can replace."""
+
+    gauge: Gauge
+    loadings: Tensor | None
+    intercept: Tensor | None
+
+
 class Rewired:
     """A model of flat unknowns and one potential, whose deterministics are the user's variables."""
 
@@ -53,30 +62,20 @@ class Rewired:
         self, model: pm.Model, blocks: Sequence[Block], gauges: Mapping[Block, Gauge], point: Point
     ) -> None:
         self._values = model.value_vars
-        self._gauged = [
-            (
-                gauge,
-                plain_unknown(b, b.parameters.loadings),
-                plain_unknown(b, b.parameters.intercept),
-            )
-            for b, gauge in gauges.items()
-        ]
+        self._gauged = list(_gauged(gauges))
         variables = [*model.free_RVs, *model.deterministics]
         with double_precision(), pm.Model(model=None) as self.model:
             replacements = self._declare_gauges()
             for value in model.value_vars:
                 if value not in replacements:
                     replacements[value] = pm.Flat(_unknown(value), shape=point[value.name].shape)
+            replacements = {old: new.astype(old.dtype) for old, new in replacements.items()}
             graphs = [
                 log_density(model, blocks, with_kernel=True),
                 *model.replace_rvs_by_values(variables),
             ]
-            replacements = {old: new.astype(old.dtype) for old, new in replacements.items()}
-            logp, *outputs = graph_replace(
-                streamlined(graphs, [*model.data_vars, *model.dim_lengths.values()]),
-                replacements,
-                strict=False,
-            )
+            graphs = streamlined(graphs, [*model.data_vars, *model.dim_lengths.values()])
+            logp, *outputs = graph_replace(graphs, replacements, strict=False)
             pm.Potential("rewired_log_density", logp)
             for variable, output in zip(variables, outputs, strict=True):
                 pm.Deterministic(variable.name, output)
@@ -85,13 +84,10 @@ class Rewired:
         """Return the flat unknowns at a point of the user's model, whose Λ is in its gauge."""
         start = {_unknown(value): point[value.name] for value in self._values}
         for gauge, loadings, intercept in self._gauged:
-            coordinates = gauge.coordinates(
-                gauge.anchor if loadings is None else point[loadings.name],
-                gauge.center if intercept is None else point[intercept.name],
-            )
-            for value, name in ((loadings, TRIANGLE), (intercept, SHIFT)):
-                if value is not None:
-                    start[_unknown(value)] = coordinates[name]
+            if loadings is not None:
+                start[_unknown(loadings)] = gauge.of_loadings(point[loadings.name])
+            if intercept is not None:
+                start[_unknown(intercept)] = gauge.of_intercept(point[intercept.name])
         return start
 
     def _declare_gauges(self) -> dict[Tensor, Tensor]:
@@ -102,10 +98,21 @@ class Rewired:
                 replacements[loadings], jacobian = gauge.loadings(unknowns)
                 pm.Potential(f"{_unknown(loadings)}_jacobian", jacobian)
             if intercept is not None:
-                replacements[intercept] = gauge.intercept(
-                    pm.Flat(_unknown(intercept), shape=gauge.shape[0])
-                )
+                shift = pm.Flat(_unknown(intercept), shape=len(gauge.center))
+                replacements[intercept] = gauge.intercept(shift)
         return replacements
+
+
+def _gauged(gauges: Mapping[Block, Gauge]) -> Iterator[_Gauged]:
+    """Give each value variable to one gauge at most, since blocks may share a parameter."""
+    taken: list[Tensor] = []
+    for block, gauge in gauges.items():
+        values = [
+            plain_unknown(block, each)
+            for each in (block.parameters.loadings, block.parameters.intercept)
+        ]
+        yield _Gauged(gauge, *(None if value in taken else value for value in values))
+        taken += values
 
 
 def _unknown(value: Tensor) -> str:

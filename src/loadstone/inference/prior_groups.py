@@ -9,7 +9,8 @@ from loadstone import analytic
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import limits, names
 from loadstone.core.errors import InputError
-from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, OBS
+from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Symmetry
 from loadstone.core.wording import listing
 from loadstone.inference.draws import stack, unflat
@@ -17,11 +18,11 @@ from loadstone.inference.orientation import orient
 from loadstone.inference.solution import Solution
 from loadstone.inference.standardized import StandardizedModel
 from loadstone.models.blocks import Block
+from loadstone.models.evaluation import draw_forward
 from loadstone.models.families import family_of
-from loadstone.models.gauged import prior_model, with_defaults
+from loadstone.models.fit_model import prior_model, with_defaults
 from loadstone.models.prior_gradient import prior_log_density
 from loadstone.models.priors import stands_alone
-from loadstone.models.sampling import draw_forward
 from loadstone.models.tensors import double_precision
 from loadstone.tables.frames import coordinate
 
@@ -50,7 +51,11 @@ def prior_like_posterior(prior: xr.Dataset, solution: Solution) -> xr.Dataset:
     """Add the derived variables. Only an oblique rotation is applied, since only it makes a Φ."""
     specification = solution.settings.specification
     orientation = solution.settings.orientation
-    how = orientation if orientation.rotation in OBLIQUE else Symmetry(specification.n_factors)
+    how: Orientation | Symmetry = orientation
+    if orientation.rotation not in OBLIQUE:
+        how = Symmetry(specification.n_factors)
+        uncorrelated = unflat(prior, stack(prior).uncorrelated_loadings, FEATURE, FACTOR)
+        prior = prior.assign({names.LOADINGS: uncorrelated}).drop_dims(FACTOR_PAIR, errors="ignore")
     return orient(prior, solution.table, specification, how, solution.optima.best)
 
 

@@ -13,7 +13,7 @@ import pytensor
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from loadstone.core.arrays import Array
-from loadstone.models.density import RECORDED, Density
+from loadstone.models.compiling.density import RECORDED, Density
 from loadstone.models.tensors import Tensor
 
 

@@ -87,18 +87,20 @@ class BlockDraws:
 
     def left_behind(self, settled: Collection[str]) -> list[str]:
         """Name each variable that has a factor dimension, or may have, and is not settled."""
-        q = self.loadings.shape[-1]
         by_draw = self._groups_by_draw()
         found = []
         for label, group in self.tree.children.items():
             for name, variable in group.data_vars.items():
-                unnamed = [
-                    n for dim, n in variable.sizes.items() if str(dim).startswith(f"{name}_")
-                ]
-                suspect = self.factor_dim in variable.dims or (q > 1 and q in unnamed)
-                if suspect and not (label in by_draw and name in settled):
+                is_settled = label in by_draw and name in settled
+                if self._may_follow(variable) and not is_settled:
                     found.append(str(name) if label == "posterior" else f"{name} in {label}")
         return found
+
+    def _may_follow(self, variable: xr.DataArray) -> bool:
+        """Tell whether a variable has the factor dimension, or an unnamed one that is as long."""
+        q = self.loadings.shape[-1]
+        unnamed = [dim for dim in variable.dims if str(dim).startswith(f"{variable.name}_")]
+        return self.factor_dim in variable.dims or any(variable.sizes[dim] == q for dim in unnamed)
 
     def _variable(self, role: str) -> str:
         return names.scoped(self.name, self.renamed.get(role, role))
@@ -120,9 +122,9 @@ class BlockDraws:
         ]
 
     def _factor_dim_of(self, variable: xr.DataArray) -> str:
-        if self.factor_dim in variable.dims:
-            return self.factor_dim
         q = self.loadings.shape[-1]
+        if self.factor_dim in variable.dims or q == 1:
+            return self.factor_dim
         dims = [dim for dim, n in variable.sizes.items() if n == q and dim not in (CHAIN, DRAW)]
         if not dims:
             raise InputError(f"{variable.name} has no dimension of length {q}, for the factors.")

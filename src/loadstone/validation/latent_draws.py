@@ -14,7 +14,7 @@ from loadstone.core import names
 from loadstone.core.arguments import as_finite, as_floats, as_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.labels import with_columns, with_rows
+from loadstone.core.labels import row_labels, with_columns, with_rows
 from loadstone.core.names import CHAIN, DRAW, FACTOR, OBS
 from loadstone.core.wording import listing
 from loadstone.validation.sources import (
@@ -107,7 +107,9 @@ def collect(
         )
     labels = z.indexes.get(z.dims[2])
     # Samplers number a dimension that has no labels, and those numbers name no rows.
-    if np.ndim(x) == 2 and labels is not None and list(labels) != list(range(len(rows))):
+    if labels is None or list(labels) == list(range(len(rows))):
+        labels = row_labels(x) if np.ndim(x) == 2 else None
+    elif np.ndim(x) == 2:
         rows = as_rows(with_rows(x, labels))
     prior_mean = _find_z_mean(groups, with_rows(z_mean, labels), z)
     outcomes = other_outcomes(groups)

@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 import loadstone
 from benchmarks import baselines, joint, tables
 from loadstone import InputError, analytic, models
+from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Symmetry, Turning
-from loadstone.inference.joint import JointModel
-from loadstone.models.rewired import Rewired
+from loadstone.inference.user_model import JointModel
+from loadstone.models.rewired_user_model import Rewired
 from loadstone.models.sampling import unconstrained
 from loadstone.models.starts import constrained
 from tests.helpers import assert_same_mean, covariances
@@ -46,8 +47,13 @@ def with_potential(potential):
     )
 
 
+def boxed(slopes):
+    pm.Potential("box", pt.where(pt.all(abs(slopes) < 0.9), 0, -np.inf))
+    return slopes
+
+
 def examined(declare):
-    with pm.Model(coords={"factor": ["F1", "F2", "F3"]}) as model:
+    with pm.Model(coords={"factor": ["F1", "F2", "F3"], "latent": range(3)}) as model:
         declare()
     return JointModel(model, {})
 
@@ -70,6 +76,12 @@ def examined(declare):
         (with_prior(lambda: pm.Normal.dist(TRUTH.loadings, 0.3)), Symmetry(3)),
         (with_slopes(lambda: pm.Normal("b", dims="factor")), ROTATION),
         (with_slopes(lambda: pm.Normal("b", shape=3)), ROTATION),
+        (with_slopes(lambda: pm.Normal("b", dims="latent")), ROTATION),
+        (
+            with_slopes(lambda: pm.Normal("b", shape=3) * pm.Normal("other", 1, shape=3).sum()),
+            ROTATION,
+        ),
+        (with_slopes(lambda: boxed(pm.Normal("b", dims="factor"))), SIGNS_AND_ORDER),
         (with_slopes(lambda: pm.Laplace("b", 0, 1, dims="factor")), SIGNS_AND_ORDER),
         (with_slopes(lambda: pm.Normal("b") * np.eye(3)[0]), Symmetry(3, ((1, 2),), (), (1, 2))),
         (
@@ -102,6 +114,39 @@ def test_each_variable_is_found_to_turn_to_stay_or_to_be_beyond_aligning():
     signed = dict.fromkeys(["loadings", "z", "raw", "b"], Turning.LIKE_LOADINGS)
     assert learned.turnings(None) == signed | {"scales": Turning.LIKE_SCALES}
     assert learned.unaligned(None) == ["first"]
+
+
+def test_one_factor_turns_variables_that_have_no_axis_for_it():
+    with pm.Model() as model:
+        models.factor_analysis(X[:60, :3], 1, z_mean=W[:60, 0] * pm.Normal("effect"))
+        pm.Normal("y", pm.Normal("level") + pm.Normal("slope") * model["z"][:, 0], observed=Y[:60])
+    (learned,) = JointModel(model, {}).learned
+    assert set(learned.turnings(None)) == {"loadings", "z", "z_mean", "effect", "slope"}
+
+
+def test_a_rotation_beyond_the_symmetry_names_every_variable_that_it_may_leave_behind():
+    (learned,) = examined(with_slopes(lambda: pm.Normal("b", [1, 2, 3], dims="latent"))).learned
+    assert learned.unaligned(Orientation("varimax")) == ["b"]
+
+
+@pytest.mark.parametrize("tie", [lambda first: first, lambda first: pm.Normal("B", first, 0.1)])
+def test_blocks_whose_loadings_are_tied_get_no_gauge(tie):
+    with pm.Model() as model:
+        first = pm.Normal("A", shape=(6, 2))
+        for name, x, prior in (("a", X[:150, :6], first), ("b", X[150:300, :6], tie(first))):
+            models.factor_analysis(x, 2, marginalize=True, priors={"loadings": prior}, name=name)
+    examined = JointModel(model, {})
+    gauges = {each.block: each.gauge(may_pin=True) for each in examined.learned}
+    assert [gauge.n_pinned for gauge in gauges.values()] == [0, 0]
+    assert len(Rewired(model, examined.blocks, gauges, examined.point).model.free_RVs) == len(
+        model.free_RVs
+    )
+
+
+def test_loadings_held_at_zero_start_in_the_order_of_their_mask():
+    mask = TRUTH.loadings[:, [2, 0, 1]] != 0
+    model = examined(with_prior(lambda: pm.Normal("raw", shape=(9, 3)) * mask))
+    assert np.abs(model.point["raw"][mask]).min() > 0.5
 
 
 def two_blocks():
@@ -161,6 +206,8 @@ def test_a_regression_with_a_covariate_converges_and_recovers_the_truth(regressi
     assert after["factor_correlation"].std() > 0
 
     # The gauge, the kernel and z integrated out must give what the plain model gives.
+    with pytest.raises(InputError, match="without z_mean"):
+        loadstone.validate_parameters(idata, X)
     plain = joint.plain_gaussian_outcome(*(baselines.standardised(X), W, Y), 3)
     ours = loadstone.sample(joint.gaussian_outcome(baselines.standardised(X), W, Y, 3), seed=2)
     theirs = pm.sample(
@@ -195,7 +242,9 @@ def test_the_horseshoe_converges_on_holzinger_and_recovers_a_sparse_pattern(holz
     assert fit.converged
     assert fit.settings["rotation"] == "signs_and_order"
     assert not fit.idata["sample_stats"]["diverging"].any()
-    fit.validate().assert_passed()
+    verdict = fit.validate()
+    verdict.assert_passed()
+    assert "NOT the draws of 'loadings'" in str(verdict).splitlines()[0]
 
     truth = TRUTH.loadings + 0.5 * np.outer(np.eye(9)[3], [1, 0, 0])
     x = analytic.simulate(analytic.Parameters(truth, 0.4), 301, seed=1).x
@@ -211,6 +260,7 @@ def test_the_horseshoe_converges_on_holzinger_and_recovers_a_sparse_pattern(holz
         (lambda model: loadstone.sample(X), "For a table, use fit"),
         (lambda model: loadstone.sample(model, like_z=["gamma"]), "no variable 'gamma'"),
         (lambda model: loadstone.sample(model, like_z="slopes", like_loadings="slopes"), "twice"),
+        (lambda model: loadstone.sample(model, like_z="sigma"), "'sigma' has no axis"),
         (lambda model: loadstone.sample(model, rotation="tidy"), "rotation must be one of"),
         (lambda model: loadstone.sample(model, draws=10**9), "The limit is"),
     ],

@@ -7,15 +7,15 @@ import pymc as pm
 
 from loadstone.core.arrays import Array
 from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, OBS, Z, factor_labels
-from loadstone.models import kernel, signposts
-from loadstone.models.density import Point
+from loadstone.models import fit_model_guards, kernel
+from loadstone.models.compiling.density import Point
 from loadstone.models.families import Family
 from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
 from loadstone.models.generative import generate
 from loadstone.models.inputs import Rows
 from loadstone.models.priors import Priors, default_priors, has_bounds, is_random
 from loadstone.models.sampling import unconstrained
-from loadstone.models.standins import StandIns
+from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import Dims, Tensor, Tensors, double_precision, interpret, shared
 from loadstone.models.unknowns import (
     declare,
@@ -46,7 +46,7 @@ def gauged_model(
         parameters = Tensors(loadings, declare_noise(family, priors, intercept, Dims()), intercept)
         if isinstance(data, StandIns):
             pm.Potential(_LIKELIHOOD, kernel.log_likelihood(parameters, data))
-            signposts.in_place_of_rows()
+            fit_model_guards.in_place_of_rows()
         else:
             model.add_coord(OBS, range(len(data)))
             generate(Rows(data, data), parameters, Dims())
@@ -84,7 +84,7 @@ def _declare_loadings(prior: Tensor, gauge: Gauge) -> Tensor:
     if not can_be_gauged(prior):
         return declare(LOADINGS, prior, (FEATURE, FACTOR))
     pm.modelcontext(None).add_coord("gauge_cell", range(gauge.n_unknowns))
-    loadings, jacobian = gauge.loadings(signposts.coordinates(TRIANGLE, "gauge_cell"))
+    loadings, jacobian = gauge.loadings(fit_model_guards.coordinates(TRIANGLE, "gauge_cell"))
     loadings = pm.Deterministic(LOADINGS, loadings, dims=(FEATURE, FACTOR))
     pm.Potential("loadings_prior", pm.logp(prior, loadings, warn_rvs=False).sum())
     pm.Potential("gauge_jacobian", jacobian)
@@ -94,7 +94,7 @@ def _declare_loadings(prior: Tensor, gauge: Gauge) -> Tensor:
 def _declare_intercept(prior: Tensor, gauge: Gauge) -> Tensor:
     if not can_be_gauged(prior):
         return declare(INTERCEPT, prior, (FEATURE,))
-    intercept = gauge.intercept(signposts.coordinates(SHIFT, FEATURE))
+    intercept = gauge.intercept(fit_model_guards.coordinates(SHIFT, FEATURE))
     intercept = pm.Deterministic(INTERCEPT, intercept, dims=FEATURE)
     pm.Potential("intercept_prior", pm.logp(prior, intercept, warn_rvs=False).sum())
     return intercept

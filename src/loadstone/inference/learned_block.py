@@ -15,12 +15,12 @@ from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import SIGNS_AND_ORDER, Turning
 from loadstone.inference.optima import find_optima
 from loadstone.inference.standardized import pinnable
-from loadstone.inference.trees import OWN_TURNINGS, BlockDraws
+from loadstone.inference.tree_alignment import OWN_TURNINGS, BlockDraws
 from loadstone.models.blocks import Block, find_blocks
 from loadstone.models.gauge import Gauge
-from loadstone.models.probe import Findings, Probe
-from loadstone.models.rewired import plain_unknown
-from loadstone.models.sampling import dims_of
+from loadstone.models.labelling import dims_of
+from loadstone.models.rewired_user_model import plain_unknown
+from loadstone.models.symmetry_probe import Findings, Probe
 from loadstone.tables.intake import as_table
 
 
@@ -64,6 +64,8 @@ class LearnedBlock:
         changing = [name for name in variables if name not in self.findings.unchanged]
         if orientation is not None:
             changing += [name for name in variables if self._follows(name)]
+            if not self.findings.symmetry.is_rotation:  # Then the probe could not tell which turn.
+                changing += self.findings.suspects
         turnings = self.turnings(orientation)
         return [name for name in dict.fromkeys(changing) if name not in turnings]
 

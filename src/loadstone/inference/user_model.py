@@ -16,15 +16,16 @@ from loadstone.core.symmetry import Turning
 from loadstone.core.wording import listing
 from loadstone.inference import diagnosis
 from loadstone.inference.effort import at_most_twice, first_effort, jitter_for
-from loadstone.inference.learned import LearnedBlock, modes_of
-from loadstone.inference.prior_shape import favoured_start
+from loadstone.inference.learned_block import LearnedBlock, modes_of
+from loadstone.inference.starts import favoured_start
 from loadstone.models.blocks import Block, as_free, find_blocks, free_behind
 from loadstone.models.chains import Effort, Report
-from loadstone.models.density import Point
+from loadstone.models.compiling.density import Point
 from loadstone.models.gauge import Gauge
-from loadstone.models.probe import Probe
-from loadstone.models.rewired import Rewired, log_density, plain_unknown
-from loadstone.models.sampling import data_groups, dims_of, sample
+from loadstone.models.labelling import data_groups, dims_of
+from loadstone.models.rewired_user_model import Rewired, log_density, plain_unknown
+from loadstone.models.sampling import sample
+from loadstone.models.symmetry_probe import Probe
 from loadstone.models.tensors import double_precision
 
 type Orientations = Mapping[Block, Orientation | None]
@@ -56,11 +57,14 @@ class JointModel:
             self.point: Point = model.initial_point(0)
             self.learned = []
             for block in (each for each in self.blocks if each.is_learned):
-                probe = Probe(block, logp)
+                probe = Probe(block, logp, named)
                 modes, supported = modes_of(block)
-                self.point = favoured_start(probe, self.point, modes[0], self.n_rows, named)
-                findings = probe.find(self.point, named)
+                self.point = favoured_start(probe, self.point, modes[0], self.n_rows)
+                findings = probe.find(self.point)
                 self.learned.append(LearnedBlock(block, probe, modes, supported, findings, named))
+        suspects = {name for each in self.learned for name in each.findings.suspects}
+        if self.learned and (unfit := [name for name in named if name not in suspects]):
+            raise InputError(f"{listing(unfit)} has no axis as long as a block has factors.")
         if self.learned and not np.isfinite(self.learned[0].probe.logp(self.point)):
             raise InputError(
                 "The model's density is zero at its start. Give its variables initval."
@@ -111,9 +115,7 @@ class JointModel:
         for each in self.learned:
             if mode := chain % len(each.modes):
                 with double_precision():
-                    point = favoured_start(
-                        each.probe, point, each.modes[mode], self.n_rows, self.named
-                    )
+                    point = favoured_start(each.probe, point, each.modes[mode], self.n_rows)
         ours = free_behind(self.model, [v for block in self.blocks for v in block.parameters])
         others = [self.model.rvs_to_values[v].name for v in self.model.free_RVs if v not in ours]
         spread = {**point, **{k: point[k] + rng.uniform(-1, 1, point[k].shape) for k in others}}
@@ -132,8 +134,9 @@ class JointModel:
         for variable in (*self.model.free_RVs, *self.model.deterministics):
             dims = dims_of(self.model, variable)
             for each in self.learned:
-                if variable.name in each.findings.turnings:
-                    dims[each.findings.turnings[variable.name][1]] = each.block.dims.factor
+                if variable.name in each.findings.turnings and each.probe.q > 1:
+                    _, axis = each.findings.turnings[variable.name]
+                    dims[axis] = each.block.dims.factor
             values = trace["posterior"][variable.name].data
             variables[variable.name] = (names.CHAIN, names.DRAW, *dims), values
         posterior = xr.Dataset(variables, trace["sample_stats"].coords)

@@ -29,9 +29,9 @@ from pytensor.link.utils import fgraph_to_python
 from pytensor.tensor import TensorVariable
 
 from loadstone.core.arrays import Array
-from loadstone.models.cache import verified
-from loadstone.models.density import RECORDED, Density
-from loadstone.models.fingerprint import fingerprint, of_module
+from loadstone.models.compiling.cache import verified
+from loadstone.models.compiling.density import RECORDED, Density
+from loadstone.models.compiling.fingerprint import fingerprint, of_module
 from loadstone.models.inverse import invert_in_place
 from loadstone.models.tensors import Tensor
 

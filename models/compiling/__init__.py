@@ -1,0 +1,1 @@
+"""From a model's log-density to code that nutpie can run: natively and cached, or publicly."""
