@@ -1,8 +1,8 @@
 """Find out which changes of a block's factors leave a whole model's density as it is.
 
 Nothing is inferred from the graph. Each change is made, to every unknown that has a factor axis,
-and the density is evaluated again. So any prior, outcome or potential counts. A constraint that binds
-at none of the points tried would be missed.
+and the density is evaluated again. So any prior, outcome or potential counts; but a constraint that
+binds at none of the points tried would be missed.
 """
 
 from collections.abc import Collection, Iterator, Mapping

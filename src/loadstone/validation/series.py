@@ -45,10 +45,11 @@ def doubts_of(watched: Array, divergences: int | None) -> list[str]:
     if np.isnan(ess).any():
         doubts.append("The chains are stuck, or too short to tell.")
     elif r_hat.max() > _MOST_R_HAT or ess.min() < _LEAST_ESS:
+        worst = beside(float(r_hat.max()), _MOST_R_HAT, 2)
+        least = beside(float(ess.min()), _LEAST_ESS, 0)
         doubts.append(
-            f"The chains mix too poorly: R-hat is {beside(float(r_hat.max()), _MOST_R_HAT, 2)} and the "
-            f"effective sample size {beside(float(ess.min()), _LEAST_ESS, 0)}, where at most "
-            f"{_MOST_R_HAT} and at least {_LEAST_ESS} are needed. Take more draws."
+            f"The chains mix too poorly: R-hat is {worst} and the effective sample size {least}, "
+            f"where at most {_MOST_R_HAT} and at least {_LEAST_ESS} are needed. Take more draws."
         )
     return doubts
 
