@@ -144,11 +144,13 @@ def test_select_takes_priors_and_draws(holzinger):
 def test_a_prior_with_an_orientation_is_not_rotated_unless_that_is_asked_for(holzinger):
     centre = np.kron(np.eye(3), np.ones((3, 1)))[:, [2, 0, 1]] * [0.7, -0.7, 0.7]
     priors = {"loadings": pm.Normal.dist(centre, 0.2)}
-    fit = loadstone.fit(holzinger, 3, priors=priors, seed=1)
+    fit = loadstone.fit(holzinger.corr(), 3, n_rows=301, priors=priors, seed=1)
     assert fit.converged
     assert np.abs(fit.standardized_loadings - centre).max(axis=None) < 0.45
     assert fit.validate().checks.loc[("parameters", "loadings"), "passed"]
-    rotated = loadstone.fit(holzinger, 3, rotation="varimax", priors=priors, seed=1)
+    rotated = loadstone.fit(
+        holzinger.corr(), 3, n_rows=301, rotation="varimax", priors=priors, seed=1
+    )
     assert (rotated.loadings.sum() > 0).all()
     assert "'loadings' were not judged" in " ".join(rotated.validate().notes)
     with pytest.raises(InputError, match="rotation loses"):

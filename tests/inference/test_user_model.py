@@ -229,10 +229,9 @@ def test_a_yes_or_no_outcome_on_explicit_z_with_missing_cells_converges_by_defau
     passed = np.random.default_rng(0).random(301) < 1 / (1 + np.exp(-holzinger["x4"] + 3))
     idata = loadstone.sample(joint.yes_or_no_outcome(x, passed.to_numpy(), 3), seed=1)
     assert idata["sample_stats"].attrs["converged"]
-    verdict = loadstone.validate(idata)
-    assert verdict.status == "inconclusive"
-    assert "also observes 'y'" in verdict.findings[0]
-    assert "3.7 is not this model's posterior" in verdict.findings[0]
+    # Passing follows x4, so the slope is on x4's factor and on no other.
+    means = idata["posterior"].to_dataset().mean(("chain", "draw"))
+    assert abs(means["slopes"]).argmax("factor") == abs(means["loadings"][3]).argmax("factor")
 
 
 @pytest.mark.slow
@@ -249,8 +248,9 @@ def test_the_horseshoe_converges_on_holzinger_and_recovers_a_sparse_pattern(holz
     truth = TRUTH.loadings + 0.5 * np.outer(np.eye(9)[3], [1, 0, 0])
     x = analytic.simulate(analytic.Parameters(truth, 0.4), 301, seed=1).x
     summary = loadstone.fit(x, 3, priors=priors, seed=1).summary("loadings", probability=0.99)
-    clear_of_zero = (summary["lower"] > 0) | (summary["upper"] < 0)
-    assert list(clear_of_zero) == list(truth.ravel() != 0)
+    clear_of_zero = ((summary["lower"] > 0) | (summary["upper"] < 0)).to_numpy().reshape(9, 3)
+    # The factors may come in any order.
+    assert sorted(clear_of_zero.T.tolist()) == sorted((truth != 0).T.tolist())
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,17 @@ def test_calibration_compiles_once(monkeypatch):
 
 
 @pytest.mark.slow
-def test_calibration_fails_without_the_gauges_jacobian_and_passes_with_it():
+def test_calibration_sees_a_bias_without_the_gauges_jacobian_and_none_with_it():
     # The term shifts the strongest factor by 3/√(2N) = 0.6 sd; 80 runs put that at 5.4 errors.
-    loadstone.calibrate("ppca", runs=80, **sensitive()).assert_passed()
+    def calibrate():
+        return loadstone.calibrate("ppca", runs=80, draws=190, **sensitive())
+
+    assert calibrate().checks["passed"].all()
     with without_jacobian():
-        verdict = loadstone.calibrate("ppca", runs=80, **sensitive())
-    assert verdict.status == "fail"
-    assert "the strongest factor" in verdict.findings[0]
+        verdict = calibrate()
+    assert not verdict.checks.loc["bias", "passed"]
+    scores = special.ndtri(verdict.evidence["rank"].sel(quantity="the strongest factor"))
+    assert scores.mean() > 3 / np.sqrt(80)
 
 
 @pytest.mark.parametrize(

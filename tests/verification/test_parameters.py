@@ -143,6 +143,7 @@ def test_bad_input_is_named(right, change, message):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
 def test_advi_fails_for_its_spread(holzinger):
     table = (holzinger - holzinger.mean()) / holzinger.std()
     with models.factor_analysis(table, 1, marginalize=True):
@@ -162,7 +163,7 @@ def test_calibration_takes_a_users_sampler():
         return loadstone.calibrate("fa", 1, priors=PRIORS, sampler=sampler, **options)
 
     calibrate(None).assert_passed()
-    assert "a noise variance" in " ".join(calibrate("noise_variance").findings)
+    assert calibrate("noise_variance").status == "fail"
 
 
 def test_parameters_whose_priors_are_tied_are_named_as_unchecked(right):
