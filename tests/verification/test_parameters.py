@@ -2,13 +2,14 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
 from scipy import stats
 
 import loadstone
-from benchmarks import validator, verdicts
-from loadstone import InputError, analytic, models, validate_parameters
+from benchmarks import baselines, validator, verdicts
+from loadstone import InputError, analytic, validate_parameters
 from loadstone.presentation.verdicts import briefly
 from tests.helpers import rows
 from tests.verification.gibbs import PRIORS, gibbs
@@ -143,14 +144,21 @@ def test_bad_input_is_named(right, change, message):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Numba will use object mode")
 def test_advi_fails_for_its_spread(holzinger):
-    table = (holzinger - holzinger.mean()) / holzinger.std()
-    with models.factor_analysis(table, 1, marginalize=True):
-        optimizer = pm.adagrad(learning_rate=0.3)
-        approximation = pm.fit(20_000, obj_optimizer=optimizer, random_seed=1, progressbar=False)
-        draws = approximation.sample(4000, random_seed=1)
-    verdict = validate_parameters(draws, table)
+    x = baselines.standardised(holzinger.to_numpy())
+    with pm.Model():
+        loadings = pm.Normal("loadings", 0, 1, shape=(9, 1), initval=np.full((9, 1), 0.5))
+        noise = pm.InverseGamma("noise_variance", 1, 0.1, shape=9, initval=np.ones(9))
+        intercept = pm.Normal("intercept", 0, 1, shape=9)
+        pm.MvNormal("x", intercept, loadings @ loadings.T + noise * np.eye(9), observed=x)
+        rate = pytensor.shared(0.02)
+        advi = pm.ADVI(random_seed=1)
+        advi.fit(3000, obj_optimizer=pm.adam(learning_rate=rate), progressbar=False)
+        for smaller in (0.002, 0.0002):  # So that it fails for being mean-field, and not for haste.
+            rate.set_value(smaller)
+            advi.refine(10_000, progressbar=False)
+        draws = advi.approx.sample(4000, random_seed=1)
+    verdict = validate_parameters(draws, x, priors={"loadings": PRIORS["loadings"]})
     assert verdict.status == "fail"
     assert "spread too narrowly" in verdict.findings[0]
 
