@@ -110,5 +110,5 @@ def faults():
         yield {
             "Planted fault": name,
             "Table": fault.fit,
-            "Parts that fail": ", ".join(failed) or "none",
+            "Parts that fail": "; ".join(failed) or "none",
         }
