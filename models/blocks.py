@@ -11,7 +11,7 @@ from pytensor.scalar.basic import Identity
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.specification import Specification
-from loadstone.models.families import CommonNoise
+from loadstone.models.families import declared_family
 from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
 
 
@@ -42,8 +42,11 @@ class Block:
     def specification(self) -> Specification:
         """The model. A family is known by the name of the unknown behind its noise."""
         q = shape_of(self.parameters.loadings)[1]
-        family = "fa" if self.get(CommonNoise.noise_name) is None else "ppca"
-        return Specification(family, q)
+        prefix = names.scoped(self.name, "")
+        own = [
+            name.removeprefix(prefix) for name in self.model.named_vars if name.startswith(prefix)
+        ]
+        return Specification(declared_family(own), q)
 
     @property
     def observed(self) -> Tensor:

@@ -1,5 +1,6 @@
 """How x depends on z: the PyMC half of each family, and the one place that chooses it."""
 
+from collections.abc import Collection
 from typing import Protocol
 
 import numpy as np
@@ -83,3 +84,8 @@ def family_of(specification: Specification) -> Family:
     """Return the PyMC half of a model's family."""
     families: dict[str, Family] = {"fa": SeparateNoise(), "ppca": CommonNoise()}
     return families[specification.family]
+
+
+def declared_family(variable_names: Collection[str]) -> str:
+    """Return the name of the family that declared a block with these variables."""
+    return "ppca" if CommonNoise.noise_name in variable_names else "fa"

@@ -70,15 +70,13 @@ def test_the_log_prior_is_scipys_and_power_scaling_tells_a_weak_prior_from_a_str
     assert len(az.psense_summary(fit.idata, var_names=["variance_explained"])) == 3
 
 
-def test_loo_pit_works_after_both_methods_or_is_told_what_does(fit):
+def test_after_both_methods_the_call_for_loo_pit_is_named_and_works(fit):
     fit.add_log_likelihood()
     with pytest.warns(UserWarning, match=r"fit\.for_loo_pit\(\)"):
         fit.add_posterior_predictive()
-    idata = fit.add_posterior_predictive(draws=1000)
-    pit = az.loo_pit(idata)["x"]
-    assert pit.shape == (301, 9)
-    assert abs(pit.mean() - 0.5) < 0.02
-    assert az.plot_loo_pit(idata).viz["figure"].item().axes[0].has_data()
+    pit = az.loo_pit(fit.for_loo_pit())["x"]
+    assert pit.size == 301 * 9
+    assert abs(pit.mean() - 0.5) < 4 * np.sqrt(1 / 12 / 301)
 
 
 def test_with_missing_cells_loo_pit_has_a_call_of_its_own_and_is_uniform_for_a_right_model():
@@ -112,6 +110,7 @@ def test_with_missing_cells_loo_pit_has_a_call_of_its_own_and_is_uniform_for_a_r
     ],
 )
 @pytest.mark.filterwarnings("ignore:The effect of Potentials")
+@pytest.mark.filterwarnings("ignore:The following trace variables")
 def test_what_the_sampled_model_cannot_do_names_the_call_that_can(fit, call, way_out):
     with fit.model, pytest.raises(InputError, match=way_out):
         call(fit.idata)

@@ -29,6 +29,7 @@ def test_calibration_compiles_once(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_calibration_sees_a_bias_without_the_gauges_jacobian_and_none_with_it():
     # The term shifts the strongest factor by 3/√(2N) = 0.6 sd; 80 runs put that at 5.4 errors.
     def calibrate():

@@ -33,6 +33,8 @@ from loadstone.verification.fits import can_be_verified, verify
 if TYPE_CHECKING:
     import pymc as pm
 
+_FOR_LOO_PIT = ("log_likelihood", "posterior_predictive")
+
 
 class Fit:
     """The result of `fit` or `load`, in the data's own units.
@@ -217,7 +219,7 @@ class Fit:
     def add_posterior_predictive(self, draws: int = 25, *, seed: Seed = None) -> xr.DataTree:
         """Add simulated tables to `idata`, for `draws` draws of each chain, for ArviZ's plots.
 
-        ArviZ's loo_pit needs one for every draw, and no missing cell. `for_loo_pit` needs neither.
+        For ArviZ's loo_pit, use `for_loo_pit`.
         """
         rows = self._fitted_rows_of_draws("The posterior predictive")
         rng = self._solution.rng(seed)
@@ -227,8 +229,8 @@ class Fit:
     def for_loo_pit(self, draws: int = 100, *, seed: Seed = None) -> xr.DataTree:
         """Return a tree for ArviZ's loo_pit and plot_loo_pit, from `draws` draws of each chain.
 
-        It holds the observed cells only, each predicted with its whole row left out. Unlike
-        `idata`, it serves with missing cells and with large tables.
+        It holds the observed cells only, each predicted with its whole row left out. `idata` will
+        not serve, since its log-likelihood is by row.
         """
         rows = self._fitted_rows_of_draws("LOO-PIT")
         solution = self._solution
@@ -353,7 +355,8 @@ class Fit:
 
     def _add(self, name: str, group: xr.Dataset) -> xr.DataTree:
         self.idata[name] = xr.DataTree(group)
-        if name in predictions.FOR_LOO_PIT and predictions.misleads_loo_pit(self.idata):
+        # These groups invite LOO-PIT, but ArviZ cannot pair densities by row with values by cell.
+        if name in _FOR_LOO_PIT and all(each in self.idata for each in _FOR_LOO_PIT):
             message = (
                 "For az.loo_pit and az.plot_loo_pit, use fit.for_loo_pit() in place of this tree."
             )

@@ -13,8 +13,6 @@ from loadstone.core.arguments import as_count
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS, factor_labels
 from loadstone.tables.frames import coordinate
 
-FOR_LOO_PIT = ("log_likelihood", "posterior_predictive")
-
 _CELL = "cell"
 
 
@@ -87,14 +85,6 @@ def replicates(
         table[:] = analytic.simulate(parameters, len(rows), seed=rng).x
     coords = _coords(shape, rows) | {DRAW: kept, FEATURE: coordinate(rows.columns)}
     return xr.DataArray(x.reshape(chains, -1, *rows.shape), coords).to_dataset(name=names.X)
-
-
-def misleads_loo_pit(idata: xr.DataTree) -> bool:
-    """Tell whether a tree has the groups for LOO-PIT, but ArviZ would fail or misread it."""
-    if not all(group in idata for group in FOR_LOO_PIT):
-        return False
-    lengths = {idata[group].sizes[DRAW] for group in FOR_LOO_PIT}
-    return len(lengths) > 1 or bool(idata["observed_data"][names.X].isnull().any())
 
 
 def by_observed_cell(
