@@ -1,6 +1,7 @@
 """Gather what a fit's report shows."""
 
 from dataclasses import replace
+from functools import partial
 
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Sampling
@@ -11,7 +12,11 @@ from loadstone.inference.solution import Solution
 from loadstone.presentation.report import Contents, render
 from loadstone.presentation.selection import Selection, recommend
 from loadstone.validation.verdict import Verdict
+from loadstone.verification.fits import can_be_verified, verify
 
+NOT_SAMPLED = "Nothing was sampled, so the scores and the PyMC models were not checked."
+
+_ALPHA = 0.01
 _REPLICATES = 200
 _MOST_SIMULATED_CELLS = 100_000_000
 
@@ -21,10 +26,14 @@ def report_page(
     verdict: Verdict | None,
     selection: Selection | None,
     command: str | None,
+    probability: float,
+    show_rows: bool,
     stages: Stages,
 ) -> str:
     """Return the report. `selection` is given if it chose the number of factors."""
     solution = assessment.solution
+    if verdict is None and can_be_verified(solution):
+        verdict = check_without_sampling(solution)
     evidence = selection or _other_numbers_of_factors(solution, stages)
     stages.begin("Writing the report")
     rows = solution.table.frame
@@ -41,6 +50,16 @@ def report_page(
         command=command,
     )
     return render(contents)
+
+
+def check_without_sampling(solution: Solution) -> Verdict:
+    """Check the estimate and its likelihood, and leave out the parts that compile and sample."""
+    score = partial(predictions.scores, solution.stacked)
+    verdict = verify(solution, None, score, _ALPHA, solution.rng(), Stages())
+    if solution.table.frame is None:
+        return verdict
+    notes = [f"{label}: {' '.join(part.notes)}" for label, part in verdict.parts.items()]
+    return replace(verdict, notes=(NOT_SAMPLED, *notes))
 
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from loadstone.analytic import Estimate, Parameters
 from loadstone.analytic.estimate import labelled
+from loadstone.api import manuscript
 from loadstone.api.arguments import as_orientation
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
@@ -28,7 +29,7 @@ from loadstone.presentation.selection import Selection
 from loadstone.storage import netcdf
 from loadstone.tables.frames import is_dask
 from loadstone.validation.verdict import Verdict
-from loadstone.verification.fits import can_be_verified, verify
+from loadstone.verification.fits import verify
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -298,6 +299,38 @@ class Fit:
         """Write one NetCDF file, which `load` and ArviZ open. It is written whole or not at all."""
         files.write(Path(path), netcdf.to_bytes(self._solution.to_saved(self.idata)))
 
+    def table(
+        self,
+        format: str = "text",
+        probability: float = 0.9,
+        *,
+        cutoff: float = 0.3,
+        labels: bool = True,
+    ) -> str:
+        """Return the standardised loadings, sorted by factor, as a table for a manuscript.
+
+        If the factors correlate, Φ follows as a matrix.
+
+        Parameters
+        ----------
+        format : {"text", "latex", "html"}
+            LaTeX needs the packages booktabs and longtable. Word opens or pastes the HTML.
+        probability : float
+            The level of the equal-tailed intervals.
+        cutoff : float
+            Loadings of this size and more stand out, and the others are muted.
+        labels : bool
+            Whether to show what the table's file says of each column, such as its question.
+        """
+        return manuscript.table(self._solution, format, probability, cutoff, labels)
+
+    def methods(self, probability: float = 0.9) -> str:
+        """Return a paragraph that states the data, model, priors, rotation, sampler and versions.
+
+        `probability` is the level of the intervals that the manuscript gives.
+        """
+        return manuscript.methods(self._solution, probability)
+
     def report(
         self,
         path: str | PathLike[str],
@@ -305,6 +338,8 @@ class Fit:
         verdict: Verdict | None = None,
         selection: Selection | None = None,
         command: str | None = None,
+        probability: float = 0.9,
+        show_rows: bool = False,
         progress: bool | None = None,
     ) -> None:
         """Write a self-contained HTML report.
@@ -313,21 +348,28 @@ class Fit:
         ----------
         path : str or path
         verdict : Verdict, optional
-            What `validate` returned for this fit. By default it is run now.
+            What `validate` returned for this fit. By default it is run now; for maximum
+            likelihood, without the parts that sample.
         selection : Selection, optional
             What `select` returned, if the number of factors came from it.
         command : str, optional
             What the report gives as the way to repeat the fit. By default, a call of `fit`.
+        probability : float
+            The level of the equal-tailed intervals.
+        show_rows : bool
+            Whether to show rows' labels and single rows' scores. By default the report has neither.
         progress : bool, optional
             Whether to show progress bars. By default, only in a terminal.
         """
         from loadstone.api.reporting import report_page  # Only this needs matplotlib.
 
         files.check_writable(Path(path))
-        if verdict is None and can_be_verified(self._solution):
+        if verdict is None and self._solution.settings.sampled:
             verdict = self.validate(progress=progress)
         with showing(progress) as stages:
-            page = report_page(self._assessment, verdict, selection, command, stages)
+            page = report_page(
+                self._assessment, verdict, selection, command, probability, show_rows, stages
+            )
         files.write(Path(path), page.encode())
 
     @property
