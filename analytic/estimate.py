@@ -14,7 +14,8 @@ class Estimate:
     """A maximum of the likelihood."""
 
     parameters: Parameters
-    """Unrotated, so that ΛᵀΨ⁻¹Λ is diagonal. Factors are sorted by size and have positive sums."""
+    """Unrotated, so that ΛᵀΨ⁻¹Λ is diagonal, with factors sorted by size and of positive sums.
+    Under a structure, its factors in its order, each with its first listed column positive."""
     log_likelihood: float
     """The total over rows, of the observed cells, in the data's units."""
     converged: bool

@@ -61,7 +61,7 @@ def fit_factor_analysis(
     profile = Profile(statistics.pairwise, _checked(statistics, family, n_factors), family.floor)
     start = profile.parameters(np.full(len(statistics.mean), 0.5))
     climb = plain_em(statistics, start, family.floors(statistics.variance))
-    found = replace(_ranked([climb], statistics, family), history=tuple(climb.history))
+    found = replace(_ranked_unrotated([climb], statistics, family), history=tuple(climb.history))
     return labelled(found, column_labels(x))
 
 
@@ -70,7 +70,7 @@ def estimate(
 ) -> Estimate:
     """Return the best optimum with its rivals or, if not `thorough`, the first that is found."""
     q = _checked(statistics, family, n_factors)
-    return _ranked(family.climbs(statistics, q, thorough), statistics, family)
+    return _ranked_unrotated(family.climbs(statistics, q, thorough), statistics, family)
 
 
 def supported_factors(statistics: Statistics, family: Family, n_factors: int) -> int:
@@ -142,21 +142,23 @@ def _checked(statistics: Statistics, family: Family, n_factors: int) -> int:
     )
 
 
-def _ranked(climbs: list[Climb], statistics: Statistics, family: Family) -> Estimate:
+def ranked(climbs: list[Climb], statistics: Statistics, family: Family) -> Estimate:
     """Return the first climb's estimate, with the distinct others as its rivals."""
     floors = family.floors(statistics.variance)
     distinct: list[Estimate] = []
-    for climb in climbs:
-        scale = family.rotation_scale(implied_variance(climb.parameters), statistics.variance)
-        found = Estimate(
-            _unrotated(climb.parameters, scale),
-            climb.history[-1],
-            climb.converged,
-            at_floor=columns_at_floor(climb.parameters, floors),
-        )
+    for parameters, history, converged in climbs:
+        found = Estimate(parameters, history[-1], converged, columns_at_floor(parameters, floors))
         if not any(_same(found, other) for other in distinct):
             distinct.append(found)
     return replace(distinct[0], rivals=tuple(distinct[1:]))
+
+
+def _ranked_unrotated(climbs: list[Climb], statistics: Statistics, family: Family) -> Estimate:
+    turned = []
+    for climb in climbs:
+        scale = family.rotation_scale(implied_variance(climb.parameters), statistics.variance)
+        turned.append(climb._replace(parameters=_unrotated(climb.parameters, scale)))
+    return ranked(turned, statistics, family)
 
 
 def _same(one: Estimate, other: Estimate) -> bool:

@@ -19,7 +19,7 @@ def saturated_log_likelihood(covariance: Array, n: int) -> float:
 
 
 def likelihood_ratio_indices(
-    fitted: float, saturated: float, independent: float, n: int, p: int, q: int, n_parameters: int
+    fitted: float, saturated: float, independent: float, n: int, p: int, n_parameters: int
 ) -> dict[str, float]:
     """Return the chi-square test, RMSEA, TLI and CFI from three maximised log-likelihoods.
 
@@ -31,14 +31,11 @@ def likelihood_ratio_indices(
         return {}
     statistic = max(2 * (saturated - fitted), 0)
     null = 2 * (saturated - independent)
-    corrected = statistic * (n - 1 - (2 * p + 5) / 6 - 2 * q / 3) / n
     excess = max(statistic - df, 0)
     return {
         "chi_square": statistic,
         "df": df,
         "p_value": special.chdtrc(df, statistic),
-        "corrected_chi_square": corrected,
-        "corrected_p_value": special.chdtrc(df, corrected),
         "rmsea": np.sqrt(excess / (df * n)),
         "rmsea_lower": np.sqrt(_noncentrality(statistic, df, 0.95) / (df * n)),
         "rmsea_upper": np.sqrt(_noncentrality(statistic, df, 0.05) / (df * n)),
@@ -47,20 +44,46 @@ def likelihood_ratio_indices(
     }
 
 
+def corrected_test(statistic: float, df: float, n: int, p: int, q: int) -> dict[str, float]:
+    """Return the chi-square test with Bartlett's correction, which is for exploratory models."""
+    corrected = statistic * (n - 1 - (2 * p + 5) / 6 - 2 * q / 3) / n
+    return {"corrected_chi_square": corrected, "corrected_p_value": special.chdtrc(df, corrected)}
+
+
+def srmr(observed: Array, implied: Array) -> float:
+    """Return the root mean square of the residual covariances, in units of the observed sds."""
+    sd = np.sqrt(np.diag(observed))
+    residuals = (observed - implied) / np.outer(sd, sd)
+    return float(np.sqrt(np.mean(residuals[np.tril_indices(len(sd))] ** 2)))
+
+
+def kmo_by_column(covariance: Array) -> Array:
+    """Return each column's Kaiser-Meyer-Olkin measure of sampling adequacy."""
+    plain, partial = _squared_correlations(covariance)
+    return plain / (plain + partial).clip(1e-300)
+
+
 def adequacy(covariance: Array, n: int) -> dict[str, float]:
     """Return the Kaiser-Meyer-Olkin measure, and Bartlett's test that no columns correlate."""
     correlation = correlation_of(covariance)
     p = len(covariance)
-    plain = np.sum(np.triu(correlation, 1) ** 2)
-    partial = np.sum(np.triu(correlation_of(np.linalg.inv(correlation)), 1) ** 2)
+    plain, partial = (each.sum() for each in _squared_correlations(covariance))
     statistic = -(n - 1 - (2 * p + 5) / 6) * np.linalg.slogdet(correlation)[1]
     df = p * (p - 1) // 2
     return {
-        "kmo": plain / (plain + partial),
+        "kmo": plain / max(plain + partial, 1e-300),
         "bartlett_chi_square": statistic,
         "bartlett_df": df,
         "bartlett_p_value": special.chdtrc(df, statistic),
     }
+
+
+def _squared_correlations(covariance: Array) -> tuple[Array, Array]:
+    """Add up each column's squared correlations with the others: the plain, and the partial."""
+    correlation = correlation_of(covariance)
+    partial = correlation_of(np.linalg.inv(correlation))
+    others = 1 - np.eye(len(covariance))
+    return np.sum(others * correlation**2, axis=0), np.sum(others * partial**2, axis=0)
 
 
 def _noncentrality(statistic: float, df: int, quantile: float) -> float:

@@ -5,7 +5,7 @@ need only the mean and covariance of those functions. All else takes the rows a 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -79,6 +79,25 @@ class ParameterDraws:
     def thinned(self, most: int = _THINNED) -> Self:
         """Return at most this many draws, evenly spaced."""
         return self[:: -(-len(self) // most)]
+
+    def variance_of_sum(self, weights: Array) -> tuple[Array, Array]:
+        """Return the variance of a weighted sum of the columns: the factors' part, and all."""
+        common = np.sum((weights @ self.uncorrelated_loadings) ** 2, axis=1)
+        return common, common + self.noise_variance @ weights**2
+
+    def with_one_factor(self, j: int) -> Self:
+        """Return the draws with only this factor's loadings. The others count as noise."""
+        loadings = self.loadings[:, :, j : j + 1]
+        rest = np.maximum(
+            self.implied_variance - loadings[:, :, 0] ** 2, 1e-3 * self.noise_variance
+        )
+        ones = np.ones((len(self), 1, 1))
+        return replace(self, loadings=loadings, noise_variance=rest, factor_correlation=ones)
+
+    def score_variances(self) -> Array:
+        """Return the variance of each factor given a complete row, under each draw."""
+        pattern = _Pattern(self, np.ones(self.loadings.shape[1], dtype=bool))
+        return np.diagonal(pattern.covariance, axis1=1, axis2=2)
 
     def scores(self, x: Array) -> tuple[Array, Array]:
         """Return the mean and sd of z for each row, by the law of total variance."""

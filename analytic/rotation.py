@@ -4,7 +4,6 @@ Every function here takes one matrix of loadings or a stack of them.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +14,16 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.labels import row_labels, with_rows
 
-METHODS = ("none", "varimax", "quartimax", "promax", "oblimin", "target")
-OBLIQUE = ("promax", "oblimin")
+OBLIQUE = ("promax", "oblimin", "geomin", "oblique_target")
+METHODS = ("none", "varimax", "quartimax", "target", *OBLIQUE)
+TARGETED = ("target", "oblique_target")
 
-type _Criterion = Callable[[Array], tuple[Array, Array]]
+# Takes the loadings and a target, which most ignore. Returns its value and its gradient.
+type _Criterion = Callable[[Array, Array], tuple[Array, Array]]
 
 _RANDOM_STARTS = 20
 _MAX_STEPS = 5000
+_GEOMIN_EPSILON = 0.01
 
 
 class Rotation(NamedTuple):
@@ -44,20 +46,21 @@ def rotate(
 ) -> Rotation:
     """Rotate the loadings of uncorrelated factors.
 
-    The criterion is optimised from several fixed starts. Factors are then sorted by their sums of
-    squared loadings and signed to have positive sums, unless a target gives order and sign.
+    The criterion is optimised from several fixed starts. Factors are then sorted by the variance
+    that they explain and signed to have positive sums, unless a target gives order and sign.
 
     Parameters
     ----------
     loadings : array of shape (p, q)
         Usually standardised.
-    method : {"varimax", "quartimax", "promax", "oblimin", "target", "none"}
-        Promax has power 4, and oblimin is quartimin. "none" only sorts and signs.
+    method : str
+        "varimax", "quartimax" or "target", which are orthogonal; "promax" (power 4), "oblimin"
+        (quartimin), "geomin" (ε = 0.01) or "oblique_target"; or "none", which sorts and signs.
     normalize : bool, optional
         Whether to give each row unit length while rotating (Kaiser). As in R, the default is
         True for varimax and promax, and False for the others.
     target : array of shape (p, q)
-        For "target": the loadings to approach by an orthogonal rotation. NaN leaves a cell free.
+        For either target rotation: the loadings to approach. NaN leaves a cell free.
     """
     check_choice(method, "The rotation", METHODS)
     target = with_rows(target, row_labels(loadings), "The rows of target")
@@ -68,23 +71,42 @@ def rotate(
     q = loadings.shape[1]
     matrix: Array = np.eye(q)
     if target is not None:
-        matrix = _toward(loadings, target, normalize)
+        matrix = _toward(loadings, method, target, normalize)
     elif method != "none" and q > 1:
         matrices, values = _optimise(loadings, method, _starts(q), normalize)
         matrix = matrices[np.argmin(values)]
     if target is None:
-        matrix = matrix[:, np.argsort(-np.sum((loadings @ matrix) ** 2, axis=0), kind="stable")]
+        matrix = matrix[:, np.argsort(-variance_explained(loadings, matrix), kind="stable")]
         matrix = matrix * column_signs(loadings @ matrix)
     correlation = correlation_after(matrix) if method in OBLIQUE else np.eye(q)
     return Rotation(loadings @ matrix, correlation, matrix)
 
 
-def rotate_each(stack: Array, method: str, normalize: bool | None, near: Array) -> Array:
-    """Return the oblique rotation matrix of each of a stack of loadings, searching from `near`."""
+def rotate_each(
+    stack: Array,
+    method: str,
+    normalize: bool | None,
+    target: Array | None,
+    near: Array,
+    tolerance: float,
+) -> Array:
+    """Return the rotation matrix of each of a stack of loadings, searching from `near`."""
     if method == "promax":  # Its search is the varimax that comes first.
         near = procrustes(np.eye(len(near)), near)
     starts = np.broadcast_to(np.linalg.inv(near).T, (len(stack), *near.shape))
-    return _optimise(stack, method, starts, normalize, tolerance=1e-5)[0]
+    return _optimise(stack, method, starts, normalize, target, tolerance)[0]
+
+
+def variance_explained(loadings: Array, matrix: Array) -> Array:
+    """Return the variance credited to each factor after a rotation: the diagonal of ΦΛᵀΛ."""
+    pattern = loadings @ matrix
+    return np.asarray(np.sum(pattern * (pattern @ correlation_after(matrix)), axis=-2))
+
+
+def congruence(one: Array, other: Array) -> Array:
+    """Return Tucker's coefficient, the cosine, between each factor of one and each of the other."""
+    lengths = np.outer(np.linalg.norm(one, axis=0), np.linalg.norm(other, axis=0))
+    return np.asarray(one.T @ other / np.where(lengths > 0, lengths, np.nan))
 
 
 def procrustes(loadings: Array, target: Array) -> Array:
@@ -118,8 +140,9 @@ def column_signs(matrix: Array) -> Array:
 
 def checked_target(method: str, target: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
     """Return the target, which the method "target" needs and no other method takes."""
-    if (method == "target") != (target is not None):
-        raise InputError('The rotation "target" and the argument target go together: give both.')
+    if (method in TARGETED) != (target is not None):
+        name = method if method in TARGETED else "target"
+        raise InputError(f'The rotation "{name}" and the argument target go together: give both.')
     if target is None:
         return None
     target = as_floats(target, "target")
@@ -127,6 +150,12 @@ def checked_target(method: str, target: ArrayLike | None, shape: tuple[int, ...]
         raise InputError(f"target must have shape {shape}, but has shape {target.shape}.")
     if np.isinf(target).any() or np.isnan(target).all():
         raise InputError("target must hold finite numbers, with NaN in the cells left free.")
+    given = np.sum(~np.isnan(target), axis=0)
+    if method in OBLIQUE and given.min() < shape[1] - 1:
+        raise InputError(
+            f"An oblique target must fix at least {shape[1] - 1} cells of each factor, but fixes "
+            f"{given.min()} of factor {given.argmin() + 1}."
+        )
     return target
 
 
@@ -143,30 +172,49 @@ def _row_lengths(loadings: Array, normalize: bool | None) -> Array:
     return np.where(lengths > 1e-12 * lengths.max(), lengths, 1)
 
 
-def _toward(loadings: Array, target: Array, normalize: bool | None) -> Array:
+def _toward(loadings: Array, method: str, target: Array, normalize: bool | None) -> Array:
     lengths = _row_lengths(loadings, normalize)
-    loadings = loadings / lengths
-    target = target / lengths
-    closest = procrustes(loadings, np.nan_to_num(target))
-    if not np.isnan(target).any():
+    closest = procrustes(loadings / lengths, np.nan_to_num(target) / lengths)
+    if method not in OBLIQUE and not np.isnan(target).any():
         return closest
     starts = np.concatenate([closest[None], _starts(len(closest))])
-    matrices, values = _descend(loadings, starts, partial(_distance, target), False, 1e-8)
+    matrices, values = _optimise(loadings, method, starts, normalize, target)
     matrix: Array = matrices[np.argmin(values.round(10))]
     # A column whose target holds only zeros and free cells has no sign of its own.
     unsigned = ~np.nan_to_num(target).any(axis=0)
-    return matrix * np.where(unsigned, column_signs(loadings * lengths @ matrix), 1)
+    return matrix * np.where(unsigned, column_signs(loadings @ matrix), 1)
 
 
 def _optimise(
-    loadings: Array, method: str, starts: Array, normalize: bool | None, tolerance: float = 1e-8
+    loadings: Array,
+    method: str,
+    starts: Array,
+    normalize: bool | None,
+    target: Array | None = None,
+    tolerance: float = 1e-8,
 ) -> tuple[Array, Array]:
     """Return the rotation matrix reached from each start, and its value of the criterion."""
+    if (
+        method in OBLIQUE
+        and (
+            np.linalg.matrix_rank(loadings, 1e-6 * np.abs(loadings).max()) < starts.shape[-1]
+        ).any()
+    ):
+        raise InputError(
+            f"Some factor has no loadings of its own, so {method} cannot find how the factors "
+            "correlate. Ask for fewer factors, or for an orthogonal rotation."
+        )
     if normalize is None:
         normalize = method in ("varimax", "promax")
-    criterion = {"quartimax": _quartimax, "oblimin": _quartimin}.get(method, _varimax)
-    weighted = loadings / _row_lengths(loadings, normalize)
-    matrices, values = _descend(weighted, starts, criterion, method == "oblimin", tolerance)
+    lengths = _row_lengths(loadings, normalize)
+    if method == "geomin" and not normalize:  # Its ε is in the loadings' own units.
+        lengths = np.ones_like(lengths)
+    criterion = _distance if method in TARGETED else _CRITERIA[method]
+    aim = np.zeros(()) if target is None else target
+    oblique = method in OBLIQUE and method != "promax"
+    matrices, values = _descend(
+        loadings / lengths, aim / lengths, starts, criterion, oblique, tolerance
+    )
     if method == "promax":
         matrices = matrices @ _promax(loadings @ matrices)
     return matrices, values
@@ -179,25 +227,40 @@ def _promax(varimax: Array) -> Array:
     return np.asarray(matrix * np.sqrt(variances)[..., None, :])
 
 
-def _varimax(loadings: Array) -> tuple[Array, Array]:
+def _varimax(loadings: Array, _target: Array) -> tuple[Array, Array]:
     spread = loadings**2 - np.mean(loadings**2, axis=-2, keepdims=True)
     return -np.sum(spread**2, axis=(-2, -1)) / 4, -loadings * spread
 
 
-def _quartimax(loadings: Array) -> tuple[Array, Array]:
+def _quartimax(loadings: Array, _target: Array) -> tuple[Array, Array]:
     squares = loadings**2
     return -np.sum(squares**2, axis=(-2, -1)) / 4, -loadings * squares
 
 
-def _quartimin(loadings: Array) -> tuple[Array, Array]:
+def _quartimin(loadings: Array, _target: Array) -> tuple[Array, Array]:
     squares = loadings**2
     others = squares @ (1 - np.eye(loadings.shape[-1]))
     return np.sum(squares * others, axis=(-2, -1)) / 4, loadings * others
 
 
-def _distance(target: Array, loadings: Array) -> tuple[Array, Array]:
+def _geomin(loadings: Array, _target: Array) -> tuple[Array, Array]:
+    squares = loadings**2 + _GEOMIN_EPSILON
+    means = np.exp(np.log(squares).mean(axis=-1, keepdims=True))
+    return means.sum(axis=(-2, -1)), 2 * loadings * means / (squares * loadings.shape[-1])
+
+
+def _distance(loadings: Array, target: Array) -> tuple[Array, Array]:
     gap = np.nan_to_num(loadings - target)
     return np.sum(gap**2, axis=(-2, -1)) / 2, gap
+
+
+_CRITERIA: dict[str, _Criterion] = {
+    "varimax": _varimax,
+    "promax": _varimax,
+    "quartimax": _quartimax,
+    "oblimin": _quartimin,
+    "geomin": _geomin,
+}
 
 
 def _nearest_orthogonal(matrix: Array) -> Array:
@@ -206,7 +269,12 @@ def _nearest_orthogonal(matrix: Array) -> Array:
 
 
 def _descend(
-    loadings: Array, starts: Array, criterion: _Criterion, oblique: bool, tolerance: float
+    loadings: Array,
+    target: Array,
+    starts: Array,
+    criterion: _Criterion,
+    oblique: bool,
+    tolerance: float,
 ) -> tuple[Array, Array]:
     """Minimise a criterion by gradient projection, for a stack of problems at once.
 
@@ -214,10 +282,12 @@ def _descend(
     """
     p = loadings.shape[-2]
     loadings = np.broadcast_to(loadings, (len(starts), *loadings.shape[-2:]))
+    target = np.broadcast_to(target, loadings.shape)
 
-    def evaluate(unrotated: Array, axes: Array) -> tuple[Array, Array]:
+    def evaluate(which: slice | np.ndarray, axes: Array) -> tuple[Array, Array]:
+        unrotated = loadings[which]
         matrix = np.linalg.inv(axes).mT if oblique else axes
-        value, by_loadings = criterion(unrotated @ matrix)
+        value, by_loadings = criterion(unrotated @ matrix, target[which])
         slope = unrotated.mT @ by_loadings / p
         if oblique:
             slope = -matrix @ slope.mT @ matrix
@@ -226,7 +296,7 @@ def _descend(
 
     axes = starts.copy()
     step = np.ones(len(starts))
-    value, slope = evaluate(loadings, axes)
+    value, slope = evaluate(slice(None), axes)
     for _ in range(_MAX_STEPS):
         size = np.linalg.norm(slope, axis=(-2, -1))
         # Rounding ends the search too: it makes every step fail, however short.
@@ -238,7 +308,7 @@ def _descend(
             trial /= np.linalg.norm(trial, axis=-2, keepdims=True)
         else:
             trial = _nearest_orthogonal(trial)
-        new_value, new_slope = evaluate(loadings[live], trial)
+        new_value, new_slope = evaluate(live, trial)
         better = value[live] - new_value > 0.25 * step[live] * size[live] ** 2
         moved = live[better]
         axes[moved] = trial[better]

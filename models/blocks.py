@@ -11,7 +11,9 @@ from pytensor.scalar.basic import Identity
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.specification import Specification
+from loadstone.core.structure import Structure
 from loadstone.models.families import declared_family
+from loadstone.models.structures import structure_of
 from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
 
 
@@ -22,8 +24,8 @@ class Block:
     model: pm.Model
     name: str | None = None
 
-    def get(self, name: str) -> Tensor | None:
-        """Return one of the block's variables, if it has it."""
+    def get(self, name: str) -> Tensor:
+        """Return one of the block's variables, or None if it lacks that."""
         return self.model.named_vars.get(names.scoped(self.name, name))
 
     @property
@@ -46,7 +48,24 @@ class Block:
         own = [
             name.removeprefix(prefix) for name in self.model.named_vars if name.startswith(prefix)
         ]
-        return Specification(declared_family(own), q)
+        return Specification(declared_family(own), q, structure=self._structure)
+
+    @property
+    def coordinates(self) -> dict[str, Array]:
+        """The structure's unknowns that have no factor axis, with the factors of each entry."""
+        marks = structure_of(self.specification).coordinates()
+        return {self.get(k).name: v for k, v in marks.items() if self.get(k) is not None}
+
+    @property
+    def _structure(self) -> Structure | None:
+        if (places := self.get(names.STRUCTURE)) is None or places not in self.model.data_vars:
+            return None
+        features, factors = (self.model.coords[dim] for dim in self.dims)
+        correlated = self.get(names.FACTOR_CORRELATION) is not None
+        p, q = places.get_value().shape
+        return Structure.from_places(
+            places.get_value(), map(str, factors or range(q)), features or range(p), correlated
+        )
 
     @property
     def observed(self) -> Tensor:

@@ -13,10 +13,10 @@ from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 from loadstone.models import marginal
 from loadstone.models.blocks import find_blocks
+from loadstone.models.correlation import as_matrix
 from loadstone.models.inverse import inverse
 from loadstone.models.marginal import patterns_of
-from loadstone.models.priors import is_random
-from loadstone.models.tensors import Tensor, Tensors
+from loadstone.models.tensors import Tensor, Tensors, is_random
 
 
 def conditional(x: Tensor, parameters: Tensors, z_mean: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -111,5 +111,7 @@ def z_given_x(name: str | None = None, *, model: pm.Model | None = None) -> tupl
     mean, covariance = conditional(block.observed, *marginal.arguments_of(block.get(names.X)))
     if (correlation := block.get(names.FACTOR_CORRELATION)) is None:
         return mean, covariance
+    if correlation.ndim == 1:
+        correlation = as_matrix(correlation, block.specification.n_factors)
     root = pt.linalg.cholesky(correlation)
     return mean @ root.T, root @ covariance @ root.T

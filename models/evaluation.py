@@ -2,8 +2,12 @@
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pytensor.graph.replace import vectorize_graph
 
 from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 from loadstone.models.tensors import INTERPRETED, Tensor, double_precision, interpret
 
 
@@ -18,3 +22,17 @@ def observed_log_density(model: pm.Model) -> Array:
     with double_precision():
         (rows,) = model.logp(model.observed_RVs, sum=False)
         return np.asarray(interpret([], rows)())
+
+
+def log_densities(prior: Tensor, values: Array, where: NDArray[np.bool_] | None = None) -> Array:
+    """Return a prior's log-density at each draw along the first axis, or that of some entries."""
+    if where is not None and prior.owner.op.ndim_supp:
+        raise InputError("The prior ties its entries together, so the free ones have no density.")
+    with double_precision():
+        one = pt.tensor(shape=values.shape[1:], dtype=prior.dtype)
+        draws = pt.tensor(shape=(None, *values.shape[1:]), dtype=prior.dtype)
+        terms = pm.logp(prior, one)
+        total = pt.sum(terms if where is None else pt.where(where, terms, 0))
+        with np.errstate(all="ignore"):
+            found = interpret([draws], vectorize_graph(total, {one: draws}))(values)
+    return np.asarray(found, dtype=float)

@@ -6,17 +6,27 @@ import numpy as np
 import pymc as pm
 
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, OBS, Z, factor_labels
+from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, OBS, Z
+from loadstone.core.specification import Specification
 from loadstone.models import fit_model_guards, kernel
 from loadstone.models.compiling.density import Point
-from loadstone.models.families import Family
+from loadstone.models.families import family_of
 from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
 from loadstone.models.generative import generate
 from loadstone.models.inputs import Rows
-from loadstone.models.priors import Priors, default_priors, has_bounds, is_random
+from loadstone.models.priors import Priors, has_bounds, with_defaults
 from loadstone.models.sampling import unconstrained
 from loadstone.models.stand_in_rows import StandIns
-from loadstone.models.tensors import Dims, Tensor, Tensors, double_precision, interpret, shared
+from loadstone.models.structures import structure_of
+from loadstone.models.tensors import (
+    Dims,
+    Tensor,
+    Tensors,
+    double_precision,
+    interpret,
+    is_random,
+    shared,
+)
 from loadstone.models.unknowns import (
     declare,
     declare_noise,
@@ -27,23 +37,35 @@ from loadstone.models.unknowns import (
 _LIKELIHOOD = "marginal_likelihood"
 
 
-def prior_model(family: Family, features: Sequence[object], q: int, priors: Priors) -> pm.Model:
+def prior_model(
+    specification: Specification, features: Sequence[object], priors: Priors
+) -> pm.Model:
     """Declare the parameters alone, with default priors for columns of mean 0 and variance 1."""
-    with double_precision(), _new_model(features, q) as model:
-        declare_parameters(family, with_defaults(priors, family, len(features), q), Dims())
+    with double_precision(), new_model(specification, features) as model:
+        priors = standard_priors(priors, specification, len(features))
+        declare_parameters(family_of(specification), priors, Dims())
+        structure_of(specification).declare_factors(Dims(), shared)
     return model
 
 
 def gauged_model(
-    family: Family, data: StandIns | Array, features: Sequence[object], priors: Priors, gauge: Gauge
+    specification: Specification,
+    data: StandIns | Array,
+    features: Sequence[object],
+    priors: Priors,
+    gauge: Gauge,
 ) -> pm.Model:
-    """Declare the marginal model of stand-in rows, or the explicit model of rows."""
-    p, q = gauge.shape
-    with double_precision(), _new_model(features, q) as model:
-        priors = with_hyperparameters(with_defaults(priors, family, p, q), Dims())
-        loadings = _declare_loadings(priors[LOADINGS], gauge)
+    """Declare the marginal model of stand-in rows, or the explicit model of rows.
+
+    Either is of uncorrelated factors, whose loadings are Λ·chol(Φ).
+    """
+    with double_precision(), new_model(specification, features) as model:
+        priors = with_hyperparameters(standard_priors(priors, specification, len(features)), Dims())
+        loadings = declare_loadings(priors[LOADINGS], gauge)
+        root = structure_of(specification).declare_factors(Dims(), shared)
         intercept = _declare_intercept(priors[INTERCEPT], gauge)
-        parameters = Tensors(loadings, declare_noise(family, priors, intercept, Dims()), intercept)
+        noise = declare_noise(family_of(specification), priors, intercept, Dims())
+        parameters = Tensors(loadings if root is None else loadings @ root, noise, intercept)
         if isinstance(data, StandIns):
             pm.Potential(_LIKELIHOOD, kernel.log_likelihood(parameters, data))
             fit_model_guards.in_place_of_rows()
@@ -53,9 +75,9 @@ def gauged_model(
     return model
 
 
-def with_defaults(priors: Priors, family: Family, p: int, q: int) -> dict[str, Tensor]:
+def standard_priors(priors: Priors, specification: Specification, p: int) -> dict[str, Tensor]:
     """Return the priors of standardised columns: a user's own, and else the defaults."""
-    return default_priors(family, np.zeros(p), np.ones(p), q, shared) | dict(priors)
+    return with_defaults(priors, specification, np.zeros(p), np.ones(p), shared)
 
 
 def can_be_gauged(prior: Tensor) -> bool:
@@ -75,12 +97,13 @@ def log_priors(model: pm.Model, points: Sequence[Point]) -> Array:
         return np.array([function(**point) for point in unconstrained(model, points)])
 
 
-def _new_model(features: Sequence[object], q: int) -> pm.Model:
-    # With no parent, it stands apart from any model that the caller has open.
-    return pm.Model(coords={FEATURE: features, FACTOR: factor_labels(q)}, model=None)
+def new_model(specification: Specification, features: Sequence[object]) -> pm.Model:
+    """Return an empty model, which stands apart from any that the caller has open."""
+    return pm.Model(coords={FEATURE: features, FACTOR: specification.factors}, model=None)
 
 
-def _declare_loadings(prior: Tensor, gauge: Gauge) -> Tensor:
+def declare_loadings(prior: Tensor, gauge: Gauge) -> Tensor:
+    """Declare Λ, in the gauge's coordinates if its prior allows."""
     if not can_be_gauged(prior):
         return declare(LOADINGS, prior, (FEATURE, FACTOR))
     pm.modelcontext(None).add_coord("gauge_cell", range(gauge.n_unknowns))

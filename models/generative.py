@@ -6,7 +6,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from loadstone.core.arguments import as_count
 from loadstone.core.errors import InputError
 from loadstone.core.names import (
     FACTOR,
@@ -16,10 +15,10 @@ from loadstone.core.names import (
     Z_MEAN,
     X,
     Z,
-    factor_labels,
     scoped,
 )
 from loadstone.core.specification import Specification
+from loadstone.core.structure import Listing
 from loadstone.models import marginal
 from loadstone.models.families import family_of
 from loadstone.models.inputs import (
@@ -30,23 +29,23 @@ from loadstone.models.inputs import (
     enter_z_mean,
     fix_parameters,
     location_and_scale,
+    specified,
 )
-from loadstone.models.priors import Priors, checked_priors, default_priors
+from loadstone.models.priors import Priors, checked_priors, with_defaults
+from loadstone.models.structures import structure_of
 from loadstone.models.tensors import Dims, Tensor, Tensors, shared
 from loadstone.models.unknowns import declare_parameters
 
 
 def generate(
-    x: Rows, parameters: Tensors, dims: Dims, z_mean: Tensor = 0, factor_correlation: Tensor = None
+    x: Rows, parameters: Tensors, dims: Dims, z_mean: Tensor = 0, root: Tensor = None
 ) -> None:
-    """Add equations 3.1 and 3.2 to the current model."""
+    """Add equations 3.1 and 3.2 to the current model. `root` is chol(Φ), if Φ is not I."""
     loadings, noise_variance, intercept = parameters
-    if factor_correlation is None:
+    if root is None:
         z = pm.Normal(Z, z_mean, 1, dims=(OBS, dims.factor))
     else:
-        z = pm.MvNormal(
-            Z, z_mean, chol=pt.linalg.cholesky(factor_correlation), dims=(OBS, dims.factor)
-        )
+        z = pm.MvNormal(Z, z_mean, chol=root, dims=(OBS, dims.factor))
     normal = _normal_with_gaps if np.isnan(x.values).any() else pm.Normal
     observed = shared(x.values, "x_observed") if x.observed is x.values else x.observed
     mean = intercept + z @ loadings.T
@@ -62,6 +61,8 @@ def factor_analysis(
     priors: Priors | None = None,
     z_mean: Any = None,
     name: str | None = None,
+    structure: Listing | None = None,
+    correlated: bool | None = None,
 ) -> pm.Model:
     """Declare factor analysis: z ~ N(0, I) and x | z ~ N(μ + Λz, Ψ), with Ψ diagonal.
 
@@ -87,14 +88,17 @@ def factor_analysis(
     name : str, optional
         Lets several blocks share a model and its rows. With "a", the variables are a::loadings and
         so on, and the dimensions a::feature and a::factor.
+    structure, correlated
+        As for `fit`, in place of `n_factors`. The structure must list every column of x.
 
     Returns
     -------
     pymc.Model
         With z (obs, factor), x (obs, feature), loadings (feature, factor), noise_variance
-        (feature) and intercept (feature).
+        (feature) and intercept (feature); and factor_correlation (factor_pair), if that is learned.
     """
-    return _declare("fa", x, n_factors, parameters, marginalize, priors, z_mean, name)
+    specification = specified("fa", x, n_factors, parameters, structure, correlated, name)
+    return _declare(specification, x, parameters, marginalize, priors, z_mean, name)
 
 
 def ppca(
@@ -106,27 +110,30 @@ def ppca(
     priors: Priors | None = None,
     z_mean: Any = None,
     name: str | None = None,
+    structure: Listing | None = None,
+    correlated: bool | None = None,
 ) -> pm.Model:
     """Declare probabilistic PCA: z ~ N(0, I) and x | z ~ N(μ + Λz, σ²I).
 
     These are equations 3.1 and 3.2, and the arguments are those of `factor_analysis`. A learned σ²
     is the variable common_noise_variance, which noise_variance repeats for every feature.
     """
-    return _declare("ppca", x, n_factors, parameters, marginalize, priors, z_mean, name)
+    specification = specified("ppca", x, n_factors, parameters, structure, correlated, name)
+    return _declare(specification, x, parameters, marginalize, priors, z_mean, name)
 
 
 def _declare(
-    family_name: str,
+    specification: Specification,
     x: Any,
-    n_factors: int | None,
     known: Known | None,
     marginalize: bool,
     priors: Priors | None,
     z_mean: Any,
     name: str | None,
 ) -> pm.Model:
-    q = _n_factors(n_factors, known, priors)
-    family = family_of(Specification(family_name, q))
+    if known and priors:
+        raise InputError("Fixed parameters have no priors. Give n_factors instead of parameters.")
+    q = specification.n_factors
     dims = Dims(scoped(name, FEATURE), scoped(name, FACTOR))
     model = pm.Model.get_context(error_if_none=False) or pm.Model()
     with model, pm.Model(name) if name else model as block:
@@ -135,44 +142,39 @@ def _declare(
                 f"The model already has a variable '{block.name_for(X)}'. Give this block a name "
                 "of its own, with name=."
             )
-        add_dimension(dims.factor, tuple(factor_labels(q)), q)
-        correlation = None
+        add_dimension(dims.factor, specification.factors, q)
         if known:
-            family.noise_unknown(known.noise_variance)
+            family_of(specification).noise_unknown(known.noise_variance)
             rows = enter_rows(x, getattr(known, "features", None), len(known.loadings), dims)
-            parameters, correlation = fix_parameters(known, dims)
+            parameters, root = fix_parameters(known, dims)
         else:
             rows = enter_rows(x, None, None, dims)
-            defaults = default_priors(family, *location_and_scale(family, rows.values), q)
-            given = checked_priors(priors, family, rows.values.shape[1], q)
-            parameters = declare_parameters(family, defaults | given, dims)
+            parameters, root = _learn_parameters(specification, rows, priors, dims)
         if z_mean is not None:
             z_mean = enter_z_mean(z_mean, len(rows.values), q)
 
         if marginalize:
             if z_mean is not None:
                 pm.Data(HAS_Z_MEAN, 1)
-            marginal.observe(rows.observed, parameters, dims, z_mean, correlation)
+            marginal.observe(rows.observed, parameters, dims, z_mean, root)
         elif z_mean is None:
-            generate(rows, parameters, dims, 0, correlation)
+            generate(rows, parameters, dims, 0, root)
         else:
             z_mean = pm.Deterministic(Z_MEAN, z_mean, dims=(OBS, dims.factor))
-            generate(rows, parameters, dims, z_mean, correlation)
+            generate(rows, parameters, dims, z_mean, root)
     return model
 
 
-def _n_factors(n_factors: int | None, known: Known | None, priors: Priors | None) -> int:
-    if known is None:
-        if n_factors is None:
-            raise InputError("Give n_factors to learn the parameters, or parameters to fix them.")
-        return as_count(n_factors, "n_factors")
-    if priors:
-        raise InputError("Fixed parameters have no priors. Give n_factors instead of parameters.")
-    if n_factors not in (None, known.loadings.shape[1]):
-        raise InputError(
-            f"n_factors is {n_factors}, but loadings has shape {known.loadings.shape}."
-        )
-    return int(known.loadings.shape[1])
+def _learn_parameters(
+    specification: Specification, rows: Rows, priors: Priors | None, dims: Dims
+) -> tuple[Tensors, Tensor | None]:
+    """Declare the parameters with their priors. Return them, and chol(Φ) if Φ is not I."""
+    family = family_of(specification)
+    own = checked_priors(priors, family, rows.values.shape[1], specification.n_factors)
+    center, scale = location_and_scale(family, rows.values)
+    priors = with_defaults(own, specification, center, scale, pt.constant)
+    parameters = declare_parameters(family, priors, dims)
+    return parameters, structure_of(specification).declare_factors(dims, pt.constant)
 
 
 def _normal_with_gaps(name: str, mean: Tensor, sd: Tensor, **options: object) -> Tensor:

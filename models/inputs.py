@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from loadstone.core.arguments import as_finite, as_rows
+from loadstone.core.arguments import as_count, as_finite, as_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.labels import (
@@ -20,11 +20,20 @@ from loadstone.core.labels import (
     with_columns,
     with_rows,
 )
-from loadstone.core.names import FACTOR_CORRELATION, INTERCEPT, LOADINGS, NOISE_VARIANCE, OBS
+from loadstone.core.names import (
+    FACTOR_CORRELATION,
+    FEATURE,
+    INTERCEPT,
+    LOADINGS,
+    NOISE_VARIANCE,
+    OBS,
+    scoped,
+)
+from loadstone.core.specification import Specification
+from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.core.wording import listing
 from loadstone.models.families import Family
-from loadstone.models.priors import is_random
-from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
+from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, shape_of
 
 
 class Known(Protocol):
@@ -46,6 +55,44 @@ class Rows(NamedTuple):
     values: Array
     observed: Tensor
     """What the likelihood observes: the values, or the user's own `pm.Data`."""
+
+
+def specified(
+    family: str,
+    x: Any,
+    n_factors: int | None,
+    known: Known | None,
+    structure: Listing | None,
+    correlated: bool | None,
+    name: str | None,
+) -> Specification:
+    """Return the model that a block's arguments describe."""
+    check_arguments(structure, n_factors, correlated)
+    if known is not None:
+        if structure is not None:
+            raise InputError("Fixed parameters need no structure. Give one or the other.")
+        if n_factors not in (None, known.loadings.shape[1]):
+            raise InputError(
+                f"n_factors is {n_factors}, but loadings has shape {known.loadings.shape}."
+            )
+        return Specification(family, int(known.loadings.shape[1]))
+    if structure is not None:
+        listed = Structure.of(structure, _features(x, name), correlated)
+        return Specification(family, len(listed.factors), structure=listed)
+    if n_factors is None:
+        raise InputError("Give n_factors to learn the parameters, or parameters to fix them.")
+    return Specification(family, as_count(n_factors, "n_factors"))
+
+
+def _features(x: Any, name: str | None) -> tuple[Any, ...]:
+    """Return the labels that a block's features will have, in their order."""
+    model = pm.Model.get_context(error_if_none=False) or pm.Model()
+    if isinstance(x, Variable):
+        own_dim = (model.root.named_vars_to_dims.get(x.name) or [None])[-1]
+        own = model.coords.get(own_dim) or range(shape_of(x)[-1])
+    else:
+        own = column_labels(x) or range(as_rows(x).shape[1])
+    return tuple(model.coords.get(scoped(name, FEATURE)) or own)
 
 
 def enter_rows(x: Any, features: Labels, n_features: int | None, dims: Dims) -> Rows:
@@ -88,7 +135,7 @@ def enter_z_mean(z_mean: Any, n: int, q: int) -> Tensor:
 
 
 def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
-    """Add known parameters to the current model as data. Return them, and Φ if there is one."""
+    """Add known parameters to the current model as data. Return them, and any chol(Φ)."""
     features = pm.modelcontext(None).coords[dims.feature]
     order = positions(
         getattr(known, "features", None), features, "The parameters' features"
@@ -100,7 +147,8 @@ def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
     )
     if known.factor_correlation is None:
         return parameters, None
-    return parameters, pm.Data(FACTOR_CORRELATION, np.array(known.factor_correlation))
+    correlation = pm.Data(FACTOR_CORRELATION, np.array(known.factor_correlation))
+    return parameters, pt.linalg.cholesky(correlation)
 
 
 def location_and_scale(family: Family, x: Array) -> tuple[Array, Array]:

@@ -33,15 +33,14 @@ def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
 
 
 def observe(
-    x: Tensor, parameters: Tensors, dims: Dims, z_mean: Tensor | None, correlation: Tensor | None
+    x: Tensor, parameters: Tensors, dims: Dims, z_mean: Tensor | None, root: Tensor | None
 ) -> None:
     """Add x to the current model, with a log-density for each row.
 
     LOO needs the rows apart. A sampler needs only their sum, which is rewritten to work from the
     scatter matrix, so that a gradient costs no more for a million complete rows than for p.
     """
-    if correlation is not None:  # z = Cw, where w has loadings ΛC and uncorrelated factors.
-        root = pt.linalg.cholesky(correlation)
+    if root is not None:  # With C = chol(Φ), z = Cw for uncorrelated w, whose loadings are ΛC.
         parameters = parameters._replace(loadings=parameters.loadings @ root)
         z_mean = None if z_mean is None else z_mean @ pt.linalg.inv(root).T
     options = {

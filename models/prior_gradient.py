@@ -11,24 +11,16 @@ from loadstone.models.priors import stands_alone
 from loadstone.models.tensors import Tensor, double_precision, interpret
 
 
-def prior_log_density(prior: Tensor, values: Array) -> Array:
-    """Return a prior's log-density at each draw, where draws are along the first axis."""
-    with double_precision():
-        one = pt.tensor(shape=values.shape[1:], dtype=prior.dtype)
-        draws = pt.tensor(shape=(None, *values.shape[1:]), dtype=prior.dtype)
-        density = vectorize_graph(pm.logp(prior, one).sum(), {one: draws})
-        return np.asarray(interpret([draws], density)(values), dtype=float)
-
-
 def add_prior_gradient(
-    prior: Tensor, values: Array, likelihood_gradient: Array
+    prior: Tensor, values: Array, likelihood_gradient: Array, some_fixed: bool = False
 ) -> tuple[Array, Array] | None:
     """Return draws in PyMC's unbounded coordinates, and the log-posterior's gradient in those.
 
     Draws are along the first axis. The result is None if the prior has unknowns of its own, or
-    ties the entries together so that there are fewer coordinates than entries.
+    ties the entries together: so that there are fewer coordinates than entries or, if
+    `some_fixed`, at all.
     """
-    if not stands_alone(prior):
+    if not stands_alone(prior) or (some_fixed and prior.owner.op.ndim_supp):
         return None
     shape = values.shape[1:]
     with double_precision(), pm.Model(model=None) as model:

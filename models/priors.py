@@ -4,43 +4,42 @@ from collections.abc import Mapping
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.printing import str_for_dist
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.op import RNGConsumerOp
 
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
 from loadstone.core.specification import Specification
 from loadstone.core.wording import listing
-from loadstone.models import matrix_t
 from loadstone.models.families import Family, family_of
-from loadstone.models.tensors import INTERPRETED, Hold, Tensor, Tensors, shape_of
+from loadstone.models.structures import structure_of
+from loadstone.models.tensors import INTERPRETED, Hold, Tensor, Tensors, is_random, shape_of
 
 type Priors = Mapping[str, Tensor]
 
 
-def default_priors(
-    family: Family, center: Array, scale: Array, n_factors: int, hold: Hold = pt.constant
+def with_defaults(
+    own: Priors, specification: Specification, center: Array, scale: Array, hold: Hold
 ) -> dict[str, Tensor]:
-    """Return weakly informative priors for columns of the given centres and scales.
+    """Return a user's priors, and else weakly informative ones for these centres and scales.
 
     `hold` turns each array into a variable: a constant, or a shared one for a reusable graph.
     """
-    return {
-        LOADINGS: matrix_t.matrix_t(scale, n_factors, hold),
-        NOISE_VARIANCE: family.noise_prior(hold(scale**2, "prior_variance")),
+    defaults = {
+        NOISE_VARIANCE: family_of(specification).noise_prior(hold(scale**2, "prior_variance")),
         INTERCEPT: pm.Normal.dist(hold(center, "prior_center"), hold(scale, "prior_scale")),
     }
+    loadings = structure_of(specification).loadings_prior(scale, own.get(LOADINGS), hold)
+    return {LOADINGS: loadings} | {name: own.get(name, prior) for name, prior in defaults.items()}
 
 
 def describe_defaults(specification: Specification) -> dict[str, str]:
     """Write the default priors of standardised columns as text."""
     return {
-        LOADINGS: matrix_t.DESCRIPTION,
+        **structure_of(specification).prior_descriptions,
         INTERCEPT: "Normal(0, 1)",
         NOISE_VARIANCE: family_of(specification).noise_prior_description,
     }
@@ -69,12 +68,6 @@ def describe(prior: Tensor) -> str:
         return str(str_for_dist(prior)).split("~ ")[-1]
     kinds = [str(each.owner.op.name) for each in ancestors([prior]) if is_random(each)]
     return prior.name or f"Made of distributions: {', '.join(kinds) or 'none'}"
-
-
-def is_random(variable: Tensor) -> bool:
-    """Tell whether a variable is a draw from a distribution."""
-    from_distribution = variable.owner and isinstance(variable.owner.op, RNGConsumerOp)
-    return bool(from_distribution) and isinstance(variable, pt.TensorVariable)
 
 
 def unknowns_behind(prior: Tensor) -> list[Tensor]:

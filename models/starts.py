@@ -6,8 +6,10 @@ import pytensor.tensor as pt
 from scipy import optimize
 
 from loadstone.core.arrays import Array
+from loadstone.core.names import CORRELATION_COORDINATES
 from loadstone.models.blocks import Block, as_free, free_behind
 from loadstone.models.compiling.density import Point
+from loadstone.models.correlation import coordinates_at
 from loadstone.models.families import family_of
 from loadstone.models.inputs import Known
 from loadstone.models.sampling import unconstrained
@@ -30,6 +32,8 @@ def start_at(block: Block, point: Point, target: Known, n_rows: int) -> dict[str
         noise: (noise_target, noise_target),
     }
     values = constrained(model, point)
+    if target.factor_correlation is not None:
+        values[block.get(CORRELATION_COORDINATES).name] = coordinates_at(target.factor_correlation)
     misfit = pt.zeros(())
     indirect = []
     for tensor, (value, unit) in goals.items():

@@ -6,13 +6,14 @@ binds at none of the points tried would be missed.
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations, cycle, islice
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from loadstone.core.arrays import Array
+from loadstone.core.names import FACTOR_CORRELATION
 from loadstone.core.symmetry import Groups, Symmetry, Turning
 from loadstone.models.blocks import Block, find_blocks, free_behind
 from loadstone.models.compiling.density import Point
@@ -33,6 +34,8 @@ class Layout:
     """The factor axis of each."""
     signed: Collection[str]
     """Those that follow signs and rotations. The others follow only the order."""
+    by_entry: Mapping[str, Array] = field(default_factory=dict)
+    """Vectors that follow only signs, with a mark for each factor that reverses each entry."""
 
     def turned(self, point: Point, matrix: Array) -> dict[str, Array]:
         """Return the point at which the loadings are ΛM, for an orthogonal M."""
@@ -42,6 +45,8 @@ class Layout:
                 result[name] = _along(point[name], axis, matrix)
             elif _is_signed_permutation(matrix):
                 result[name] = _along(point[name], axis, np.abs(matrix))
+        for name, marks in self.by_entry.items():
+            result[name] = point[name] * (-1) ** (marks @ (np.diag(matrix) < 0))
         return result
 
 
@@ -70,9 +75,11 @@ class Probe:
         self.block = block
         self.q = block.specification.n_factors
         self._named = named
+        self._by_entry = block.coordinates
         single = any(each.dtype == "float32" for each in model.value_vars)
         self._precision = 1e-5 if single else 1e-9
         self._variables = [*model.free_RVs, *model.deterministics]
+        self._markers = block.specification.symmetry.markers
         self._logp = interpret(model.value_vars, logp)
         self._values = interpret(model.value_vars, model.replace_rvs_by_values(self._variables))
         # The density leaves out the blocks' likelihoods, so it cannot see a change in these.
@@ -151,7 +158,7 @@ class Probe:
         for variable in model.free_RVs:
             name = model.rvs_to_values[variable].name
             axis = self._axis(variable, point[name].shape)
-            if axis is None or variable in self._held:
+            if axis is None or variable in self._held or name in self._by_entry:
                 continue
             if variable in behind_roots or self.block.dims.factor in self._dims(variable):
                 certain[name] = axis
@@ -161,10 +168,11 @@ class Probe:
         for some in (*islice(subsets, _MOST_GUESSES), possible):
             axes = certain | {name: possible[name] for name in some}
             negatable = self._negatable(point, axes)
-            yield Layout(axes, negatable)
+            yield Layout(axes, negatable, self._by_entry)
             # The logarithm of a scale can be negated too, but does not follow a factor's sign.
             yield from (
-                Layout(axes, negatable - {name}) for name in sorted(negatable & set(certain))
+                Layout(axes, negatable - {name}, self._by_entry)
+                for name in sorted(negatable & set(certain))
             )
 
     def _negatable(self, point: Point, names: Collection[str]) -> set[str]:
@@ -183,6 +191,8 @@ class Probe:
 
         q = self.q
         reversible = tuple(j for j in range(q) if allows(_reversal(q, j)))
+        if self._markers:  # A structure tells its factors apart.
+            return Symmetry(q, reversible=reversible, markers=self._markers)
         exchanges = [pair for pair in combinations(range(q), 2) if allows(_exchange(q, *pair))]
         rotations = [
             (j, k) for j, k in exchanges if j in reversible and allows(_rotation(q, j, k, _ANGLE))
@@ -209,6 +219,9 @@ class Probe:
         suspects = []
         for variable in self._variables:
             name = variable.name
+            if name in self._by_entry or variable is self.block.get(FACTOR_CORRELATION):
+                unchanged.append(name)  # Alignment drops the coordinates, and computes Φ anew.
+                continue
             value = before[name]
             axis = self._axis(variable, value.shape)
             if axis is not None and variable not in self._held:

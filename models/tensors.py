@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor
-from numpy.typing import ArrayLike
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike, NDArray
 from pytensor.compile.mode import Mode
+from pytensor.tensor.random.op import RNGConsumerOp
 
-from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, FEATURE
+from loadstone.core.names import FACTOR, FACTOR_PAIR, FEATURE
 
 type Tensor = Any  # PyTensor's variables carry no types that a checker could use.
-type Hold = Callable[[Array, str], Tensor]  # Makes a named variable of an array.
+type Hold = Callable[[NDArray[Any], str], Tensor]  # Makes a named variable of an array.
 
 # For graphs that are evaluated a few times, where compiling would take longer than running.
 # An inner graph that is not inlined would go to the C compiler whatever the mode.
@@ -34,10 +35,21 @@ class Dims(NamedTuple):
     feature: str = FEATURE
     factor: str = FACTOR
 
+    @property
+    def factor_pair(self) -> str:
+        """The dimension of the factors' correlations."""
+        return self.factor.removesuffix(FACTOR) + FACTOR_PAIR
+
 
 def shared(value: ArrayLike, name: str) -> Tensor:
     """Hold data outside the graph, so that one compiled graph serves tables of every shape."""
     return pytensor.shared(np.array(value, order="C"), name=name, borrow=True)
+
+
+def scattered_into(mask: NDArray[np.bool_], values: Tensor, hold: Hold, name: str) -> Tensor:
+    """Return an array that holds the values, in order, where a mask is true; and else zeros."""
+    index = hold(np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, -1), f"{name}_places")
+    return pt.where(index < 0, 0, values[index])
 
 
 def interpret(inputs: list[Tensor], outputs: Any) -> Callable[..., Any]:
@@ -59,3 +71,9 @@ def shape_of(variable: Tensor) -> tuple[int, ...]:
     if None not in variable.type.shape:
         return tuple(variable.type.shape)
     return tuple(variable.shape.eval(mode="FAST_COMPILE").tolist())
+
+
+def is_random(variable: Tensor) -> bool:
+    """Tell whether a variable is a draw from a distribution."""
+    from_distribution = variable.owner and isinstance(variable.owner.op, RNGConsumerOp)
+    return bool(from_distribution) and isinstance(variable, pt.TensorVariable)

@@ -9,8 +9,8 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
 from loadstone.core.wording import listing
 from loadstone.models.families import Family
-from loadstone.models.priors import Priors, depended_on, is_random, unknowns_behind
-from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
+from loadstone.models.priors import Priors, depended_on, unknowns_behind
+from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, shape_of
 
 
 def declare_parameters(family: Family, priors: Priors, dims: Dims) -> Tensors:

@@ -9,7 +9,7 @@ import pytest
 
 import loadstone
 from loadstone.core.threads import single_threaded
-from tests.helpers import ROOT
+from tests.helpers import ABILITIES, ROOT
 
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
@@ -64,3 +64,14 @@ def holzinger_fit(holzinger):
 @pytest.fixture(scope="session")
 def bfi_fit(bfi):
     return loadstone.fit(bfi, 5, seed=1)
+
+
+@pytest.fixture(scope="session")
+def lavaan():
+    """Confirmatory fits, standard errors and rotations from R, with the calls that gave them."""
+    return json.loads((ROOT / "tests/data/confirmatory.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def confirmatory_fit(holzinger):
+    return loadstone.fit(holzinger, structure=ABILITIES, seed=1)

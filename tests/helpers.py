@@ -5,11 +5,16 @@ from pathlib import Path
 import arviz_stats
 import numpy as np
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, stats
 
 from loadstone import analytic
 
 ROOT = Path(__file__).parents[1]
+ABILITIES = {
+    "visual": ["x1", "x2", "x3"],
+    "textual": ["x4", "x5", "x6"],
+    "speed": ["x7", "x8", "x9"],
+}
 
 
 def parameters(seed, p=6, q=2, ppca=False):
@@ -71,3 +76,12 @@ def slope(function, at, step=1e-5):
     moves = step * np.eye(np.size(at)).reshape(-1, *np.shape(at))
     differences = [function(at + move) - function(at - move) for move in moves]
     return np.reshape(differences, np.shape(at)) / (2 * step)
+
+
+def matched(loadings, reference):
+    """Return the signed permutation that takes these factors to a reference's."""
+    agreement = np.asarray(loadings).T @ np.asarray(reference)
+    cells = optimize.linear_sum_assignment(np.abs(agreement), maximize=True)
+    matrix = np.zeros_like(agreement)
+    matrix[cells] = np.sign(agreement[cells])
+    return matrix

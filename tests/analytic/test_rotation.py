@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import InputError, analytic
-from tests.helpers import parameters
+from tests.helpers import matched, parameters
 
 CALLS = {
     "varimax_kaiser": ("varimax", None),
@@ -43,7 +43,7 @@ def test_quartimax_matches_gparotation(reference):
 @given(
     st.integers(0, 10**6),
     st.integers(1, 4),
-    st.sampled_from(["varimax", "quartimax", "promax", "oblimin"]),
+    st.sampled_from(["varimax", "quartimax", "promax", "oblimin", "geomin"]),
 )
 def test_a_rotation_keeps_the_common_covariance_and_forgets_its_start(seed, q, method):
     loadings = np.kron(np.eye(q), np.ones((3, 1))) + 0.3 * parameters(seed, 3 * q, q).loadings
@@ -51,7 +51,7 @@ def test_a_rotation_keeps_the_common_covariance_and_forgets_its_start(seed, q, m
     assert_allclose(pattern @ correlation @ pattern.T, loadings @ loadings.T, atol=1e-10)
     assert_allclose(loadings @ matrix, pattern)
     assert_allclose(np.diag(correlation), 1)
-    assert (np.diff(np.sum(pattern**2, axis=0)) <= 0).all()
+    assert (np.diff(np.diag(correlation @ pattern.T @ pattern)) <= 0).all()
     assert (pattern.sum(axis=0) > 0).all()
     turn = np.linalg.qr(np.random.default_rng(seed).standard_normal((q, q))).Q
     assert_allclose(analytic.rotate(loadings @ turn, method).loadings, pattern, atol=1e-4)
@@ -76,3 +76,25 @@ def test_a_target_and_its_method_go_together():
         analytic.rotate(np.eye(2), "varimax", target=np.eye(2))
     with pytest.raises(InputError, match=r"shape \(2, 2\)"):
         analytic.rotate(np.eye(2), "target", target=np.eye(3))
+
+
+@pytest.mark.parametrize("method", ["geomin", "oblique_target"])
+def test_geomin_and_the_oblique_target_match_gparotation(method, reference, lavaan):
+    zeros = np.where(np.kron(np.eye(3), np.ones((3, 1))), np.nan, 0)
+    loadings = reference["holzinger"]["fa"]["loadings_unrotated_std"]
+    rotated = analytic.rotate(loadings, method, target=None if method == "geomin" else zeros)
+    expected = lavaan["exploratory"][method]
+    turn = matched(rotated.loadings, expected["loadings"])
+    assert_allclose(rotated.loadings @ turn, expected["loadings"], atol=1e-4)
+    correlation = turn.T @ rotated.factor_correlation @ turn
+    assert_allclose(correlation, expected["factor_correlation"], atol=1e-4)
+
+
+def test_an_oblique_target_must_determine_the_rotation():
+    target = np.full((9, 3), np.nan)
+    target[:2] = 0
+    target[0, 1] = np.nan
+    with pytest.raises(
+        InputError, match="at least 2 cells of each factor, but fixes 1 of factor 2"
+    ):
+        analytic.rotate(parameters(0, 9, 3).loadings, "oblique_target", target=target)

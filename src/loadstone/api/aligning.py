@@ -11,7 +11,7 @@ from loadstone.analytic.rotation import METHODS
 from loadstone.api.arguments import as_orientation
 from loadstone.core.errors import InputError
 from loadstone.core.settings import Orientation
-from loadstone.core.symmetry import SIGNS_AND_ORDER, Symmetry, Turning
+from loadstone.core.symmetry import MATCHED, SIGNS, SIGNS_AND_ORDER, Symmetry, Turning
 from loadstone.core.wording import listing
 from loadstone.inference.tree_alignment import BlockDraws
 from loadstone.validation.sources import AnyDraws, groups_of
@@ -40,8 +40,9 @@ def align(
     ----------
     idata : DataTree, Dataset or dict of arrays
         From any sampler, with loadings (chain, draw, feature, factor). It is not changed.
-    rotation : {"varimax", "quartimax", "promax", "oblimin", "target", "none", "signs_and_order"}
-        Use the last if a prior or an outcome favours an orientation, as a sparse prior does.
+    rotation : str
+        Any of `analytic.rotate`; or "signs_and_order", if a prior or an outcome favours an
+        orientation, as a sparse prior does; or "signs", for a confirmatory model.
     like_loadings : names of variables
         Those that multiply z, such as an outcome's slopes.
     like_z : names of variables
@@ -68,12 +69,12 @@ def align(
     loadings = block.loadings
     features = loadings.indexes.get(loadings.dims[2], pd.RangeIndex(loadings.shape[2]))
     q = loadings.shape[3]
-    orientation = as_orientation(
-        rotation, normalize, target, features, q, (*METHODS, SIGNS_AND_ORDER)
-    )
+    orientation = as_orientation(rotation, normalize, target, features, q, (*METHODS, *MATCHED))
     how: Orientation | Symmetry = orientation
     if rotation == SIGNS_AND_ORDER:
         how = Symmetry.signs_and_order(q)
+    elif rotation == SIGNS:
+        how = Symmetry.signs(block.markers)
     elif Turning.LIKE_SCALES in named.values():
         raise InputError(f'A scale cannot be rotated. With like_scales, give "{SIGNS_AND_ORDER}".')
     aligned = block.aligned(how, named)

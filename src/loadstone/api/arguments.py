@@ -12,8 +12,13 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import LOADINGS
 from loadstone.core.settings import Orientation
 from loadstone.core.specification import Specification
-from loadstone.core.symmetry import SIGNS_AND_ORDER
+from loadstone.core.symmetry import MATCHED, SIGNS, SIGNS_AND_ORDER
 from loadstone.core.wording import listing
+
+NOT_ROTATED = (
+    "A structure fixes the factors, so they cannot be rotated. To name, flip or reorder them, use "
+    "relabel."
+)
 
 
 def as_orientation(
@@ -38,8 +43,30 @@ def as_orientation(
     return Orientation(str(rotation), None if normalize is None else bool(normalize), cells)
 
 
-def default_rotation(priors: Mapping[str, Any], specification: Specification, p: int) -> str:
-    """Return varimax, unless the prior of the loadings has a rotation of its own."""
+def fit_orientation(
+    rotation: str | None,
+    normalize: bool | None,
+    target: Any,
+    columns: pd.Index,
+    specification: Specification,
+    priors: Mapping[str, Any],
+) -> Orientation:
+    """Check a fit's rotation, or choose it."""
+    if specification.structure and rotation not in (None, SIGNS):
+        raise InputError(NOT_ROTATED)
+    if rotation is None:
+        rotation = _default_rotation(priors, specification, len(columns))
+    elif rotation in MATCHED and _default_rotation(priors, specification, len(columns)) != rotation:
+        matched = str(rotation).replace("_", " ")
+        raise InputError(f"These priors leave the rotation open, so {matched} cannot align it.")
+    choices = (*METHODS, *MATCHED)
+    return as_orientation(rotation, normalize, target, columns, specification.n_factors, choices)
+
+
+def _default_rotation(priors: Mapping[str, Any], specification: Specification, p: int) -> str:
+    """Return varimax, unless a structure or the prior of the loadings has fixed the rotation."""
+    if specification.structure:
+        return SIGNS
     if LOADINGS not in priors:
         return "varimax"
     from loadstone.inference.user_priors import UserPriors  # It needs PyMC, as the prior did.

@@ -2,28 +2,29 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.families import family_of
-from loadstone.analytic.rotation import METHODS
-from loadstone.api.arguments import as_orientation, default_rotation, describe_priors
+from loadstone.api.arguments import describe_priors, fit_orientation
 from loadstone.api.result import Fit
 from loadstone.core.arguments import Seed, as_count
 from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
-from loadstone.core.symmetry import SIGNS_AND_ORDER
+from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.inference.solution import solve
+from loadstone.tables.choosing import listed_table, without_dropped
 from loadstone.tables.intake import as_table
 from loadstone.tables.screening import usable
 
 
 def fit(
     data: Any,
-    n_factors: int,
+    n_factors: int | None = None,
     model: str = "fa",
     method: str = "nuts",
     rotation: str | None = None,
@@ -31,6 +32,8 @@ def fit(
     chains: int = Sampling.chains,
     seed: Seed = None,
     *,
+    structure: Listing | None = None,
+    correlated: bool | None = None,
     n_rows: int | None = None,
     drop_unusable: bool = False,
     standardize: bool = False,
@@ -50,18 +53,25 @@ def fit(
     data : array, DataFrame or Dask collection of shape (N, p)
         NaN marks a missing cell. No row is dropped, and nothing is filled in.
     n_factors : int
-        The number of factors, q. `select` helps to choose it.
+        The number of factors, q. `select` helps to choose it. With a structure, leave it out.
     model : {"fa", "ppca"}
         Factor analysis gives each column its own noise variance; PPCA gives them one.
     method : {"nuts", "ml"}
         The posterior by NUTS, or maximum likelihood.
-    rotation : {"varimax", "quartimax", "promax", "oblimin", "target", "none"}, optional
-        By default varimax; but if the prior of the loadings favours an orientation, as a sparse
-        one does, only signs and order are matched. `Fit.rotate` changes it with no new sampling.
+    rotation : str, optional
+        Any of `analytic.rotate`; by default varimax. If the prior of the loadings favours an
+        orientation, as a sparse one does, only signs and order are matched by default; under a
+        structure, only signs. `Fit.rotate` changes it with no new sampling.
     draws, chains : int
         The number of draws in each chain, and of chains.
     seed : int, optional
         The same seed gives the same result. One is drawn and recorded if none is given.
+    structure : dict, optional
+        For a confirmatory model: each factor's name, with the columns that load on it, as in
+        ``{"visual": ["x1", "x2", "x3"], ...}``. All other loadings are zero, and a column that is
+        not listed is left out. Each factor's first column loads positively.
+    correlated : bool, optional
+        Whether the structure's factors correlate, as they do by default. A bifactor model's do not.
     n_rows : int, optional
         Says that `data` is the covariance or correlation matrix of this many rows.
     drop_unusable : bool
@@ -89,7 +99,11 @@ def fit(
     ConvergenceWarning
         If the fit did not converge. It is returned all the same.
     """
-    specification = Specification(model, as_count(n_factors, "n_factors"), bool(standardize))
+    check_arguments(structure, n_factors, correlated)
+    if structure is None and n_factors is None:
+        raise InputError("Give n_factors, or a structure. loadstone.select helps to choose.")
+    q = 0 if n_factors is None else as_count(n_factors, "n_factors")
+    specification = Specification(model, q, bool(standardize))
     sampling = Sampling.checked(
         marginalize=marginalize,
         sampler=sampler,
@@ -98,20 +112,14 @@ def fit(
         chains=chains,
         target_accept=target_accept,
     )
-    table = usable(as_table(data, n_rows), family_of(specification), drop_unusable)
+    table = as_table(data, n_rows) if structure is None else listed_table(data, n_rows, structure)
+    table = usable(table, family_of(specification), drop_unusable)
+    if structure is not None:
+        listed = Structure.of(without_dropped(structure, table), list(table.columns), correlated)
+        specification = replace(specification, n_factors=len(listed.factors), structure=listed)
     priors = dict(priors or {})
-    p = len(table.columns)
-    described = describe_priors(priors, specification, p)
-    if rotation is None:
-        rotation = default_rotation(priors, specification, p)
-    elif rotation == SIGNS_AND_ORDER and default_rotation(priors, specification, p) != rotation:
-        raise InputError(
-            "These priors leave the rotation open, so signs and order cannot align it."
-        )
-    choices = (*METHODS, SIGNS_AND_ORDER)
-    orientation = as_orientation(
-        rotation, normalize, target, table.columns, specification.n_factors, choices
-    )
+    described = describe_priors(priors, specification, len(table.columns))
+    orientation = fit_orientation(rotation, normalize, target, table.columns, specification, priors)
     settings = Settings(specification, method, as_seed(seed), orientation, sampling, described)
     with showing(progress) as stages:
         result = Fit(solve(table, settings, priors, stages))

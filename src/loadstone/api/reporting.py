@@ -45,7 +45,9 @@ def report_page(
         indices=assessment.indices(),
         residuals=assessment.residuals(),
         predictive_p=_predictive_p(assessment),
-        scores=None if rows is None else predictions.scores(solution.stacked, rows),
+        scores=None
+        if rows is None
+        else predictions.scores(solution.stacked, solution.factors, rows),
         priors=_priors(solution),
         command=command,
     )

@@ -1,7 +1,7 @@
 """A fitted model, and everything that can be asked of it."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -15,14 +15,16 @@ from numpy.typing import ArrayLike
 from loadstone.analytic import Estimate, Parameters
 from loadstone.analytic.estimate import labelled
 from loadstone.api import manuscript
-from loadstone.api.arguments import as_orientation
+from loadstone.api.arguments import NOT_ROTATED, as_orientation
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.inference import predictions, summaries
 from loadstone.inference.assessment import Assessment, PredictiveCheck
+from loadstone.inference.orientation import renamed
 from loadstone.inference.predictions import Prediction
+from loadstone.inference.reliability import reliability
 from loadstone.inference.solution import Solution
 from loadstone.presentation.overview import overview
 from loadstone.presentation.selection import Selection
@@ -91,7 +93,7 @@ class Fit:
 
     @property
     def estimate(self) -> Estimate:
-        """The unrotated maximum-likelihood solution, with its floors and rival optima."""
+        """The maximum-likelihood solution, neither rotated nor relabelled, with its rival optima."""
         return labelled(self._solution.optima.best, tuple(self._solution.table.columns))
 
     @property
@@ -126,42 +128,69 @@ class Fit:
 
     @property
     def factor_correlation(self) -> pd.DataFrame:
-        """Φ, which is the identity unless the rotation is oblique."""
+        """Φ: the identity, unless the rotation is oblique or the structure correlated."""
         labels = self._solution.draws.indexes[names.FACTOR]
         return pd.DataFrame(self._solution.stacked.factor_correlation.mean(axis=0), labels, labels)
+
+    @property
+    def structure_matrix(self) -> pd.DataFrame:
+        """The correlation of each column with each factor: the standardised loadings times Φ."""
+        return summaries.structure_matrix(self._solution.draws)
 
     def summary(
         self, var_names: str | Sequence[str] | None = None, probability: float = 0.9
     ) -> pd.DataFrame:
         """Tabulate each quantity's mean, sd, equal-tailed interval, bulk ESS and R-hat.
 
-        Maximum likelihood has only the column estimate. By default all but z are listed.
+        Maximum likelihood has the estimate, its standard error and Wald's interval; or, where the
+        information cannot be had or inverted, the estimate alone. By default all but z are listed.
         """
-        return summaries.summary(self._solution.draws, var_names, probability)
+        return summaries.summary(self._solution.with_errors, var_names, probability)
 
     def rotate(
         self, rotation: str, *, normalize: bool | None = None, target: ArrayLike | None = None
     ) -> "Fit":
-        """Return this fit in another rotation, with no new sampling. The arguments are `fit`'s."""
+        """Return this fit in another rotation, with no new sampling. The arguments are `fit`'s.
+
+        The factors are new ones, so any names from `relabel` are gone.
+        """
+        if self._solution.settings.specification.structure:
+            raise InputError(NOT_ROTATED)
         columns = self._solution.table.columns
         orientation = as_orientation(rotation, normalize, target, columns, self.loadings.shape[1])
-        solution = self._solution.rotated(orientation)
-        idata = self.idata.copy()
-        idata[self._group] = xr.DataTree(solution.draws)
-        if "prior" in idata:
-            from loadstone.inference.prior_groups import prior_like_posterior
+        return self._with(self._solution.rotated(orientation))
 
-            idata["prior"] = xr.DataTree(
-                prior_like_posterior(idata["prior"].to_dataset(), solution)
-            )
-        return Fit(solution, idata)
+    def relabel(
+        self,
+        names: Mapping[str, str] | None = None,
+        *,
+        flip: str | Iterable[str] = (),
+        order: Iterable[str] | None = None,
+    ) -> "Fit":
+        """Return this fit with factors renamed, reversed or reordered. All else follows them.
+
+        Parameters
+        ----------
+        names : dict, optional
+            New names, such as ``{"F2": "Neuroticism"}``.
+        flip : str or list of str, optional
+            The factors to reverse, by their old or their new names.
+        order : list of str, optional
+            Every factor, likewise, in the new order.
+        """
+        naming = self._solution.settings.naming.changed(names or {}, flip, order)
+        return self._with(self._solution.relabelled(naming))
 
     def scores(self, new: Any = None) -> pd.DataFrame:
         """Return the mean and sd of z for each row: equation 3.7, averaged over the draws.
 
-        The columns are F1, F2, … and F1_sd, F2_sd, …. A Dask collection gives a lazy one.
+        The columns are the factors' names, and then each with _sd. Dask gives a lazy table.
         """
-        return self._map(partial(predictions.scores, self._solution.stacked), new, "Scoring")
+        return self._map(
+            partial(predictions.scores, self._solution.stacked, self._solution.factors),
+            new,
+            "Scoring",
+        )
 
     def log_density(self, new: Any = None) -> pd.Series:
         """Return the log predictive density of each row's observed cells, from equation 3.6."""
@@ -176,7 +205,11 @@ class Fit:
         """
         rows = self._rows(new, "Drawing scores")
         return predictions.score_draws(
-            self._solution.stacked, self._shape, rows, self._solution.rng(seed)
+            self._solution.stacked,
+            self._solution.factors,
+            self._shape,
+            rows,
+            self._solution.rng(seed),
         )
 
     def impute(self, new: Any = None) -> Prediction:
@@ -191,12 +224,44 @@ class Fit:
         return predictions.predict(self._solution.stacked, rows, missing_only=False)
 
     def fit_indices(self) -> pd.Series:
-        """Return log-likelihood, AIC, BIC, chi-square, RMSEA, TLI, CFI, KMO and Bartlett's test.
+        """Return log-likelihood, AIC, BIC, chi-square, RMSEA, TLI, CFI, SRMR, KMO and Bartlett's.
 
         They describe the maximum-likelihood solution. Those that compare with a full covariance
         matrix are left out if the table cannot determine one, as with more columns than rows.
         """
         return self._assessment.indices()
+
+    def kmo(self) -> pd.Series:
+        """Return each column's Kaiser-Meyer-Olkin measure of sampling adequacy."""
+        return self._assessment.kmo()
+
+    def modification_indices(self) -> pd.DataFrame:
+        """Return, for each loading held at zero, about how far freeing it would lower chi-square.
+
+        They describe the maximum-likelihood solution, and the largest is first. expected_loading is
+        about the standardised value that it would take. Both are NaN if it would not be identified.
+        """
+        return self._assessment.modification_indices()
+
+    def reliability(self, probability: float = 0.9) -> pd.DataFrame:
+        """Return omega, alpha and the determinacy of scores for each factor, with intervals.
+
+        A factor's scale is the sum of its `columns`, after those in `reversed`, which load
+        negatively, are reversed. A structure lists the columns; in an exploratory fit each goes to
+        the factor of its largest standardised loading, as `assigned_by` says. omega is the
+        factor's share of that sum's variance. In a bifactor model that is omega_hierarchical, and
+        omega is the share of all factors. alpha is of the table itself, and uses no model.
+        """
+        return reliability(self._assessment, as_probability(probability, "probability"))
+
+    def congruence(self, other: "Fit | pd.DataFrame") -> pd.DataFrame:
+        """Return Tucker's congruence of each factor (rows) with each of another fit's (columns).
+
+        It compares standardised loadings, over the columns that both have. `other` may also be a
+        table of loadings, as from a paper.
+        """
+        loadings = other.standardized_loadings if isinstance(other, Fit) else other
+        return summaries.congruence(self.standardized_loadings, loadings)
 
     def residual_correlations(self) -> pd.DataFrame:
         """Return the observed correlations less the model's."""
@@ -371,6 +436,25 @@ class Fit:
                 self._assessment, verdict, selection, command, probability, show_rows, stages
             )
         files.write(Path(path), page.encode())
+
+    def _with(self, solution: Solution) -> "Fit":
+        """Return the fit of a turned solution, with the groups that were added to this one."""
+        idata = self.idata.copy()
+        for name, group in solution.groups().items():
+            if names.FACTOR in group.dims:
+                idata[name] = xr.DataTree(group)
+        if "prior" in idata:
+            from loadstone.inference.prior_groups import prior_like_posterior
+
+            prior = renamed(
+                idata["prior"].to_dataset(),
+                self._solution.settings.naming,
+                solution.settings.naming,
+            )
+            if solution.settings.orientation != self._solution.settings.orientation:
+                prior = prior_like_posterior(prior, solution)
+            idata["prior"] = xr.DataTree(prior)
+        return Fit(solution, idata)
 
     @property
     def _group(self) -> str:

@@ -47,8 +47,9 @@ def sample(
         With one or more blocks from `models`. By default, the model that is open.
     like_loadings, like_z : names of variables
         As for `align`. An oblique rotation needs them; otherwise they are found if left out.
-    rotation : {"varimax", "quartimax", "promax", "oblimin", "target", "none"}, optional
-        By default varimax where the model allows it, and else signs and order.
+    rotation : str, optional
+        Any of `analytic.rotate`. By default varimax where the model allows it, and else signs and
+        order. A confirmatory block is never rotated: only its signs are matched.
     normalize, target, draws, tune, chains, target_accept, seed, progress
         As for `fit`.
 
@@ -101,6 +102,8 @@ def _orientation(
 ) -> Orientation | None:
     """Return a block's rotation, or None to align it only as its symmetry allows."""
     block = learned.block
+    if block.specification.structure:
+        return None
     features = pd.Index(block.model.coords[block.dims.feature] or range(block.rows.shape[1]))
     method = "varimax" if rotation is None else rotation
     orientation = as_orientation(method, normalize, target, features, learned.probe.q)

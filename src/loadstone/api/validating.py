@@ -1,6 +1,7 @@
 """Judge anyone's draws of the parameters."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.labels import with_columns
 from loadstone.core.specification import Specification
+from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.tables.frames import as_frame
 from loadstone.tables.intake import as_table
 from loadstone.tables.table import Table
@@ -32,6 +34,7 @@ def validate_parameters(
     alpha: float = 0.01,
     parameter_names: Mapping[str, str] | None = None,
     name: str | None = None,
+    structure: Listing | None = None,
 ) -> Verdict:
     """Test whether draws of Λ, Ψ and μ follow their posterior given x, by Stein's identity.
 
@@ -55,6 +58,9 @@ def validate_parameters(
         Other names for the parameters in `draws`, such as ``{"loadings": "W"}``.
     name : str, optional
         The block's name, if it was declared with one.
+    structure : dict, optional
+        For a confirmatory model, as for `fit`. Its factors correlate if the draws hold a
+        factor_correlation, whose prior must be LKJ(2). A block from `models` carries its own.
     """
     alpha = as_probability(alpha, "alpha")
     groups = groups_of(draws, block=name)
@@ -64,11 +70,12 @@ def validate_parameters(
     specification = Specification(model, found.sizes[names.FACTOR])
     family = family_of(specification)
     table = _table(x, found)
+    specification = replace(specification, structure=_structure(structure, groups, found, table))
     check_columns(table.statistics, family)
     _check_noise(found, family)
     describe_priors(priors, specification, len(table.columns))
     notes = [] if names.INTERCEPT in found else ["The draws hold no intercept: it was taken as 0."]
-    target = Target(table, family, _separate(priors or {}), priors_in_data_units=True)
+    target = Target(table, specification, _separate(priors or {}), priors_in_data_units=True)
     verdict = check_draws(found, sampled, target, count_divergences(groups), alpha, notes)
     return beside_other_outcomes(verdict, other_outcomes(groups), "the posterior checked here")
 
@@ -83,6 +90,21 @@ def _table(x: Any, draws: xr.Dataset) -> Table:
             f"{draws.sizes[names.FEATURE]} rows."
         )
     return table
+
+
+def _structure(
+    given: Listing | None, groups: Mapping[str, xr.Dataset], draws: xr.Dataset, table: Table
+) -> Structure | None:
+    correlated = names.FACTOR_CORRELATION in draws
+    q = draws.sizes[names.FACTOR]
+    if given is not None:
+        check_arguments(given, q, correlated)
+        return Structure.of(given, list(table.columns), correlated)
+    places = groups.get("constant_data", {}).get(names.STRUCTURE)
+    if places is None:
+        return None
+    factors = map(str, places[places.dims[-1]].to_numpy())
+    return Structure.from_places(places.to_numpy(), factors, table.columns, correlated)
 
 
 def _separate(priors: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from loadstone.core.errors import InputError
 
 COLUMNS = 5_000
 FACTORS = 100
+FREE_PARAMETERS = 3_000  # In a structure, or for standard errors: both invert a matrix this wide.
 SAMPLED_LOADINGS = 20_000
 INCOMPLETE_CELLS = 5_000_000
 SAMPLED_SCORES = 50_000
@@ -26,6 +27,11 @@ def check_file(size: int) -> None:
 def check_factors(q: int) -> None:
     """Refuse too many factors."""
     _check(q, FACTORS, "factors", "Ask for fewer, or use loadstone.analytic.pca.")
+
+
+def check_structure(n_parameters: int) -> None:
+    """Refuse too large a confirmatory model."""
+    _check(n_parameters, FREE_PARAMETERS, "free parameters in a structure", "List fewer columns.")
 
 
 def check_sampling(p: int, q: int, n_incomplete: int, n_explicit: int) -> None:

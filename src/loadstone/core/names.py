@@ -1,5 +1,11 @@
 """Names of the dimensions, variables and marks that all layers agree on."""
 
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+
+from loadstone.core.errors import InputError
+
 CHAIN = "chain"
 DRAW = "draw"
 RECORDED_DRAW = "recorded_draw"
@@ -16,10 +22,16 @@ LOADINGS = "loadings"
 NOISE_VARIANCE = "noise_variance"
 INTERCEPT = "intercept"
 FACTOR_CORRELATION = "factor_correlation"
+STRUCTURE = "structure"
 STANDARDIZED_LOADINGS = "standardized_loadings"
 UNIQUENESS = "uniqueness"
 COMMUNALITY = "communality"
 VARIANCE_EXPLAINED = "variance_explained"
+
+# The unknowns behind the Λ and the Φ of a confirmatory model.
+FREE_LOADINGS = "loadings_free"
+CORRELATION_COORDINATES = "factor_correlation_coordinates"
+COORDINATES = (FREE_LOADINGS, CORRELATION_COORDINATES)
 
 # The group that holds, for the last draws of each chain, the log-likelihood that NUTS used.
 SAMPLED_DENSITY = "sampled_density"
@@ -32,6 +44,30 @@ FROM_FORMULA = "drawn_from_equation_3_7"
 def factor_labels(n_factors: int) -> list[str]:
     """Return F1, F2, and so on."""
     return [f"F{j + 1}" for j in range(n_factors)]
+
+
+def error_of(name: str) -> str:
+    """Return the name of a variable's standard error."""
+    return f"{name}_se"
+
+
+def score_labels(factors: Sequence[str]) -> list[str]:
+    """Return the columns of a table of scores: the means, and then the sds."""
+    return [*factors, *(f"{factor}_sd" for factor in factors)]
+
+
+def pair_labels(factors: Sequence[object]) -> list[str]:
+    """Return a label for each correlation above the diagonal, row by row."""
+    return [f"{one}~{other}" for one, other in combinations(factors, 2)]
+
+
+def check_factor_names(factors: Sequence[str]) -> None:
+    """Refuse names under which two factors, or their scores or pairs, could not be told apart."""
+    if not all(name.strip() for name in factors):
+        raise InputError("A factor's name cannot be blank.")
+    for labels in (score_labels(factors), pair_labels(factors)):
+        if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+            raise InputError(f"The factors' names must differ, but '{repeated[0]}' would repeat.")
 
 
 def scoped(block: str | None, name: str) -> str:

@@ -14,6 +14,7 @@ from loadstone.core.arguments import Seed, as_count, as_probability, check_choic
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.limits import LEAST_DRAWS
+from loadstone.core.naming import Naming
 from loadstone.core.specification import Specification
 from loadstone.core.wording import listing
 
@@ -84,6 +85,8 @@ class Settings:
     priors: Mapping[str, str] = field(default_factory=dict)
     """A description of each prior that was replaced."""
     versions: Mapping[str, str] = field(default_factory=_versions)
+    relabelled: Naming | None = None
+    """What `Fit.relabel` has changed."""
 
     def __post_init__(self) -> None:
         check_choice(self.method, "method", METHODS)
@@ -98,17 +101,26 @@ class Settings:
         """Whether the result is a posterior, and not a point estimate."""
         return self.method == "nuts"
 
+    @property
+    def naming(self) -> Naming:
+        """How the factors are shown."""
+        return self.relabelled or Naming.plain(self.specification.factors)
+
     def arguments(self) -> dict[str, Any]:
         """Return the settings under the names of `fit`'s arguments, with the versions."""
+        structure = self.specification.structure
         return {
             "n_factors": self.specification.n_factors,
             "model": self.specification.family,
+            "structure": structure and structure.as_listing(),
+            "correlated": structure and structure.correlated,
             "method": self.method,
             "seed": self.seed,
             **asdict(self.orientation),
             "standardize": self.specification.standardize,
             **asdict(self.sampling),
             "priors": dict(self.priors),
+            "relabelled": self.relabelled and asdict(self.relabelled),
             "versions": dict(self.versions),
         }
 

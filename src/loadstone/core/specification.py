@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from loadstone.core.arguments import as_count, check_choice
+from loadstone.core.names import factor_labels
+from loadstone.core.structure import Structure
+from loadstone.core.symmetry import Symmetry
 
 FAMILIES = {"fa": "factor analysis", "ppca": "probabilistic PCA"}
 
@@ -16,6 +19,8 @@ class Specification:
     n_factors: int
     standardize: bool = False
     """Whether a family that depends on the columns' units gives them unit variance first."""
+    structure: Structure | None = None
+    """Which loadings are free. In an exploratory model all are."""
 
     def __post_init__(self) -> None:
         check_choice(self.family, "model", FAMILIES)
@@ -24,4 +29,16 @@ class Specification:
     @property
     def title(self) -> str:
         """The model's name in a sentence."""
-        return FAMILIES[self.family]
+        return f"{'confirmatory ' if self.structure else ''}{FAMILIES[self.family]}"
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The factors' names, as they are fitted."""
+        return self.structure.factors if self.structure else tuple(factor_labels(self.n_factors))
+
+    @property
+    def symmetry(self) -> Symmetry:
+        """The changes of the factors that leave the likelihood and the default priors alone."""
+        if self.structure:
+            return Symmetry.signs(self.structure.markers)
+        return Symmetry.rotation(self.n_factors)

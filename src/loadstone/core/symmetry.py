@@ -6,7 +6,10 @@ from typing import Self
 
 type Groups = tuple[tuple[int, ...], ...]
 
+# In place of a rotation: what is matched when a prior, or a structure, has fixed the orientation.
 SIGNS_AND_ORDER = "signs_and_order"
+SIGNS = "signs"
+MATCHED = (SIGNS_AND_ORDER, SIGNS)
 
 
 class Turning(Enum):
@@ -31,6 +34,13 @@ class Symmetry:
     """Groups of other factors, which can only change places."""
     reversible: tuple[int, ...] = ()
     """The factors whose sign can change."""
+    markers: tuple[int, ...] = ()
+    """The column that is to load positively on each factor. Without them, the sum is to."""
+
+    @classmethod
+    def signs(cls, markers: tuple[int, ...]) -> Self:
+        """Return the symmetry of a confirmatory model."""
+        return cls(len(markers), reversible=tuple(range(len(markers))), markers=markers)
 
     @classmethod
     def rotation(cls, q: int) -> Self:

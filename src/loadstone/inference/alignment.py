@@ -17,6 +17,10 @@ from loadstone.core.arrays import Array
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Symmetry
 
+# How closely a draw must meet its criterion.
+_FOR_DRAWS = 1e-5
+_FOR_DERIVATIVES = 1e-8
+
 
 class Alignment(NamedTuple):
     """What aligning does to each draw."""
@@ -28,12 +32,17 @@ class Alignment(NamedTuple):
 
 
 def alignment_of(
-    draws: ParameterDraws, unit: Array, how: Orientation | Symmetry, guide: Array | None = None
+    draws: ParameterDraws,
+    unit: Array,
+    how: Orientation | Symmetry,
+    guide: Array | None = None,
+    separately: bool = False,
 ) -> Alignment:
     """Align draws to a rotation, or as far as a symmetry allows.
 
     `unit` divides each draw's rows of loadings first. A rotation starts from `guide`, loadings of
-    uncorrelated factors, or else from the first draw.
+    uncorrelated factors, or else from the first draw. With `separately`, each draw meets even an
+    orthogonal criterion by itself, as the estimate from another sample would.
     """
     noise_sd = np.mean(np.sqrt(draws.noise_variance) / unit, axis=0)
     if isinstance(how, Symmetry):
@@ -44,7 +53,8 @@ def alignment_of(
     roots = np.linalg.cholesky(draws.factor_correlation)
     stack = draws.loadings @ roots / unit[:, :, None]
     reference = stack[0] if guide is None else guide / unit.mean(axis=0)[:, None]
-    turns = rotation_matrices(stack, reference, noise_sd, how)
+    own_sd = np.sqrt(draws.noise_variance) / unit if separately else None
+    turns = rotation_matrices(stack, reference, noise_sd, how, own_sd)
     oblique = how.rotation in rotation.OBLIQUE
     return Alignment(roots @ turns, rotation.correlation_after(turns) if oblique else None)
 
@@ -54,6 +64,7 @@ def rotation_matrices(
     reference: Array,
     noise_sd: Array,
     orientation: Orientation,
+    own_noise_sd: Array | None = None,
 ) -> Array:
     """Return the matrix that takes each draw's loadings to the common rotation.
 
@@ -66,6 +77,8 @@ def rotation_matrices(
     noise_sd : array of shape (p,)
         In the same units.
     orientation : Orientation
+    own_noise_sd : array of shape (draw, p), optional
+        Given if each draw is to be rotated by itself.
     """
     method = orientation.rotation
     normalize = orientation.normalize
@@ -73,17 +86,32 @@ def rotation_matrices(
         turns = rotation.procrustes(stack, reference)
         aligned = stack @ turns
         reference = aligned.mean(axis=0)
-    # "Unrotated" means that ΛᵀΨ⁻¹Λ is diagonal.
-    axes = np.linalg.svd(reference / noise_sd[:, None], full_matrices=False)[2].T
-    rotated = rotation.rotate(
-        reference @ axes, method, normalize=normalize, target=orientation.target_matrix
-    )
+    axes = _unrotated_axes(reference, noise_sd)
+    target = orientation.target_matrix
+    rotated = rotation.rotate(reference @ axes, method, normalize=normalize, target=target)
     matrix = axes @ rotated.matrix
-    if method not in rotation.OBLIQUE or len(stack) == 1 or len(matrix) == 1:
+    if len(stack) == 1 or len(matrix) == 1:
         return turns @ matrix
+    if own_noise_sd is not None and method == "none":
+        matrix = _matched(aligned, _unrotated_axes(aligned, own_noise_sd), rotated.loadings)
+    elif own_noise_sd is not None or method in rotation.OBLIQUE:
+        tolerance = _FOR_DRAWS if own_noise_sd is None else _FOR_DERIVATIVES
+        each = rotation.rotate_each(aligned, method, normalize, target, matrix, tolerance)
+        matrix = _matched(aligned, each, rotated.loadings)
+    if target is None:  # The draws' mean shares of variance may stand in another order.
+        shares = rotation.variance_explained(aligned, matrix).mean(axis=0)
+        matrix = matrix[..., np.argsort(-shares, kind="stable")]
+    return turns @ matrix
 
-    each = rotation.rotate_each(aligned, method, normalize, matrix)
-    return turns @ each @ _matches(aligned @ each, rotated.loadings, reversible=True)
+
+def _unrotated_axes(loadings: Array, noise_sd: Array) -> Array:
+    """Return the rotation that makes ΛᵀΨ⁻¹Λ diagonal."""
+    return np.linalg.svd(loadings / noise_sd[..., None], full_matrices=False)[2].mT
+
+
+def _matched(stack: Array, matrices: Array, reference: Array) -> Array:
+    """Give each rotation the order and the signs of the reference's factors."""
+    return matrices @ _matches(stack @ matrices, reference, reversible=True)
 
 
 def symmetric_matrices(stack: Array, noise_sd: Array, symmetry: Symmetry) -> Array:
@@ -98,6 +126,9 @@ def symmetric_matrices(stack: Array, noise_sd: Array, symmetry: Symmetry) -> Arr
         else:
             found = _signs_and_order(own, reversible=group[0] in symmetry.reversible)
         matrices[:, *np.ix_(group, group)] = found
+    if symmetry.markers:
+        marked = np.mean(stack @ matrices, axis=0)[symmetry.markers, range(symmetry.n_factors)]
+        matrices[..., [j for j in symmetry.reversible if marked[j] < 0]] *= -1
     return matrices
 
 

@@ -8,24 +8,31 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from loadstone import analytic
-from loadstone.analytic import indices
-from loadstone.analytic.estimation import n_parameters
+from loadstone.analytic import indices, information
 from loadstone.analytic.families import family_of
+from loadstone.analytic.free_parameters import FreeParameters
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.latent import marginal_covariance
 from loadstone.analytic.moments import Moments, correlation_of
-from loadstone.analytic.parameters import factor_root
+from loadstone.analytic.parameters import factor_root, implied_variance
 from loadstone.analytic.patterns import Mask
 from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.structures import free_parameters, structure_of
 from loadstone.core import limits
 from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
+from loadstone.core.names import FACTOR, FEATURE
 from loadstone.inference.solution import Solution
 from loadstone.tables.table import Table
 
 # Beyond this many operations a step, EM for a full covariance is not attempted.
 _SATURATED_WORK = 2e9
+
+NO_COVARIANCE = (
+    "which this table does not give: it has too few rows, columns that are never observed "
+    "together, or too many patterns of missing cells"
+)
 
 
 class PredictiveCheck(NamedTuple):
@@ -82,31 +89,67 @@ class Assessment:
         specification = self.solution.settings.specification
         n = statistics.n_rows
         p = len(self.table.columns)
-        q = specification.n_factors
-        fitted = self.solution.optima.best.log_likelihood
-        free = n_parameters(family_of(specification), p, q)
+        best = self.solution.optima.best
+        fitted = best.log_likelihood
+        free = self._unknowns.size - p - structure_of(specification).n_rotations
         values = {
             "log_likelihood": fitted,
             "n_parameters": free,
             "aic": 2 * free - 2 * fitted,
             "bic": indices.bic(fitted, n, free),
         }
-        if self.saturated:
-            covariance, saturated = self.saturated
-            independent = (
-                -float(statistics.counts @ (LOG_2PI + 1 + np.log(statistics.variance))) / 2
-            )
-            values |= indices.likelihood_ratio_indices(
-                fitted, saturated, independent, n, p, q, free
-            )
-            values |= indices.adequacy(covariance, n)
-        return pd.Series(values, dtype=float)
+        if self.saturated is None:
+            return pd.Series(values, dtype=float)
+        covariance, saturated = self.saturated
+        independent = -float(statistics.counts @ (LOG_2PI + 1 + np.log(statistics.variance))) / 2
+        values |= indices.likelihood_ratio_indices(fitted, saturated, independent, n, p, free)
+        if "chi_square" in values and specification.structure is None:
+            q = specification.n_factors
+            values |= indices.corrected_test(values["chi_square"], values["df"], n, p, q)
+        values["srmr"] = indices.srmr(covariance, marginal_covariance(best.parameters))
+        return pd.Series(values | indices.adequacy(covariance, n), dtype=float)
+
+    def kmo(self) -> pd.Series:
+        """Return each column's sampling adequacy."""
+        if self.saturated is None:
+            raise InputError(f"KMO needs a full covariance matrix, {NO_COVARIANCE}.")
+        return pd.Series(indices.kmo_by_column(self.saturated[0]), self.table.columns, name="kmo")
+
+    def modification_indices(self) -> pd.DataFrame:
+        """Return the score test of each loading that is held at zero, the largest first."""
+        settings = self.solution.settings
+        if settings.specification.structure is None:
+            raise InputError("Only a fit with a structure holds loadings at zero.")
+        limits.check_structure(self._unknowns.size + int(np.sum(~self._unknowns.free)))
+        best = self.solution.optima.best
+        tests, changes = information.modification_indices(self._unknowns, best)
+        naming = settings.naming
+        standardized = changes / np.sqrt(implied_variance(best.parameters))[:, None]
+        table = pd.DataFrame(
+            {
+                "modification_index": tests[:, naming.order].ravel(),
+                "expected_loading": (standardized[:, naming.order] * naming.signs).ravel(),
+            },
+            pd.MultiIndex.from_product([self.table.columns, naming.names], names=[FEATURE, FACTOR]),
+        )
+        held = ~self._unknowns.free[:, naming.order].ravel()
+        return table[held].sort_values("modification_index", ascending=False)
+
+    @property
+    def observed_covariance(self) -> Array:
+        """The unrestricted covariance or, failing that, each pair's own."""
+        return self.saturated[0] if self.saturated else self.table.statistics.pairwise.covariance
+
+    @property
+    def _unknowns(self) -> FreeParameters:
+        specification = self.solution.settings.specification
+        return free_parameters(
+            structure_of(specification), family_of(specification), self.table.statistics
+        )
 
     def residuals(self) -> pd.DataFrame:
         """Return observed less implied correlations, of varying columns observed together."""
-        observed = (
-            self.saturated[0] if self.saturated else self.table.statistics.pairwise.covariance
-        )
+        observed = self.observed_covariance
         draws = self.solution.stacked.thinned(200)
         implied = sum(self._correlation(marginal_covariance(each)) for each in draws) / len(draws)
         labels = self.table.columns[self.varying]

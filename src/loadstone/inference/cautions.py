@@ -1,6 +1,10 @@
 """What a table and its likelihood give cause to say, however the fit is made."""
 
-from loadstone.analytic.families import Family
+import numpy as np
+
+from loadstone.analytic.confirmatory import MOST_CORRELATION
+from loadstone.analytic.families import Family, family_of
+from loadstone.core.specification import Specification
 from loadstone.core.wording import counted, listing
 from loadstone.inference.optima import Optima
 from loadstone.tables.screening import duplicates
@@ -8,16 +12,17 @@ from loadstone.tables.suspicions import suspicions
 from loadstone.tables.table import Table
 
 
-def cautions(table: Table, family: Family, optima: Optima) -> list[str]:
+def cautions(table: Table, specification: Specification, optima: Optima) -> list[str]:
     """Return a plain sentence for each thing that needs attention.
 
     Doubts about the data come first, since they may be the cause of the rest.
     """
     others = (
         _heywood_cases(table, optima),
+        _merged_factors(specification, optima),
         _several_modes(optima),
         _surplus_factors(optima),
-        _duplicated_columns(table, family),
+        _duplicated_columns(table, family_of(specification)),
         _empty_rows(table),
     )
     return [*suspicions(table), *(sentence for sentence in others if sentence)]
@@ -31,6 +36,20 @@ def _heywood_cases(table: Table, optima: Optima) -> str | None:
         f"The maximum-likelihood noise variance is at its floor for column {floored} (a "
         "Heywood case): the factors can explain such a column almost exactly. Look for "
         "near-duplicate columns, or try fewer factors."
+    )
+
+
+def _merged_factors(specification: Specification, optima: Optima) -> str | None:
+    correlation = optima.best.parameters.factor_correlation
+    if correlation is None:
+        return None
+    values, vectors = np.linalg.eigh(correlation)
+    if values[0] > 3 * (1 - MOST_CORRELATION):
+        return None
+    merged = [specification.factors[j] for j in np.flatnonzero(np.abs(vectors[:, 0]) > 0.1)]
+    return (
+        f"At the maximum of the likelihood, factors {listing(merged)} are not distinct: their "
+        "correlation matrix is all but singular. Merge them, or look for misplaced columns."
     )
 
 

@@ -1,7 +1,6 @@
 """Named draws: as stacked arrays for the closed forms, and turned with their factors."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -80,5 +79,5 @@ def with_correlations(
     draws = draws.drop_vars([name, dim], errors="ignore")
     if matrices is None or len(labels) < 2:
         return draws
-    pairs = [f"{one}~{other}" for one, other in combinations(labels, 2)]
+    pairs = names.pair_labels(labels)
     return draws.assign({name: unflat(draws, to_pairs(matrices), dim)}).assign_coords({dim: pairs})

@@ -12,9 +12,9 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import names
 from loadstone.core.settings import Orientation
-from loadstone.core.symmetry import SIGNS_AND_ORDER, Turning
+from loadstone.core.symmetry import SIGNS, SIGNS_AND_ORDER, Turning
 from loadstone.inference.optima import find_optima
-from loadstone.inference.standardized import pinnable
+from loadstone.inference.standardized import gauge_around, pinnable
 from loadstone.inference.tree_alignment import OWN_TURNINGS, BlockDraws
 from loadstone.models.blocks import Block, find_blocks
 from loadstone.models.gauge import Gauge
@@ -42,8 +42,7 @@ class LearnedBlock:
         n_pinned = 0
         if may_pin and plain and self.findings.symmetry.is_rotation:
             n_pinned = pinnable(self.modes, self.supported_factors)
-        best = self.modes[0]
-        return Gauge(best.loadings, best.noise_variance, best.intercept, n_pinned)
+        return gauge_around(self.modes[0], n_pinned)
 
     def turnings(self, orientation: Orientation | None) -> dict[str, Turning]:
         """Return how each variable turns with the block: under a rotation, or else its symmetry."""
@@ -73,7 +72,8 @@ class LearnedBlock:
         """Return a tree with this block aligned, and a record of how."""
         how = orientation or self.findings.symmetry
         tree = BlockDraws(tree, self.block.name).aligned(how, self.turnings(orientation))
-        rotation = orientation.rotation if orientation else SIGNS_AND_ORDER
+        matched = SIGNS if self.block.specification.structure else SIGNS_AND_ORDER
+        rotation = orientation.rotation if orientation else matched
         tree["posterior"].attrs[names.scoped(self.block.name, "rotation")] = rotation
         return tree
 
@@ -92,6 +92,9 @@ def modes_of(block: Block) -> tuple[list[Parameters], int]:
     """Return the optima of a block's own likelihood, and how many factors BIC supports."""
     table = as_table(block.rows)
     specification = block.specification
+    if specification.structure:
+        optima = find_optima(table, specification)
+        return [each.parameters for each in optima.comparable], optima.supported_factors
     q = specification.n_factors
     # Priors and outcomes can identify more factors than the rows alone. Those start small.
     usable = min(q, most_factors(table.statistics, family_of(specification)))

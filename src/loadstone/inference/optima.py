@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from loadstone.analytic import Estimate
 from loadstone.analytic.estimate import comparable_optima
-from loadstone.analytic.estimation import estimate, supported_factors
 from loadstone.analytic.families import family_of
+from loadstone.analytic.structures import structure_of
 from loadstone.core import limits
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
@@ -33,9 +33,9 @@ class Optima:
 
 def find_optima(table: Table, specification: Specification, thorough: bool = True) -> Optima:
     """Search the likelihood: for its best optimum or, if not `thorough`, for any."""
-    q = specification.n_factors
-    limits.check_factors(q)
+    limits.check_factors(specification.n_factors)
+    structure = structure_of(specification)
     family = family_of(specification)
     with single_threaded():
-        best = estimate(table.statistics, family, q, thorough)
-        return Optima(best, supported_factors(table.statistics, family, q))
+        best = structure.estimate(table.statistics, family, thorough)
+        return Optima(best, structure.supported_factors(table.statistics, family))

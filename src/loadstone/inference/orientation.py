@@ -1,22 +1,31 @@
 """A fit's draws in the rotation that was asked for, with the quantities derived from them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import xarray as xr
 
 from loadstone.analytic import Estimate
 from loadstone.analytic.families import family_of
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, FEATURE
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
+from loadstone.core.naming import Naming
 from loadstone.core.settings import Orientation, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry, Turning
-from loadstone.inference.alignment import alignment_of
+from loadstone.inference.alignment import Alignment, alignment_of
 from loadstone.inference.draws import stack, turned, unflat, with_correlations
 from loadstone.tables.frames import coordinate
 from loadstone.tables.table import Table
 
-_TURNINGS = {names.LOADINGS: Turning.LIKE_LOADINGS, names.Z: Turning.LIKE_Z}
+_TURNINGS = {
+    names.LOADINGS: Turning.LIKE_LOADINGS,
+    names.STANDARDIZED_LOADINGS: Turning.LIKE_LOADINGS,
+    names.VARIANCE_EXPLAINED: Turning.LIKE_SCALES,
+    names.Z: Turning.LIKE_Z,
+}
 
 
 def orient(
@@ -25,6 +34,7 @@ def orient(
     specification: Specification,
     how: Orientation | Symmetry,
     best: Estimate,
+    separately: bool = False,
 ) -> xr.Dataset:
     """Align a posterior, or turn a point estimate, from any orientation to the chosen one."""
     if not table.has_means:
@@ -33,22 +43,60 @@ def orient(
     unit = family_of(specification).rotation_scale(
         stacked.implied_variance, table.statistics.variance
     )
-    alignment = alignment_of(stacked, unit, how, best.parameters.loadings)
-    turnings = {name: (turning, FACTOR) for name, turning in _TURNINGS.items() if name in draws}
-    labels = names.factor_labels(specification.n_factors)
-    draws = turned(draws, alignment.matrices, turnings).assign_coords({FACTOR: labels})
-    return _with_derived(with_correlations(draws, alignment.correlations, None, labels), unit)
+    alignment = alignment_of(stacked, unit, how, best.parameters.loadings, separately)
+    return _with_derived(_turned(draws, alignment, specification.factors), unit)
+
+
+def renamed(draws: xr.Dataset, old: Naming, new: Naming) -> xr.Dataset:
+    """Take draws from one naming of their factors to another."""
+    matrix = old.matrix.T @ new.matrix
+    correlations = stack(draws).factor_correlation
+    matrices = np.broadcast_to(matrix, correlations.shape)
+    correlated = names.FACTOR_CORRELATION in draws
+    alignment = Alignment(matrices, matrix.T @ correlations @ matrix if correlated else None)
+    return _turned(draws, alignment, new.names)[list(draws)]
 
 
 def point_estimate(table: Table, settings: Settings, best: Estimate) -> xr.Dataset:
     """Return the maximum-likelihood estimate in the chosen rotation."""
-    variables = {
-        names.LOADINGS: ((FEATURE, FACTOR), best.parameters.loadings),
-        names.NOISE_VARIANCE: (FEATURE, best.parameters.noise_variance),
-        names.INTERCEPT: (FEATURE, best.parameters.intercept),
-    }
-    draws = xr.Dataset(variables, {FEATURE: coordinate(table.columns)})
-    return orient(draws, table, settings.specification, settings.orientation, best)
+    return _oriented_points(ParameterDraws.of(best.parameters), {}, table, settings, best)
+
+
+def neighbours(
+    table: Table, settings: Settings, best: Estimate, points: ParameterDraws
+) -> xr.Dataset:
+    """Return points near the estimate, as two chains. Each is rotated as the estimate was."""
+    sizes = {CHAIN: range(2), DRAW: range(len(points) // 2)}
+    return _oriented_points(points, sizes, table, settings, best)
+
+
+def _oriented_points(
+    points: ParameterDraws,
+    coords: dict[str, range],
+    table: Table,
+    settings: Settings,
+    best: Estimate,
+) -> xr.Dataset:
+    specification = settings.specification
+    empty = xr.Dataset(coords={**coords, FEATURE: coordinate(table.columns)})
+    draws = empty.assign(
+        {
+            names.LOADINGS: unflat(empty, points.loadings, FEATURE, FACTOR),
+            names.NOISE_VARIANCE: unflat(empty, points.noise_variance, FEATURE),
+            names.INTERCEPT: unflat(empty, points.intercept, FEATURE),
+        }
+    )
+    if best.parameters.factor_correlation is not None:
+        draws = with_correlations(draws, points.factor_correlation, None, specification.factors)
+    how = specification.symmetry if specification.structure else settings.orientation
+    draws = orient(draws, table, specification, how, best, separately=True)
+    return renamed(draws, Naming.plain(specification.factors), settings.naming)
+
+
+def _turned(draws: xr.Dataset, alignment: Alignment, labels: Sequence[str]) -> xr.Dataset:
+    turnings = {name: (turning, FACTOR) for name, turning in _TURNINGS.items() if name in draws}
+    draws = turned(draws, alignment.matrices, turnings).assign_coords({FACTOR: list(labels)})
+    return with_correlations(draws, alignment.correlations, None, labels)
 
 
 def _with_derived(draws: xr.Dataset, unit: Array) -> xr.Dataset:

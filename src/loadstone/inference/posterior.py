@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from loadstone.core.progress import Stages
-from loadstone.core.symmetry import SIGNS_AND_ORDER
+from loadstone.core.symmetry import MATCHED
 from loadstone.inference.diagnosis import Convergence, convergence
 from loadstone.inference.effort import at_most_twice, first_effort, jitter_for
 from loadstone.inference.orientation import orient
@@ -45,7 +45,7 @@ def _attempt(
     jitter = jitter_for(model.table.statistics.n_rows)
     trace = sample(model.declared, starts, effort, rng, jitter, stages.sampler(label))
     settings = model.settings
-    matched = settings.orientation.rotation == SIGNS_AND_ORDER
+    matched = settings.orientation.rotation in MATCHED
     how = model.user.symmetry if matched else settings.orientation
     draws = model.in_data_units(trace["posterior"].to_dataset())
     draws = orient(draws, model.table, settings.specification, how, model.optima.best)

@@ -1,5 +1,6 @@
 """What a fit says about rows, under the rows' own labels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from loadstone import analytic
 from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import as_count
-from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS, factor_labels
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
 from loadstone.tables.frames import coordinate
 
 _CELL = "cell"
@@ -25,10 +26,9 @@ class Prediction(NamedTuple):
     """Its standard deviation, which under NUTS includes the uncertainty of the parameters."""
 
 
-def scores(stacked: ParameterDraws, rows: pd.DataFrame) -> pd.DataFrame:
+def scores(stacked: ParameterDraws, factors: Sequence[str], rows: pd.DataFrame) -> pd.DataFrame:
     """Return the mean and sd of each row's z."""
-    labels = factor_labels(stacked.loadings.shape[2])
-    columns = [*labels, *(f"{label}_sd" for label in labels)]
+    columns = names.score_labels(factors)
     return pd.DataFrame(np.hstack(stacked.scores(rows.to_numpy())), rows.index, columns, copy=False)
 
 
@@ -44,14 +44,18 @@ def predict(stacked: ParameterDraws, rows: pd.DataFrame, missing_only: bool) -> 
 
 
 def score_draws(
-    stacked: ParameterDraws, shape: tuple[int, int], rows: pd.DataFrame, rng: np.random.Generator
+    stacked: ParameterDraws,
+    factors: Sequence[str],
+    shape: tuple[int, int],
+    rows: pd.DataFrame,
+    rng: np.random.Generator,
 ) -> xr.DataArray:
     """Return draws of z from equation 3.7, marked as such."""
     count = shape[0] * shape[1]
     q = stacked.loadings.shape[2]
     limits.check_stored(count * len(rows) * q, "Give fewer rows.")
     z = stacked[np.arange(count) % len(stacked)].draw_scores(rows.to_numpy(), rng)
-    coords = _coords(shape, rows) | {FACTOR: factor_labels(q)}
+    coords = _coords(shape, rows) | {FACTOR: list(factors)}
     attrs = {names.FROM_FORMULA: 1}
     return xr.DataArray(z.reshape(*shape, len(rows), q), coords, name=names.Z, attrs=attrs)
 

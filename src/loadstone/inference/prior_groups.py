@@ -1,5 +1,6 @@
 """A fit's priors, as ArviZ's groups: their draws, their predictions and their density."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,20 @@ from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import limits, names
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, OBS
-from loadstone.core.settings import Orientation
+from loadstone.core.naming import Naming
+from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry
 from loadstone.core.wording import listing
 from loadstone.inference.draws import stack, unflat
-from loadstone.inference.orientation import orient
+from loadstone.inference.orientation import orient, renamed
 from loadstone.inference.solution import Solution
 from loadstone.inference.standardized import StandardizedModel
-from loadstone.models.blocks import Block
-from loadstone.models.evaluation import draw_forward
+from loadstone.models.evaluation import draw_forward, log_densities
 from loadstone.models.families import family_of
-from loadstone.models.fit_model import prior_model, with_defaults
-from loadstone.models.prior_gradient import prior_log_density
-from loadstone.models.priors import stands_alone
-from loadstone.models.tensors import double_precision
+from loadstone.models.fit_model import prior_model, standard_priors
+from loadstone.models.priors import Priors, stands_alone
+from loadstone.models.structures import structure_of
+from loadstone.models.tensors import Tensors, double_precision
 from loadstone.tables.frames import coordinate
 
 
@@ -34,29 +35,43 @@ def prior_draws(solution: Solution, draws: int, rng: np.random.Generator) -> xr.
     specification = solution.settings.specification
     columns = solution.table.columns
     limits.check_chains(1, draws, len(columns) * specification.n_factors)
-    model = prior_model(family_of(specification), columns, specification.n_factors, solution.priors)
-    with double_precision():
-        loadings, noise, intercept = draw_forward(list(Block(model).parameters), draws, rng)
-    variables = {
-        names.LOADINGS: ((CHAIN, DRAW, FEATURE, FACTOR), loadings[None]),
-        names.NOISE_VARIANCE: ((CHAIN, DRAW, FEATURE), noise[None]),
-        names.INTERCEPT: ((CHAIN, DRAW, FEATURE), intercept[None]),
-    }
-    prior = _standardized(solution).in_data_units(xr.Dataset(variables))
+    standard = standard_prior_draws(specification, columns, solution.priors, draws, rng)
+    prior = _standardized(solution).in_data_units(standard)
     labels = {CHAIN: [0], DRAW: np.arange(draws), FEATURE: coordinate(columns)}
     return prior_like_posterior(prior.assign_coords(labels), solution)
+
+
+def standard_prior_draws(
+    specification: Specification,
+    columns: Sequence[object],
+    priors: Priors,
+    draws: int,
+    rng: np.random.Generator,
+) -> xr.Dataset:
+    """Draw the parameters of standardised columns from their priors, as one chain."""
+    model = prior_model(specification, columns, priors)
+    kept = [name for name in (*Tensors._fields, names.FACTOR_CORRELATION) if name in model]
+    with double_precision():
+        drawn = draw_forward([model[name] for name in kept], draws, rng)
+    return xr.Dataset(
+        {
+            name: ((CHAIN, DRAW, *model.named_vars_to_dims[name]), values[None])
+            for name, values in zip(kept, drawn, strict=True)
+        }
+    )
 
 
 def prior_like_posterior(prior: xr.Dataset, solution: Solution) -> xr.Dataset:
     """Add the derived variables. Only an oblique rotation is applied, since only it makes a Φ."""
     specification = solution.settings.specification
     orientation = solution.settings.orientation
-    how: Orientation | Symmetry = orientation
-    if orientation.rotation not in OBLIQUE:
-        how = Symmetry(specification.n_factors)
+    as_drawn = Symmetry(specification.n_factors)
+    how = orientation if orientation.rotation in OBLIQUE else as_drawn
+    if how == as_drawn and specification.structure is None:
         uncorrelated = unflat(prior, stack(prior).uncorrelated_loadings, FEATURE, FACTOR)
         prior = prior.assign({names.LOADINGS: uncorrelated}).drop_dims(FACTOR_PAIR, errors="ignore")
-    return orient(prior, solution.table, specification, how, solution.optima.best)
+    prior = orient(prior, solution.table, specification, how, solution.optima.best)
+    return renamed(prior, Naming.plain(specification.factors), solution.settings.naming)
 
 
 def prior_predictive(
@@ -73,28 +88,29 @@ def prior_predictive(
 
 def log_prior(solution: Solution) -> xr.Dataset:
     """Return each draw's log-density under each prior, on the standardised scale."""
+    solution = solution.relabelled(None)
     specification = solution.settings.specification
     family = family_of(specification)
-    p = len(solution.table.columns)
     own = solution.priors_at_draws()
     _check_known(own)
     with double_precision():
-        priors = with_defaults(own, family, p, specification.n_factors)
+        priors = standard_priors(own, specification, len(solution.table.columns))
     model = _standardized(solution)
     draws = solution.stacked
     values = {
-        names.LOADINGS: draws.uncorrelated_loadings / model.scale[:, None],
         names.NOISE_VARIANCE: np.array(
             [family.noise_unknown(each) for each in draws.noise_variance / model.scale**2]
         ),
         names.INTERCEPT: (draws.intercept - model.center) / model.scale,
     }
-    densities = {
-        name: unflat(solution.draws, prior_log_density(priors[name], value))
-        for name, value in values.items()
-        if name in solution.draws
-    }
-    return xr.Dataset(densities, {dim: solution.draws[dim] for dim in (CHAIN, DRAW)})
+    densities = structure_of(specification).log_priors(
+        draws.loadings / model.scale[:, None], draws.factor_correlation, own.get(names.LOADINGS)
+    )
+    for name, value in values.items():
+        if name in solution.draws:
+            densities[name] = log_densities(priors[name], value)
+    labels = {dim: solution.draws[dim] for dim in (CHAIN, DRAW)}
+    return xr.Dataset({k: unflat(solution.draws, v) for k, v in densities.items()}, labels)
 
 
 def _standardized(solution: Solution) -> StandardizedModel:

@@ -9,21 +9,21 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic import Parameters
-from loadstone.analytic.families import family_of
 from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed
 from loadstone.core.errors import InputError
-from loadstone.core.names import FEATURE, OBS
+from loadstone.core.names import FACTOR, FEATURE, OBS
+from loadstone.core.naming import Naming
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Settings
-from loadstone.core.symmetry import SIGNS_AND_ORDER
-from loadstone.inference import diagnosis
+from loadstone.core.symmetry import MATCHED
+from loadstone.inference import diagnosis, standard_errors
 from loadstone.inference.cautions import cautions
 from loadstone.inference.diagnosis import Convergence
 from loadstone.inference.draws import stack
 from loadstone.inference.optima import Optima, find_optima
-from loadstone.inference.orientation import orient, point_estimate
+from loadstone.inference.orientation import orient, point_estimate, renamed
 from loadstone.storage.schema import SavedFit
 from loadstone.tables.frames import coordinate
 from loadstone.tables.table import Table
@@ -75,6 +75,25 @@ class Solution:
         return stack(self.draws)
 
     @property
+    def factors(self) -> tuple[str, ...]:
+        """The factors' names."""
+        return self.settings.naming.names
+
+    @cached_property
+    def neighbourhood(self) -> xr.Dataset | str:
+        """Points around a maximum-likelihood estimate; or why it has no standard errors."""
+        return standard_errors.neighbourhood(self.table, self.settings, self.optima.best)
+
+    @cached_property
+    def with_errors(self) -> xr.Dataset:
+        """The draws; or the estimate with its standard errors, if it has them."""
+        if self.settings.sampled or isinstance(self.neighbourhood, str):
+            return self.draws
+        return standard_errors.with_standard_errors(
+            self.draws, self.neighbourhood, self.optima.best
+        )
+
+    @property
     def parameters(self) -> Parameters:
         """The posterior means, or the estimate."""
         correlated = names.FACTOR_CORRELATION in self.draws
@@ -115,14 +134,20 @@ class Solution:
             groups = {"posterior": self.draws, "sample_stats": self.sample_stats}
         if self.sampled_density is not None:
             groups[names.SAMPLED_DENSITY] = self.sampled_density
+        if structure := self.settings.specification.structure:
+            places = structure.places[:, self.settings.naming.order]
+            held = xr.Dataset({names.STRUCTURE: ((FEATURE, FACTOR), places)})
+            groups["constant_data"] = held.assign_coords(
+                {k: self.draws[k] for k in (FEATURE, FACTOR)}
+            )
         if self.table.frame is not None:
             observed = xr.Dataset({names.X: ((OBS, FEATURE), self.table.frame.to_numpy())})
             groups["observed_data"] = _labelled(observed, self.table)
         return groups
 
     def rotated(self, orientation: Orientation) -> Self:
-        """Return this solution in another rotation."""
-        settings = replace(self.settings, orientation=orientation)
+        """Return this solution in another rotation, whose new factors have plain names."""
+        settings = replace(self.settings, orientation=orientation, relabelled=None)
         if self.sample_stats is None:
             draws = point_estimate(self.table, settings, self.optima.best)
             return replace(self, settings=settings, draws=draws)
@@ -132,13 +157,19 @@ class Solution:
         convergence = diagnosis.convergence(draws, self.sample_stats)
         return replace(self, settings=settings, draws=draws, convergence=convergence)
 
+    def relabelled(self, naming: Naming | None) -> Self:
+        """Return this solution with its factors named, signed and ordered so; or else as fitted."""
+        settings = replace(self.settings, relabelled=naming)
+        draws = renamed(self.draws, self.settings.naming, settings.naming)
+        return replace(self, settings=settings, draws=draws)
+
     def priors_at_draws(self) -> dict[str, Any]:
         """Return each replaced prior, or None if it cannot be evaluated at these draws.
 
         A file holds no priors, and a rotation loses the orientation that a prior favoured.
         """
         priors = {name: self.priors.get(name) for name in self.settings.priors}
-        if names.LOADINGS in self.priors and self.settings.orientation.rotation != SIGNS_AND_ORDER:
+        if names.LOADINGS in self.priors and self.settings.orientation.rotation not in MATCHED:
             from loadstone.inference.user_priors import UserPriors
 
             user = UserPriors(self.settings.specification, len(self.table.columns), self.priors)
@@ -170,7 +201,7 @@ def solve(
         check_sampling(table, settings)
     stages.begin("Searching the likelihood")
     optima = find_optima(table, settings.specification, thorough)
-    notes = cautions(table, family_of(settings.specification), optima)
+    notes = cautions(table, settings.specification, optima)
     if not settings.sampled:
         draws = point_estimate(table, settings, optima.best)
         return Solution(table, settings, optima, tuple(notes), draws)

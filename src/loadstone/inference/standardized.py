@@ -10,11 +10,13 @@ import xarray as xr
 
 from loadstone.analytic import Parameters
 from loadstone.analytic.families import family_of
-from loadstone.analytic.parameters import rescaled
+from loadstone.analytic.parameters import factor_root, rescaled
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.names import DRAW
 from loadstone.core.settings import Settings
+from loadstone.core.symmetry import Turning
+from loadstone.inference.draws import stack, turned
 from loadstone.inference.optima import Optima
 from loadstone.inference.user_priors import UserPriors
 from loadstone.models import families
@@ -23,6 +25,7 @@ from loadstone.models.fit_model import gauged_model, log_priors
 from loadstone.models.gauge import Gauge
 from loadstone.models.priors import Priors
 from loadstone.models.stand_in_rows import StandIns
+from loadstone.models.structures import structure_of
 from loadstone.tables.table import Table
 
 _RECORDED_DRAWS = 2
@@ -65,7 +68,8 @@ class StandardizedModel:
     @property
     def turns_freely(self) -> bool:
         """Whether the gauge leaves some factors free to rotate."""
-        return self.n_pinned < self.settings.specification.n_factors
+        specification = self.settings.specification
+        return specification.structure is None and self.n_pinned < specification.n_factors
 
     @cached_property
     def modes(self) -> list[Parameters]:
@@ -76,8 +80,7 @@ class StandardizedModel:
     @cached_property
     def gauge(self) -> Gauge:
         """The coordinates around the best optimum."""
-        best = self.modes[0]
-        return Gauge(best.loadings, best.noise_variance, best.intercept, self.n_pinned)
+        return gauge_around(self.modes[0], self.n_pinned)
 
     @cached_property
     def declared(self) -> pm.Model:
@@ -85,16 +88,17 @@ class StandardizedModel:
         sampling = self.settings.sampling
         data = self._stand_ins() if sampling.marginalize else self._rows()
         features = list(self.table.columns)
-        return gauged_model(self._family, data, features, self.user.priors, self.gauge)
+        return gauged_model(
+            self.settings.specification, data, features, self.user.priors, self.gauge
+        )
 
     def start(self, chain: int, rng: np.random.Generator) -> Point:
         """Return where a chain starts. The chains take turns among the modes."""
         mode = self.modes[chain % len(self.modes)]
         q = mode.n_factors
         if self.user.is_plain:
-            # Where the gauge leaves Λ free to turn, the chains should not all start facing one way.
-            start = {
-                names.LOADINGS: mode.loadings @ np.linalg.qr(rng.standard_normal((q, q))).Q,
+            structure = structure_of(self.settings.specification)
+            start = structure.start(mode.loadings, mode.factor_correlation, rng) | {
                 names.INTERCEPT: mode.intercept,
                 self._family.noise_name: self._family.noise_unknown(mode.noise_variance),
             }
@@ -106,16 +110,14 @@ class StandardizedModel:
         return start
 
     def in_data_units(self, draws: xr.Dataset) -> xr.Dataset:
-        """Return the draws of Λ, Ψ, μ and any of z, for x itself."""
+        """Return the draws of Λ, Ψ and μ, and any of Φ and z, for x itself."""
         scale = xr.Variable(names.FEATURE, self.scale)
         variables = {
             names.LOADINGS: draws[names.LOADINGS] * scale,
             names.NOISE_VARIANCE: draws[names.NOISE_VARIANCE] * scale**2,
             names.INTERCEPT: draws[names.INTERCEPT] * scale + self.center,
         }
-        if names.Z in draws:
-            variables[names.Z] = draws[names.Z]
-        return xr.Dataset(variables)
+        return xr.Dataset(variables | of_the_factors(draws))
 
     def sampled_density(self, trace: xr.DataTree) -> xr.Dataset:
         """Return the log-likelihood that NUTS used at each chain's last draws, in the data's units.
@@ -154,6 +156,20 @@ class StandardizedModel:
             incomplete = (rows[np.isnan(rows).any(axis=1)] - self.center) / self.scale
         complete = statistics.complete.scaled(self.center, self.scale)
         return StandIns.of_parts(complete.count, complete.mean, complete.root, incomplete)
+
+
+def gauge_around(optimum: Parameters, n_pinned: int) -> Gauge:
+    """Return the coordinates around an optimum."""
+    loadings = optimum.loadings @ factor_root(optimum)
+    return Gauge(loadings, optimum.noise_variance, optimum.intercept, n_pinned)
+
+
+def of_the_factors(draws: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Return any draws of Φ and of z. The sampler's z is uncorrelated, and here gets its Φ."""
+    if names.Z in draws and names.FACTOR_CORRELATION in draws:
+        inverse_roots = np.linalg.inv(np.linalg.cholesky(stack(draws).factor_correlation))
+        draws = turned(draws, inverse_roots, {names.Z: (Turning.LIKE_Z, names.FACTOR)})
+    return {name: draws[name] for name in (names.FACTOR_CORRELATION, names.Z) if name in draws}
 
 
 def pinnable(modes: list[Parameters], supported: int) -> int:

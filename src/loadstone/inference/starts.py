@@ -22,6 +22,8 @@ def favoured_start(probe: Probe, point: Point, mode: Parameters, n_rows: int) ->
 
 def _turns(probe: Probe, point: Point, mode: Parameters) -> list[Array]:
     """Return the rotation to any fixed zeros; or else those to varimax and the prior's centre."""
+    if probe.block.specification.structure:  # Its optima are turned already.
+        return [np.eye(mode.n_factors)]
     name = probe.block.parameters.loadings.name
     sd = np.sqrt(implied_variance(mode))[:, None]
     standardized = mode.loadings / sd

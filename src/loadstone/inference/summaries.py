@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special
 
+from loadstone.analytic import rotation
 from loadstone.core import names
-from loadstone.core.arguments import as_probability, check_choice
+from loadstone.core.arguments import as_finite, as_probability, check_choice
+from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
+from loadstone.inference.draws import flat, stack
+from loadstone.tables.frames import check_names
 from loadstone.validation.convergence import mixing
 
 
@@ -19,11 +24,40 @@ def point(draws: xr.Dataset, name: str) -> Any:
     return (draws[name].mean((CHAIN, DRAW)) if DRAW in draws.dims else draws[name]).to_pandas()
 
 
+def has_intervals(draws: xr.Dataset) -> bool:
+    """Tell whether these are draws, or an estimate with its standard errors."""
+    return DRAW in draws.dims or names.error_of(names.LOADINGS) in draws
+
+
 def interval(draws: xr.Dataset, name: str, probability: float = 0.9) -> tuple[Any, Any]:
-    """Return the ends of a variable's equal-tailed interval, shaped like `point`."""
+    """Return the ends of a variable's equal-tailed interval, or Wald's, shaped like `point`."""
     tail = (1 - probability) / 2
-    lower, upper = draws[name].quantile([tail, 1 - tail], (CHAIN, DRAW), skipna=False)
+    if DRAW in draws.dims:
+        lower, upper = draws[name].quantile([tail, 1 - tail], (CHAIN, DRAW), skipna=False)
+    else:
+        reach = -special.ndtri(tail) * draws[names.error_of(name)]
+        lower, upper = draws[name] - reach, draws[name] + reach
     return lower.to_pandas(), upper.to_pandas()
+
+
+def structure_matrix(draws: xr.Dataset) -> pd.DataFrame:
+    """Return the mean over the draws of the standardised loadings times Φ."""
+    standardized = flat(draws, names.STANDARDIZED_LOADINGS, names.FEATURE, names.FACTOR)
+    values = np.mean(standardized @ stack(draws).factor_correlation, axis=0)
+    return pd.DataFrame(values, draws.indexes[names.FEATURE], draws.indexes[names.FACTOR])
+
+
+def congruence(one: pd.DataFrame, other: Any) -> pd.DataFrame:
+    """Return Tucker's coefficients between two tables of loadings, over the rows they share."""
+    if not isinstance(other, pd.DataFrame):
+        raise InputError(f"Give a Fit or a DataFrame of loadings, not {type(other).__name__}.")
+    one, other = one.rename(index=str), other.rename(index=str)
+    check_names(other.index)
+    shared = one.index.intersection(other.index)
+    if len(shared) < 2:
+        raise InputError(f"Congruence needs columns that both have, but there are {len(shared)}.")
+    values = rotation.congruence(one.loc[shared].to_numpy(), as_finite(other.loc[shared], "other"))
+    return pd.DataFrame(values, one.columns, other.columns)
 
 
 def summary(
@@ -31,7 +65,7 @@ def summary(
 ) -> pd.DataFrame:
     """Return one row for each entry of each variable, labelled as ArviZ would."""
     probability = as_probability(probability, "probability")
-    held = list(map(str, draws))
+    held = [str(name) for name in draws if name not in [names.error_of(str(k)) for k in draws]]
     if var_names is None:
         var_names = [name for name in held if name != names.Z]
     tables = []
@@ -45,8 +79,12 @@ def summary(
 
 
 def _columns(draws: xr.Dataset, name: str, probability: float) -> dict[str, Any]:
-    if DRAW not in draws.dims:
+    if not has_intervals(draws):
         return {"estimate": draws[name]}
+    if DRAW not in draws.dims:
+        lower, upper = interval(draws, name, probability)
+        error = draws[names.error_of(name)]
+        return {"estimate": draws[name], "se": error, "lower": lower, "upper": upper}
     values = draws[name].to_numpy()
     tail = (1 - probability) / 2
     lower, upper = np.quantile(values, [tail, 1 - tail], axis=(0, 1))

@@ -55,6 +55,13 @@ class BlockDraws:
         """The name of the factors' dimension."""
         return str(self.loadings.dims[-1])
 
+    @property
+    def markers(self) -> tuple[int, ...]:
+        """The first column that the structure lists for each factor; or else that loads on it."""
+        places = groups_of(self.tree, block=self.name).get("constant_data", {}).get(names.STRUCTURE)
+        first = self.loadings.any((CHAIN, DRAW)) if places is None else places == 1
+        return tuple(first.to_numpy().argmax(axis=0).tolist())
+
     def aligned(self, how: Orientation | Symmetry, named: Mapping[str, Turning]) -> xr.DataTree:
         """Return a new tree, in which the block's own and the named variables are turned."""
         draws = stack(self._parameters())
@@ -69,8 +76,9 @@ class BlockDraws:
             own = {k: (v, self._factor_dim_of(group[k])) for k, v in turnings.items() if k in group}
             groups[label] = turned(group, alignment.matrices, own)
         labels = list(self.loadings[self.factor_dim].to_numpy())
+        posterior = groups["posterior"].drop_vars(self._coordinates, errors="ignore")
         groups["posterior"] = with_correlations(
-            groups["posterior"], alignment.correlations, self.name, labels
+            posterior, alignment.correlations, self.name, labels
         )
         return xr.DataTree.from_dict(groups)
 
@@ -91,10 +99,16 @@ class BlockDraws:
         found = []
         for label, group in self.tree.children.items():
             for name, variable in group.data_vars.items():
-                is_settled = label in by_draw and name in settled
+                is_settled = label in by_draw and name in (*settled, *self._coordinates)
+                is_settled |= name == names.scoped(self.name, names.STRUCTURE)
                 if self._may_follow(variable) and not is_settled:
                     found.append(str(name) if label == "posterior" else f"{name} in {label}")
         return found
+
+    @property
+    def _coordinates(self) -> list[str]:
+        """A structure's own unknowns. Λ and Φ hold all that they say, so they are dropped."""
+        return [names.scoped(self.name, name) for name in names.COORDINATES]
 
     def _may_follow(self, variable: xr.DataArray) -> bool:
         """Tell whether a variable has the factor dimension, or an unnamed one that is as long."""

@@ -80,8 +80,9 @@ class JointModel:
             return self._diagnosed(tree, orientations)
 
         asked = replace(asked, marginalize=all(block.is_marginal for block in self.blocks))
-        turns_freely = any(each.gauge(True).n_pinned < each.probe.q for each in self.learned)
-        loadings = [each.block.parameters.loadings for each in self.learned]
+        exploratory = [each for each in self.learned if not each.block.specification.structure]
+        turns_freely = any(each.gauge(True).n_pinned < each.probe.q for each in exploratory)
+        loadings = [each.block.parameters.loadings for each in exploratory]
         non_centred = any(as_free(self.model, each) is None for each in loadings)
         return at_most_twice(run, first_effort(asked, turns_freely, non_centred))
 
@@ -117,6 +118,7 @@ class JointModel:
                 with double_precision():
                     point = favoured_start(each.probe, point, each.modes[mode], self.n_rows)
         ours = free_behind(self.model, [v for block in self.blocks for v in block.parameters])
+        ours += [self.model[name] for block in self.blocks for name in block.coordinates]
         others = [self.model.rvs_to_values[v].name for v in self.model.free_RVs if v not in ours]
         spread = {**point, **{k: point[k] + rng.uniform(-1, 1, point[k].shape) for k in others}}
         if all(np.isfinite(each.probe.logp(spread)) for each in self.learned):

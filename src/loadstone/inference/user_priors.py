@@ -12,11 +12,10 @@ from loadstone.core.symmetry import Symmetry
 from loadstone.inference.starts import favoured_start
 from loadstone.models.blocks import Block
 from loadstone.models.compiling.density import Point
-from loadstone.models.families import family_of
 from loadstone.models.fit_model import prior_model
-from loadstone.models.priors import Priors, is_random, stands_alone
+from loadstone.models.priors import Priors, stands_alone
 from loadstone.models.symmetry_probe import Probe
-from loadstone.models.tensors import double_precision
+from loadstone.models.tensors import double_precision, is_random
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +33,17 @@ class UserPriors:
 
     @cached_property
     def symmetry(self) -> Symmetry:
-        """What alignment may do. The likelihood allows any rotation, so the prior decides."""
+        """What alignment may do. A prior may allow less than the likelihood does."""
         if LOADINGS not in self.priors:
-            return Symmetry.rotation(self.specification.n_factors)
+            return self.specification.symmetry
         with double_precision():
             return self._probe.find(self._model.initial_point()).symmetry
 
     @property
     def is_plain(self) -> bool:
-        """Whether chains can start at an optimum as it is, in any rotation."""
-        return self.symmetry.is_rotation and all(map(stands_alone, self.priors.values()))
+        """Whether chains can start at an optimum as it is, in any orientation that fits."""
+        indifferent = LOADINGS not in self.priors or self.symmetry.is_rotation
+        return indifferent and all(map(stands_alone, self.priors.values()))
 
     def start_near(self, mode: Parameters, n_rows: int) -> Point:
         """Return the variables' values at an optimum, turned as the priors prefer."""
@@ -53,8 +53,7 @@ class UserPriors:
 
     @cached_property
     def _model(self) -> pm.Model:
-        family = family_of(self.specification)
-        return prior_model(family, range(self.p), self.specification.n_factors, self.priors)
+        return prior_model(self.specification, range(self.p), self.priors)
 
     @cached_property
     def _probe(self) -> Probe:

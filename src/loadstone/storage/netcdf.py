@@ -12,6 +12,7 @@ import xarray as xr
 
 from loadstone.analytic import Estimate, Parameters
 from loadstone.analytic.moments import Moments
+from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.analytic.statistics import Remembered, Statistics
 from loadstone.core import names
 from loadstone.core.errors import InputError
@@ -73,9 +74,10 @@ def from_file(path: Path) -> SavedFit:
         )
     del tree.attrs["loadstone_format"]
     record = Record.from_json(tree.attrs.pop("loadstone"))
+    table = _table(tree, record)
     return SavedFit(
-        _table(tree, record),
-        record.as_settings(),
+        table,
+        record.as_settings(list(table.columns)),
         _estimate(tree["optima"].to_dataset()),
         record.supported_factors,
         tuple(record.cautions),
@@ -142,7 +144,7 @@ def _optima_group(best: Estimate) -> xr.Dataset:
     optima = [best, *best.rivals]
     features = np.arange(best.parameters.n_features)
     by_feature = (_OPTIMUM, FEATURE)
-    return xr.Dataset(
+    group = xr.Dataset(
         {
             names.LOADINGS: ((*by_feature, FACTOR), [o.parameters.loadings for o in optima]),
             names.NOISE_VARIANCE: (by_feature, [o.parameters.noise_variance for o in optima]),
@@ -152,12 +154,16 @@ def _optima_group(best: Estimate) -> xr.Dataset:
             "converged": (_OPTIMUM, [o.converged for o in optima]),
         }
     )
+    if best.parameters.factor_correlation is not None:
+        pairs = [to_pairs(np.asarray(o.parameters.factor_correlation)) for o in optima]
+        group[names.FACTOR_CORRELATION] = (_OPTIMUM, names.FACTOR_PAIR), pairs
+    return group
 
 
 def _estimate(stored: xr.Dataset) -> Estimate:
     best, *rivals = (
         Estimate(
-            Parameters(each[names.LOADINGS], each[names.NOISE_VARIANCE], each[names.INTERCEPT]),
+            _parameters(each),
             float(each["log_likelihood"]),
             bool(each["converged"]),
             tuple(np.flatnonzero(each["at_floor"].to_numpy()).tolist()),
@@ -165,3 +171,13 @@ def _estimate(stored: xr.Dataset) -> Estimate:
         for each in (stored.isel({_OPTIMUM: i}) for i in range(stored.sizes[_OPTIMUM]))
     )
     return replace(best, rivals=tuple(rivals))
+
+
+def _parameters(optimum: xr.Dataset) -> Parameters:
+    pairs = optimum.get(names.FACTOR_CORRELATION)
+    return Parameters(
+        optimum[names.LOADINGS],
+        optimum[names.NOISE_VARIANCE],
+        optimum[names.INTERCEPT],
+        factor_correlation=None if pairs is None else from_pairs(pairs.to_numpy()),
+    )

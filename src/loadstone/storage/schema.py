@@ -1,17 +1,22 @@
 """What a saved fit holds, and its record as JSON. docs/files.md describes the format."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 import xarray as xr
 
 from loadstone.analytic import Estimate
+from loadstone.core.naming import Naming
 from loadstone.core.settings import Orientation, Sampling, Settings
 from loadstone.core.specification import Specification
+from loadstone.core.structure import Structure
 from loadstone.tables.table import Table
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+_NEW_IN_FORMAT_3 = {"structure": None, "correlated": None, "relabelled": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +68,22 @@ class Record:
         """Write the record."""
         return json.dumps(asdict(self))
 
-    def as_settings(self) -> Settings:
+    def as_settings(self, columns: Sequence[Any]) -> Settings:
         """Return the settings that the fit was made with."""
-        given = self.settings
+        given = _NEW_IN_FORMAT_3 | self.settings
+        structure = given["structure"] and Structure.of(
+            given["structure"], columns, given["correlated"]
+        )
+        naming = given["relabelled"] and Naming(
+            **{name: tuple(values) for name, values in given["relabelled"].items()}
+        )
         return Settings(
-            Specification(given["model"], given["n_factors"], given["standardize"]),
+            Specification(given["model"], given["n_factors"], given["standardize"], structure),
             given["method"],
             given["seed"],
             Orientation(**{each.name: given[each.name] for each in fields(Orientation)}),
             Sampling(**{each.name: given[each.name] for each in fields(Sampling)}),
             given["priors"],
             given["versions"],
+            naming,
         )

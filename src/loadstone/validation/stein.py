@@ -8,12 +8,13 @@ Each half of the chains takes its centre from the other half. A centre from the 
 bias a spread by one part in the effective sample size, which many parameters together could show.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from loadstone.analytic.patterns import Indices
 from loadstone.analytic.rotation import procrustes
 from loadstone.core.arrays import Array
 from loadstone.core.wording import counted
@@ -40,6 +41,10 @@ class Unknowns:
     gradient: Array
     correlated_along: Array | None = None
     """A direction in which the entries vary together, if one is known."""
+    free: Mapping[str, Indices] | None = None
+    """For loadings under a structure: the rows that are free, by each factor's name."""
+    whole: str = "all columns"
+    """What the entries are of, together."""
 
 
 class _Statistic(NamedTuple):
@@ -75,7 +80,7 @@ def validate_gradients(
 
     statistics = []
     for each in unknowns:
-        statistics += _of_loadings(each) if each.values.ndim == 4 else _of_entries(each)
+        statistics += _of_matrix(each) if each.values.ndim == 4 else _of_entries(each)
     statistics.append(_overall_spread(statistics))
     explained = [_judge(each, alpha / len(statistics)) for each in statistics]
     checks = {check.name: check for check, _ in explained}
@@ -119,7 +124,7 @@ def _of_entries(unknowns: Unknowns) -> list[_Statistic]:
     values = unknowns.values * unit
     gradient = unknowns.gradient / unit
     entries = [f"the {unknowns.name} of {label}" for label in unknowns.labels]
-    together = f"the {unknowns.name} of all columns together"
+    together = f"the {unknowns.name} of {unknowns.whole} together"
     by_entry = _cross_fitted(_spread_of_entries, values, gradient)
     spreads = [by_entry]
     subjects = list(entries)
@@ -146,7 +151,36 @@ def _spread_of_entries(values: Array, gradient: Array, other_values: Array) -> A
     return np.asarray((values - other_values.mean(axis=(0, 1))) * gradient + 1)
 
 
-def _of_loadings(unknowns: Unknowns) -> list[_Statistic]:
+def _of_matrix(unknowns: Unknowns) -> list[_Statistic]:
+    """Return the statistics of all loadings together or, under a structure, factor by factor."""
+    if unknowns.free is None:
+        q = unknowns.values.shape[-1]
+        return _of_loadings(unknowns, [f"principal axis {k + 1}" for k in range(q)])
+    by_factor = []
+    for j, (factor, rows) in enumerate(unknowns.free.items()):
+        cells = np.s_[:, :, rows, j : j + 1]
+        labels = [unknowns.labels[row] for row in rows]
+        own = Unknowns(unknowns.name, labels, unknowns.values[cells], unknowns.gradient[cells])
+        by_factor.append(_of_loadings(own, [f"factor '{factor}'"]))
+    return [_joined(alike) for alike in zip(*by_factor, strict=True)]
+
+
+def _joined(parts: Sequence[_Statistic]) -> _Statistic:
+    """Return one statistic with the members of all; and for a spread, one that pools them."""
+    values = np.dstack([each.values for each in parts])
+    subjects = [subject for each in parts for subject in each.subjects]
+    if parts[0].dimensions is None:
+        return _Statistic(parts[0].name, values, subjects)
+    pooled = _overall_spread(list(parts))
+    return _Statistic(
+        parts[0].name,
+        np.dstack([values, pooled.values]),
+        [*subjects, parts[0].subjects[_POOLED]],
+        np.hstack([np.asarray(each.dimensions) for each in (*parts, pooled)]),
+    )
+
+
+def _of_loadings(unknowns: Unknowns, axis_names: Sequence[str]) -> list[_Statistic]:
     """Return statistics of the loadings' directions, sizes and spread."""
     unit = np.sqrt(np.mean(unknowns.gradient**2, axis=(0, 1, 3)))[:, None].clip(1e-300)
     loadings = unknowns.values * unit
@@ -159,8 +193,8 @@ def _of_loadings(unknowns: Unknowns) -> list[_Statistic]:
     directions = gradient @ (loadings.mT @ axes) + q * axes
     sizes = np.sum(directions * axes, axis=2)
     rows = [f"the {unknowns.name} of {label}" for label in unknowns.labels]
-    on_axes = [f"{row} on principal axis {k + 1}" for row in rows for k in range(q)]
-    of_axes = [f"the size of the {unknowns.name} on principal axis {k + 1}" for k in range(q)]
+    on_axes = [f"{row} on {axis}" for row in rows for axis in axis_names]
+    of_axes = [f"the size of the {unknowns.name} on {axis}" for axis in axis_names]
     overall_size = np.sum(sizes / sizes.std(axis=(0, 1)).clip(1e-300), axis=2)
 
     by_row = _cross_fitted(_spread_of_loadings, loadings, gradient)

@@ -18,16 +18,15 @@ from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
+from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
 from loadstone.inference.draws import stack
 from loadstone.inference.optima import find_optima
 from loadstone.inference.posterior import sample_posterior
+from loadstone.inference.prior_groups import standard_prior_draws
 from loadstone.inference.standardized import StandardizedModel
-from loadstone.models.blocks import Block
-from loadstone.models.evaluation import draw_forward
 from loadstone.models.families import family_of
-from loadstone.models.fit_model import prior_model
 from loadstone.models.priors import Priors, checked_priors
 from loadstone.tables.intake import as_table
 from loadstone.validation.parameter_draws import collect_parameters
@@ -46,6 +45,8 @@ _QUANTITIES = (
     "a noise variance",
     "an intercept",
 )
+# No change of sign changes these. The second is there only if the factors correlate.
+_OF_A_STRUCTURE = ("the size of a loading", "the size of a factor correlation")
 _MOST_UNCONVERGED = 0.2
 
 type Sampler = Callable[[Array, int], AnyDraws]
@@ -55,6 +56,8 @@ def calibrate(
     model: str = "fa",
     n_factors: int = 2,
     *,
+    structure: Listing | None = None,
+    correlated: bool | None = None,
     n_rows: int = 25,
     n_features: int = 6,
     runs: int = 200,
@@ -77,6 +80,8 @@ def calibrate(
     model : {"fa", "ppca"}
     n_factors, n_rows, n_features : int
         The size of each table. An error in a prior or a Jacobian shows only when rows are few.
+    structure, correlated
+        As for `fit`, with the columns numbered from 0. They then give n_factors and n_features.
     runs : int
     priors : dict, optional
         As for `fit`.
@@ -99,18 +104,21 @@ def calibrate(
     alpha = as_probability(alpha, "alpha")
     limits.check_repetitions(as_count(runs, "runs"), "runs")
     specification = Specification(model, q)
+    check_arguments(structure, None, correlated)
+    if structure is not None:
+        p = len({str(column) for columns in structure.values() for column in columns})
+        listed = Structure.of(structure, range(p), correlated)
+        q = len(listed.factors)
+        specification = Specification(model, q, structure=listed)
     settings = Settings(
         specification, "nuts", as_seed(seed), sampling=Sampling.checked(draws=draws)
     )
-    family = family_of(specification)
-    priors = checked_priors(priors, family, p, q)
+    priors = checked_priors(priors, family_of(specification), p, q)
 
     rng = np.random.default_rng(settings.seed)
-    variables = Block(prior_model(family, range(p), q, priors)).parameters
-    drawn = zip(*draw_forward(list(variables), runs, rng), strict=True)
-    truths = [analytic.Parameters(*values) for values in drawn]
+    truths = list(stack(standard_prior_draws(specification, range(p), priors, runs, rng)))
     seeds = rng.integers(2**32, size=runs).tolist()
-    run = partial(_run, sampler or partial(_as_fit_does, settings, priors), n_rows)
+    run = partial(_run, sampler or partial(_as_fit_does, settings, priors), specification, n_rows)
     with showing(progress) as stages, single_threaded():
         results = executor.map(run, truths, seeds) if executor else map(run, truths, seeds)
         tracked = stages.track(results, "Fitting simulated tables", runs)
@@ -118,7 +126,7 @@ def calibrate(
     # Dropping the runs that did not converge would itself bias the ranks.
     unconverged = runs - sum(converged)
     note = (
-        f"{counted(runs, 'table')} of {n_rows} × {n_features}, with {counted(q, 'factor')}; "
+        f"{counted(runs, 'table')} of {n_rows} × {p}, with {counted(q, 'factor')}; "
         f"{unconverged} fits did not converge, and were kept. alpha is {alpha:g}."
     )
     doubts = []
@@ -126,7 +134,8 @@ def calibrate(
         doubts.append(
             f"{unconverged} of {runs} fits did not converge. Use more draws or more rows."
         )
-    return validate_ranks(np.array(ranks), _QUANTITIES, alpha, doubts, [note])
+    quantities = (_QUANTITIES + _OF_A_STRUCTURE)[: len(ranks[0])]
+    return validate_ranks(np.array(ranks), quantities, alpha, doubts, [note])
 
 
 def _as_fit_does(settings: Settings, priors: Priors, x: Array, seed: int) -> xr.DataTree:
@@ -140,7 +149,11 @@ def _as_fit_does(settings: Settings, priors: Priors, x: Array, seed: int) -> xr.
 
 
 def _run(
-    sampler: Sampler, n_rows: int, truth: analytic.Parameters, seed: int
+    sampler: Sampler,
+    specification: Specification,
+    n_rows: int,
+    truth: analytic.Parameters,
+    seed: int,
 ) -> tuple[Array, bool]:
     """Return the true values' ranks among the draws, and whether those mixed well enough."""
     rng = np.random.default_rng([seed, 1])
@@ -149,17 +162,22 @@ def _run(
     draws, _ = collect_parameters(groups, {})
     if (shape := draws[names.LOADINGS].shape[2:]) != truth.loadings.shape:
         raise InputError(f"The sampler's loadings have shape {shape}, not {truth.loadings.shape}.")
-    true = _quantities(ParameterDraws.of(truth), x)
-    drawn = _quantities(stack(draws), x)
-    ranks = (np.sum(drawn < true, axis=0) + rng.random(len(_QUANTITIES))) / (len(drawn) + 1)
-    by_chain = drawn.reshape(draws.sizes[names.CHAIN], -1, len(_QUANTITIES))
+    true = _quantities(ParameterDraws.of(truth), specification, x)
+    drawn = _quantities(stack(draws), specification, x)
+    ranks = (np.sum(drawn < true, axis=0) + rng.random(true.size)) / (len(drawn) + 1)
+    by_chain = drawn.reshape(draws.sizes[names.CHAIN], -1, true.size)
     return ranks, not doubts_of(by_chain, count_divergences(groups))
 
 
-def _quantities(draws: ParameterDraws, x: Array) -> Array:
-    loadings = draws.loadings
+def _quantities(draws: ParameterDraws, specification: Specification, x: Array) -> Array:
+    loadings = draws.uncorrelated_loadings
     noise = draws.noise_variance
     strengths = np.linalg.svd(loadings / np.sqrt(noise)[:, :, None], compute_uv=False)
+    own = []
+    if structure := specification.structure:
+        own.append(np.abs(draws.loadings[:, structure.markers[-1], -1]))
+        if structure.correlated:
+            own.append(np.abs(draws.factor_correlation[:, -2, -1]))
     return np.column_stack(
         [
             draws.log_likelihoods(x).sum(axis=1),
@@ -169,5 +187,6 @@ def _quantities(draws: ParameterDraws, x: Array) -> Array:
             np.sum(loadings[:, 0] * loadings[:, 1], axis=1),
             noise[:, 0],
             draws.intercept[:, 0],
+            *own,
         ]
     )

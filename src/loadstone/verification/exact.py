@@ -4,12 +4,15 @@ import numpy as np
 import xarray as xr
 
 from loadstone import analytic
-from loadstone.analytic import Parameters
+from loadstone.analytic import Parameters, correlations
+from loadstone.analytic.confirmatory import MOST_CORRELATION
 from loadstone.analytic.em import expect
 from loadstone.analytic.families import family_of
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.gradient import likelihood_gradient
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.parameters import factor_root, implied_variance
+from loadstone.analytic.structures import structure_of
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
@@ -44,16 +47,24 @@ def check_density(solution: Solution) -> Verdict:
 
 def check_stationary(solution: Solution) -> Verdict:
     """Check that the exact gradient vanishes at a maximum-likelihood estimate."""
+    solution = solution.relabelled(None)
     statistics = solution.table.statistics
-    family = family_of(solution.settings.specification)
-    gradient = likelihood_gradient(solution.stacked, statistics)
+    specification = solution.settings.specification
+    family = family_of(specification)
+    structure = structure_of(specification)
+    point = solution.stacked
+    gradient = likelihood_gradient(point, statistics)
+    by_loadings = gradient.loadings[0]
+    if specification.structure:
+        root = np.linalg.cholesky(point.factor_correlation[0])
+        by_loadings = by_loadings @ root.T * structure.free(len(by_loadings))
     noise = solution.parameters.noise_variance
     step = np.sqrt(noise) / statistics.counts
     by_noise = 2 * family.pooled(gradient.log_noise_variance[0]) / family.pooled(statistics.counts)
     # At its floor, a noise variance may be pressed downward.
     floored = family.pooled(noise) <= 1.001 * family.pooled(family.floors(statistics.variance))
     slopes = {
-        names.LOADINGS: np.linalg.norm(gradient.loadings[0], axis=1) * step,
+        names.LOADINGS: np.linalg.norm(by_loadings, axis=1) * step,
         names.NOISE_VARIANCE: np.where(floored, by_noise.clip(0), by_noise),
         names.INTERCEPT: gradient.intercept[0] * step,
     }
@@ -64,8 +75,18 @@ def check_stationary(solution: Solution) -> Verdict:
         explained.append(
             (check, f"The likelihood still rises along the {name} of column {column}.")
         )
+    if structure.correlated:
+        explained.append(_judge_correlations(point, gradient.loadings, statistics.n_rows))
     subject = "the estimate, against the exact gradient of the likelihood"
     return conclude(subject, explained, (), ["A zero gradient shows a local optimum only."])
+
+
+def _judge_correlations(point: ParameterDraws, by_uncorrelated: Array, n: int) -> tuple[Check, str]:
+    coordinates = correlations.coordinates_of(point.factor_correlation)
+    slope = correlations.likelihood_gradient_at(coordinates, point.loadings, by_uncorrelated) / n
+    pressed = (np.abs(np.tanh(coordinates)) > MOST_CORRELATION - 1e-6) & (slope * coordinates > 0)
+    check = judge_exactly(names.FACTOR_CORRELATION, np.where(pressed, 0, slope), _STATIONARY)
+    return check, "The likelihood still rises along a correlation of the factors."
 
 
 def _claimed_log_likelihoods(solution: Solution) -> tuple[xr.Dataset, Array | None]:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.analytic.families import family_of
 from loadstone.analytic.statistics import Remembered
 from loadstone.core import names
 from loadstone.core.errors import InputError
@@ -87,9 +86,11 @@ def can_be_verified(solution: Solution) -> bool:
 
 def _check_draws(solution: Solution, alpha: float) -> Verdict:
     assert solution.convergence is not None
+    solution = solution.relabelled(None)  # The priors know the factors as they were fitted.
     priors = solution.priors_at_draws()
-    family = family_of(solution.settings.specification)
-    target = Target(solution.table, family, priors, priors_in_data_units=False)
+    target = Target(
+        solution.table, solution.settings.specification, priors, priors_in_data_units=False
+    )
     sampled = [names.LOADINGS, names.NOISE_VARIANCE]
     if solution.table.has_means:
         sampled.append(names.INTERCEPT)

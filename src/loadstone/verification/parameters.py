@@ -1,6 +1,6 @@
 """Check draws of the parameters against the exact gradient of their log-posterior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,15 +8,25 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic import gradient as exact
-from loadstone.analytic.families import Family
+from loadstone.analytic.families import Family, family_of
 from loadstone.analytic.parameter_draws import ParameterDraws
-from loadstone.core.names import CHAIN, DRAW, INTERCEPT, LOADINGS, NOISE_VARIANCE
+from loadstone.analytic.structures import structure_of
+from loadstone.core.names import (
+    CHAIN,
+    DRAW,
+    FACTOR_CORRELATION,
+    INTERCEPT,
+    LOADINGS,
+    NOISE_VARIANCE,
+)
+from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import listing
 from loadstone.inference.draws import stack
 from loadstone.tables.table import Table
 from loadstone.validation.stein import Unknowns, impossible, validate_gradients
 from loadstone.validation.verdict import Verdict
+from loadstone.verification import factor_unknowns
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +34,16 @@ class Target:
     """The posterior that some draws should follow."""
 
     table: Table
-    family: Family
+    specification: Specification
     priors: Mapping[str, Any]
     """The priors that are not the defaults: each a PyMC distribution, or None if it is unknown."""
     priors_in_data_units: bool
     """Whether those are for x itself. The default priors are always for standardised columns."""
+
+    @property
+    def family(self) -> Family:
+        """The analytic half of the family."""
+        return family_of(self.specification)
 
 
 def check_draws(
@@ -39,28 +54,59 @@ def check_draws(
     alpha: float,
     notes: Sequence[str] = (),
 ) -> Verdict:
-    """Judge the `sampled` parameters, each given the others."""
+    """Judge the `sampled` parameters, each given the others; and Φ, if the structure has one."""
     stacked = stack(draws)
     if stacked.noise_variance.min() <= 0:
         return impossible(NOISE_VARIANCE)
+    if broken := broken_structure(stacked, target.specification):
+        return broken
     with single_threaded():
         likelihood = _likelihood_gradient(stacked, target)
         found = {name: _unknowns(name, stacked, likelihood, target) for name in sampled}
+        if sampled and structure_of(target.specification).correlated:
+            found[FACTOR_CORRELATION] = factor_unknowns.of_correlations(
+                stacked, likelihood.loadings, target.specification
+            )
         shape = draws.sizes[CHAIN], draws.sizes[DRAW]
-        unknowns = [_by_chain(each, shape) for each in found.values() if each]
-        notes = list(notes)
-        if skipped := [name for name, each in found.items() if each is None]:
-            notes.append(
-                f"The draws of {listing(skipped)} were not judged themselves, since the gradient "
-                "of their prior is not known here. The others were judged given them."
-            )
-        if from_pymc := [name for name in sampled if found[name] and name in target.priors]:
-            notes.append(
-                f"The gradient of the prior of {listing(from_pymc)} came from PyMC, so there only "
-                "the likelihood's side of the check is independent."
-            )
-        verdict = validate_gradients(unknowns, divergences, alpha, notes)
-    return replace(verdict, unchecked=tuple(skipped))
+        return judge_unknowns(found, shape, target.priors, divergences, alpha, notes)
+
+
+def broken_structure(draws: ParameterDraws, specification: Specification) -> Verdict | None:
+    """Return a failure if some draws are not of the structure at all."""
+    if (structure := specification.structure) is None:
+        return None
+    if draws.loadings[:, ~structure.free].any():
+        return impossible(LOADINGS)
+    smallest = np.linalg.eigvalsh(draws.factor_correlation).min()
+    if smallest <= 0 or (not structure.correlated and smallest < 1 - 1e-12):
+        return impossible(FACTOR_CORRELATION)
+    return None
+
+
+def judge_unknowns(
+    found: Mapping[str, Unknowns | None],
+    shape: tuple[int, int],
+    own_priors: Collection[str],
+    divergences: int | None,
+    alpha: float,
+    notes: Sequence[str],
+) -> Verdict:
+    """Judge each parameter whose gradient is known, and name the others."""
+    notes = list(notes)
+    if skipped := [name for name, each in found.items() if each is None]:
+        notes.append(
+            f"The draws of {listing(skipped)} were not judged themselves, since the gradient "
+            "of their prior is not known here. The others were judged given them."
+        )
+    if from_pymc := [name for name, each in found.items() if each and name in own_priors]:
+        notes.append(
+            f"The gradient of the prior of {listing(from_pymc)} came from PyMC, so there only "
+            "the likelihood's side of the check is independent."
+        )
+    unknowns = [_by_chain(each, shape) for each in found.values() if each]
+    return replace(
+        validate_gradients(unknowns, divergences, alpha, notes), unchecked=tuple(skipped)
+    )
 
 
 def _likelihood_gradient(draws: ParameterDraws, target: Target) -> exact.Gradient:
@@ -77,11 +123,11 @@ def _unknowns(
     """Return one parameter's draws with the log-posterior's gradient; None if that is unknown."""
     of_likelihood = _in_units_of_prior(name, draws, likelihood, target)
     if name in target.priors:
-        return _with_own_prior(of_likelihood, target.priors[name])
+        return factor_unknowns.with_own_prior(of_likelihood, target.priors[name])
     values = of_likelihood.values
     gradient = of_likelihood.gradient
     if name == LOADINGS:
-        return replace(of_likelihood, gradient=gradient + exact.loadings_prior_gradient(values))
+        return factor_unknowns.with_default_prior(of_likelihood, target.specification)
     if name == INTERCEPT:
         return replace(of_likelihood, gradient=gradient + exact.intercept_prior_gradient(values))
     by_log = gradient * values + target.family.noise_prior_gradient(values)
@@ -102,8 +148,8 @@ def _in_units_of_prior(
     labels = [f"column {listing([label])}" for label in target.table.columns]
 
     if name == LOADINGS:
-        values = draws.uncorrelated_loadings / scale[:, None]
-        return Unknowns(name, labels, values, likelihood.loadings * scale[:, None])
+        specification = target.specification
+        return factor_unknowns.of_loadings(draws, likelihood.loadings, scale, specification, labels)
     if name == INTERCEPT:
         values = (draws.intercept - center) / scale
         strongest = np.linalg.svd(draws.loadings[-1] / scale[:, None], full_matrices=False).U[:, 0]
@@ -112,18 +158,6 @@ def _in_units_of_prior(
     if values.shape[1] < len(labels):
         labels = ["every column"]
     return Unknowns(name, labels, values, family.pooled(likelihood.log_noise_variance) / values)
-
-
-def _with_own_prior(unknowns: Unknowns, prior: Any) -> Unknowns | None:
-    if prior is None:
-        return None
-    from loadstone.models.prior_gradient import add_prior_gradient  # Default priors need no PyMC.
-
-    unbounded = add_prior_gradient(prior, unknowns.values, unknowns.gradient)
-    if unbounded is None:
-        return None
-    values, gradient = unbounded
-    return replace(unknowns, values=values, gradient=gradient)
 
 
 def _by_chain(unknowns: Unknowns, shape: tuple[int, int]) -> Unknowns:
