@@ -152,13 +152,22 @@ def test_a_noise_variance_at_its_floor_has_no_standard_error():
     assert errors.isna().tolist() == [True, False, False]
 
 
-@pytest.mark.parametrize("rotation", ["varimax", "oblimin"])
-def test_exploratory_standard_errors_equal_lavaans(holzinger, rotation, lavaan):
-    fit = loadstone.fit(holzinger, 3, method="ml", rotation=rotation)
-    expected = lavaan["exploratory"][rotation]
-    turn = matched(fit.standardized_loadings, expected["loadings"])
-    assert_allclose(fit.standardized_loadings @ turn, expected["loadings"], atol=1e-3)
-    assert_allclose(_errors(fit) @ np.abs(turn), expected["se"], atol=2e-4)
+@pytest.mark.parametrize("rotation", ["varimax", "oblimin", "none"])
+def test_exploratory_standard_errors_are_those_of_refitting_a_perturbed_matrix(holzinger, rotation):
+    fit = loadstone.fit(holzinger.iloc[:, :6], 2, method="ml", rotation=rotation)
+    root = np.linalg.cholesky(analytic.marginal(fit.parameters).covariance)
+
+    def estimate(change):
+        matrix = root @ (np.eye(6) + change) @ root.T
+        return loadstone.fit(matrix, 2, "fa", "ml", rotation, n_rows=301).standardized_loadings
+
+    # Whitened, a sample covariance has independent cells, of variance 1/N or on the diagonal 2/N.
+    variance = 0
+    for i, j in zip(*np.triu_indices(6), strict=True):
+        step = np.zeros((6, 6))
+        step[i, j] = step[j, i] = 0.005
+        variance += (1 + (i == j)) / 301 * ((estimate(step) - estimate(-step)) / 0.01) ** 2
+    assert_allclose(_errors(fit), np.sqrt(variance), rtol=0.005)
 
 
 def test_exploratory_intervals_cover_the_truth():

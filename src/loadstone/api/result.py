@@ -93,7 +93,7 @@ class Fit:
 
     @property
     def estimate(self) -> Estimate:
-        """The maximum-likelihood solution, neither rotated nor relabelled, with its rival optima."""
+        """The maximum-likelihood solution, not rotated or relabelled, with its rival optima."""
         return labelled(self._solution.optima.best, tuple(self._solution.table.columns))
 
     @property
@@ -495,7 +495,7 @@ class Fit:
         if is_dask(new) and table.has_means:
             from loadstone.tables import dask_blocks
 
-            return dask_blocks.map_rows(function, new, table.columns)
+            return dask_blocks.map_rows(function, new, table)
         return function(self._rows(new, purpose))
 
 

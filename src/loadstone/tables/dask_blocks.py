@@ -1,6 +1,7 @@
 """Tables that outgrow memory: Dask arrays and DataFrames, reduced block by block."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -33,14 +34,17 @@ def as_table(data: Any) -> Table:
     return Table(columns, reduced=Statistics(complete, total), blocks=data)
 
 
-def map_rows(function: Callable[[pd.DataFrame], Any], data: Any, columns: pd.Index) -> Any:
+def map_rows(function: Callable[[pd.DataFrame], Any], data: Any, table: Table) -> Any:
     """Apply a function to each block of rows, lazily. A Dask array gives a Dask DataFrame too."""
     import dask.dataframe
 
     data = _whole_rows(data)
-    table = Table(columns)
     if not _is_frame(data):
-        data = dask.dataframe.from_dask_array(data, meta=pd.DataFrame(np.empty((0, data.shape[1]))))
+        empty = pd.DataFrame(np.empty((0, data.shape[1])))
+        if data.shape[1] == len(table.columns):
+            empty.columns = table.columns
+        data = dask.dataframe.from_dask_array(data, meta=empty)
+    table = replace(table, frame=None, reduced=None, blocks=None)  # Its labels go to the workers.
 
     # As a task of its own, the function and its draws reach each worker once, not once a block.
     shared = dask.delayed(function, traverse=False)
