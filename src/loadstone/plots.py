@@ -4,8 +4,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from loadstone.api.access import solution_of
 from loadstone.api.result import Fit
-from loadstone.presentation import figures
+from loadstone.core.arguments import as_probability
+from loadstone.presentation import column_figures, figures
 from loadstone.presentation.figures import selection
 from loadstone.presentation.verdict_figures import agreement, ranks, row_posterior, whitened
 
@@ -13,6 +15,7 @@ __all__ = [
     "agreement",
     "chains",
     "energy",
+    "intervals",
     "loadings",
     "ranks",
     "residuals",
@@ -25,12 +28,20 @@ __all__ = [
 
 def loadings(fit: Fit) -> Figure:
     """Draw the standardised loadings as a heat map, with the columns grouped by factor."""
-    return figures.loadings(fit.standardized_loadings)
+    return column_figures.loadings(solution_of(fit))
+
+
+def intervals(fit: Fit, probability: float = 0.9) -> Figure:
+    """Plot the standardised loadings with their intervals, in a panel for each factor.
+
+    A fit that has no intervals gets the points alone.
+    """
+    return column_figures.intervals(solution_of(fit), as_probability(probability, "probability"))
 
 
 def residuals(fit: Fit) -> Figure:
     """Draw the observed correlations less the model's as a heat map."""
-    return figures.residuals(fit.residual_correlations())
+    return column_figures.residuals(fit.residual_correlations())
 
 
 def scores(fit: Fit, new: Any = None) -> Figure:

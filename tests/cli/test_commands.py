@@ -4,6 +4,7 @@ import io
 import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +20,15 @@ from benchmarks import validator
 from loadstone.cli import main
 from tests.helpers import ROOT, TWO_MODES
 
-OUTPUTS = ["fit.nc", "loadings.csv", "report.html", "scores.csv"]
+OUTPUTS = [
+    "fit.nc",
+    "loadings.csv",
+    "loadings.html",
+    "loadings.tex",
+    "methods.txt",
+    "report.html",
+    "scores.csv",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -87,6 +96,39 @@ def test_score_and_validate_use_a_saved_fit_and_a_quiet_run_prints_only_its_note
     assert "could see" in out
 
 
+def test_the_level_of_the_intervals_reaches_every_output(capsys):
+    assert run("fit table.csv --factors 3 --seed 1 --probability 0.5 --show-rows") == 0
+    out, written = capsys.readouterr().out, results()
+    for name in ("loadings.html", "loadings.tex", "methods.txt", "report.html"):
+        assert re.search(r"50\\?% (equal-tailed )?intervals", written[name].decode()), name
+    draws = loadstone.load("results/fit.nc").idata["posterior"]["standardized_loadings"]
+    quartile = draws.sel(factor="F1").quantile(0.25, ("chain", "draw"))
+    np.testing.assert_allclose(pd.read_csv("results/loadings.csv")["F1_lower"], quartile)
+    assert f"[ {quartile.sel(feature='x5'):.2f}," in re.search(r"\nx5 .*", out)[0]
+    assert re.search(r"RMSEA +0\.055", out)
+    assert b"--probability 0.5 --show-rows" in written["report.html"]
+    assert b"pupil 0" in written["report.html"]
+
+
+def test_maximum_likelihood_loads_no_sampler_and_says_what_went_unchecked():
+    code = (
+        "import sys; from loadstone.cli import main;"
+        "status = main('fit table.csv --factors 3 --method ml'.split());"
+        "print(status, {'pymc', 'pytensor', 'numba', 'nutpie'} & set(sys.modules))"
+    )
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert out.endswith("0 set()\n")
+    assert "Checked: parameters, density (" in out
+    assert "the scores were not checked. --full-check" in out
+    assert b"The scores were not checked" in results()["report.html"]
+    assert b"pupil" not in results()["report.html"]
+
+
+def test_a_flag_gives_maximum_likelihood_the_whole_check(capsys):
+    assert run("fit table.csv --factors 3 --method ml --seed 1 --full-check") == 0
+    assert "parameters, density, scores, 3.6, 3.7" in capsys.readouterr().out
+
+
 def test_select_prints_the_number_alone_when_quiet(capsys):
     assert run("select table.csv --method ml --max-factors 4 --seed 1 --quiet") == 0
     assert capsys.readouterr().out == "3\n"
@@ -135,6 +177,7 @@ def test_the_senate_works_as_it_is(capsys):
         ("fit table.csv --factors 2 --encoding klingon", "not a known encoding"),
         ("fit table.csv --factors 2 --id nobody", "no column 'nobody'"),
         ("fit table.csv --factors 2 --draws 2", "draws must be"),
+        ("fit table.csv --factors 2 --probability 95", "--probability"),
         ("score table.csv table.csv", "not a NetCDF file"),
         ("validate table.csv", "not a NetCDF file"),
     ],
@@ -202,7 +245,7 @@ def test_a_matrix_can_be_fitted_less_a_column(holzinger):
 def test_advice_names_options_but_columns_keep_their_names(holzinger, capsys):
     holzinger.rename(columns={"x1": "n_rows", "x2": "max_factors"}).to_csv("table.csv")
     assert run("fit table.csv --factors 2 --method ml --seed 1") == 0
-    assert re.search(r"\nn_rows +\d.*\nmax_factors +\d", capsys.readouterr().out)
+    assert len(re.findall(r"\n(n_rows|max_factors) +[\d(]", capsys.readouterr().out)) == 2
     assert run("select table.csv --method ml --max-factors 1 --seed 1") == 0
     assert re.search(r"higher\s+--max-factors", "".join(capsys.readouterr()))
     holzinger.corr().to_csv("table.csv")

@@ -36,8 +36,8 @@ def browser():
 def show(browser, tmp_path):
     """Open a fit's report, and check what must hold of every report."""
 
-    def show(fit, width=1100):
-        fit.report(tmp_path / "report.html")
+    def show(fit, width=1100, **options):
+        fit.report(tmp_path / "report.html", **options)
         page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: errors.append(message.text))
@@ -59,13 +59,13 @@ def test_the_report_tells_the_whole_story_and_keeps_names_as_text(show, holzinge
     fit = loadstone.fit(
         table.assign(**{"<i>": 1}), 3, rotation="oblimin", seed=1, drop_unusable=True
     )
-    page = show(fit, width=420)
+    page = show(fit, width=420, show_rows=True)
     text = page.inner_text("body")
     expected = [
         "The fit converged",
         "The computation passed its checks",
         "as it is constant",
-        "F1~F2",
+        "Factor correlations",
         "RMSEA",
         "<b>0",
     ]
@@ -75,7 +75,7 @@ def test_the_report_tells_the_whole_story_and_keeps_names_as_text(show, holzinge
         if each not in text
     ] == []
     assert page.locator("script, b, i").count() == 0
-    assert page.locator("img").count() == 9
+    assert page.locator("img").count() == 10
     svg = base64.b64decode(page.locator("img").first.get_attribute("src").partition(",")[2])
     assert {"$x_1$", "<img src=x>", "問題"} <= set(ElementTree.fromstring(svg).itertext())
 
@@ -99,7 +99,9 @@ def test_the_report_of_a_matrix_says_what_it_lacks(show, holzinger):
     assert re.search("The estimates agree.*Scores need the rows.*n_rows=301", text, re.DOTALL)
 
 
-@pytest.mark.parametrize("name", ["loadings", "residuals", "scores", "chains", "energy"])
+@pytest.mark.parametrize(
+    "name", ["loadings", "intervals", "residuals", "scores", "chains", "energy"]
+)
 def test_each_plot_of_a_fit_is_a_public_function_that_returns_a_figure(holzinger_fit, name):
     figure = getattr(loadstone.plots, name)(holzinger_fit)
     assert isinstance(figure, Figure)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from loadstone.core.arguments import as_probability
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Sampling
 from loadstone.inference import predictions
@@ -14,7 +15,7 @@ from loadstone.presentation.selection import Selection, recommend
 from loadstone.validation.verdict import Verdict
 from loadstone.verification.fits import can_be_verified, verify
 
-NOT_SAMPLED = "Nothing was sampled, so the scores and the PyMC models were not checked."
+_NOT_SAMPLED = "Nothing was sampled, so the scores and the PyMC models were not checked."
 
 _ALPHA = 0.01
 _REPLICATES = 200
@@ -31,6 +32,7 @@ def report_page(
     stages: Stages,
 ) -> str:
     """Return the report. `selection` is given if it chose the number of factors."""
+    probability = as_probability(probability, "probability")
     solution = assessment.solution
     if verdict is None and can_be_verified(solution):
         verdict = check_without_sampling(solution)
@@ -46,8 +48,9 @@ def report_page(
         residuals=assessment.residuals(),
         predictive_p=_predictive_p(assessment),
         scores=None if rows is None else predictions.scores(solution.stacked, rows),
-        priors=_priors(solution),
         command=command,
+        probability=probability,
+        show_rows=show_rows,
     )
     return render(contents)
 
@@ -58,8 +61,8 @@ def check_without_sampling(solution: Solution) -> Verdict:
     verdict = verify(solution, None, score, _ALPHA, solution.rng(), Stages())
     if solution.table.frame is None:
         return verdict
-    notes = [f"{label}: {' '.join(part.notes)}" for label, part in verdict.parts.items()]
-    return replace(verdict, notes=(NOT_SAMPLED, *notes))
+    notes = [_NOT_SAMPLED if "no rows in memory" in note else note for note in verdict.notes]
+    return replace(verdict, notes=tuple(notes))
 
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection:
@@ -82,11 +85,3 @@ def _predictive_p(assessment: Assessment) -> float | None:
     if _REPLICATES * simulated_rows * p > _MOST_SIMULATED_CELLS:
         return None
     return assessment.predictive_check(_REPLICATES, assessment.solution.rng()).p_value
-
-
-def _priors(solution: Solution) -> dict[str, str]:
-    if not solution.settings.sampled:
-        return {}
-    from loadstone.models.priors import describe_defaults  # Maximum likelihood needs no PyMC.
-
-    return describe_defaults(solution.settings.specification) | dict(solution.settings.priors)

@@ -14,6 +14,7 @@ from loadstone.cli.paths import check_distinct
 from loadstone.cli.terminal import say
 from loadstone.cli.verdicts import details_option
 from loadstone.core import files
+from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.settings import as_seed
 from loadstone.core.specification import Specification
@@ -21,7 +22,16 @@ from loadstone.presentation.text import to_csv
 from loadstone.tables.reading.options import Options
 
 _ROTATIONS = ("varimax", "quartimax", "promax", "oblimin", "none")
-_OUTPUTS = ("fit.nc", "loadings.csv", "scores.csv", "report.html")
+_OUTPUTS = (
+    "fit.nc",
+    "loadings.csv",
+    "loadings.html",
+    "loadings.tex",
+    "methods.txt",
+    "scores.csv",
+    "report.html",
+)
+_PROBABILITY = 0.9
 
 
 @click.command()
@@ -38,6 +48,21 @@ _OUTPUTS = ("fit.nc", "loadings.csv", "scores.csv", "report.html")
 )
 @options.method
 @click.option("--rotation", type=click.Choice(_ROTATIONS), default="varimax", show_default=True)
+@click.option(
+    "--probability",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=_PROBABILITY,
+    show_default=True,
+    help="The level of the intervals, such as 0.95.",
+)
+@click.option(
+    "--show-rows", is_flag=True, help="Put rows' labels and single rows' scores in the report."
+)
+@click.option(
+    "--full-check",
+    is_flag=True,
+    help="With --method ml, check the scores and the PyMC models too, which compiles and samples.",
+)
 @options.together(options.seed, options.folder, options.quiet, details_option, options.modelling)
 @click.option("--draws", type=int, help="In each chain.  [default: 1000]")
 @click.option("--chains", type=int, help="[default: 4]")
@@ -50,19 +75,26 @@ def fit(
     out: Path,
     quiet: bool,
     details: bool,
+    probability: float,
+    show_rows: bool,
+    full_check: bool,
     **given: Any,
 ) -> bool:
     """Fit a CSV, TSV, Excel, Parquet, SPSS or Stata TABLE, and write a report.
 
     Text, ID, constant and duplicated columns stay out of the model, and the output names them.
     """
+    from loadstone.api.access import solution_of
+    from loadstone.api.reporting import check_without_sampling
     from loadstone.cli.inputs import read_for_fitting
+    from loadstone.presentation.overview import overview
     from loadstone.presentation.verdicts import briefly
 
     reading = options.take_reading(given)
     n_rows = given.pop("n_rows")
     arguments = {name: value for name, value in given.items() if value is not None}
     seed = as_seed(seed)
+    probability = as_probability(probability, "--probability")  # Click lets NaN through.
     specification = Specification(arguments["model"], 0, arguments["standardize"])
     data = read_for_fitting(table, reading, n_rows, specification, quiet)
     paths = _prepare(out, table)
@@ -81,16 +113,28 @@ def fit(
         )
         n_factors = max(selection.n_factors, 1)
     result = loadstone.fit(data, n_factors, seed=seed, progress=not quiet, **arguments)
-    has_rows = data.frame is not None
-    verdict = result.validate(progress=not quiet)
+    solution = solution_of(result)
+    sample = solution.settings.sampled or full_check
+    verdict = result.validate(progress=not quiet) if sample else check_without_sampling(solution)
     flags = {"factors": factors, "n_rows": n_rows, **arguments}
+    if probability != _PROBABILITY:
+        flags["probability"] = probability
+    flags |= {"show_rows": show_rows, "full_check": full_check}
     command = _command(table, flags | _changed(reading) | {"seed": seed, "out": out})
-    with files.replacing(paths) as (saved, loadings, scores, page):
+    with files.replacing(paths) as drafts:
+        draft = dict(zip(_OUTPUTS, drafts, strict=True))
         result.report(
-            page, verdict=verdict, selection=selection, command=command, progress=not quiet
+            draft["report.html"],
+            verdict=verdict,
+            selection=selection,
+            command=command,
+            probability=probability,
+            show_rows=show_rows,
+            progress=not quiet,
         )
-        result.save(saved)
-        _write_tables(result, has_rows, loadings, scores)
+        result.save(draft["fit.nc"])
+        for name, content in _tables(result, probability).items():
+            draft[name].write_bytes(content)
 
     if selection and (not quiet or selection.n_factors == 0):
         anyway = "" if selection.n_factors else " One factor was fitted all the same."
@@ -99,10 +143,13 @@ def fit(
         for sentence in (*result.warnings, *verdict.findings):
             say(f"Warning: {sentence}", error=True)
     else:
-        say(f"{result}\n\n{verdict if details else briefly(verdict)}\n")
-        if not has_rows:
+        say(f"{overview(solution, probability, result.fit_indices())}\n")
+        say(f"{verdict if details else briefly(verdict)}\n")
+        if data.frame is None:
             say("A matrix has no rows to score, so scores.csv is empty.")
-        say(f"Wrote {', '.join(_OUTPUTS)} in {out}. The seed was {seed}.")
+        elif not sample:
+            say("Nothing was sampled, so the scores were not checked. --full-check does that.")
+        say(f"Wrote in {out}: {', '.join(_OUTPUTS)}.\nThe seed was {seed}.")
     return result.converged and verdict.passed
 
 
@@ -117,14 +164,23 @@ def _prepare(out: Path, table: Path) -> list[Path]:
     return paths
 
 
-def _write_tables(result: "loadstone.Fit", has_rows: bool, loadings: Path, scores: Path) -> None:
+def _tables(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
+    """Return the content of each file of text, but for the report."""
     import pandas as pd
 
-    from loadstone.presentation.overview import loadings_table
+    from loadstone.api.access import solution_of
+    from loadstone.presentation.estimates import loadings_frame
 
-    draws = result.idata["posterior" if "posterior" in result.idata else "estimate"].to_dataset()
-    loadings.write_bytes(to_csv(loadings_table(draws)).encode("utf-8-sig"))
-    scores.write_bytes(to_csv(result.scores() if has_rows else pd.DataFrame()).encode("utf-8-sig"))
+    solution = solution_of(result)
+    scores = pd.DataFrame() if solution.table.frame is None else result.scores()
+    # Excel and Word take a file for UTF-8 only if it has the byte-order mark.
+    return {
+        "loadings.csv": to_csv(loadings_frame(solution.draws, probability)).encode("utf-8-sig"),
+        "loadings.html": f"{result.table('html', probability)}\n".encode(),
+        "loadings.tex": f"{result.table('latex', probability)}\n".encode(),
+        "methods.txt": f"{result.methods(probability)}\n".encode("utf-8-sig"),
+        "scores.csv": to_csv(scores).encode("utf-8-sig"),
+    }
 
 
 def _changed(reading: Options) -> dict[str, Any]:

@@ -83,7 +83,7 @@ folder = click.option(
     type=click.Path(path_type=Path),
     default="results",
     show_default=True,
-    help="The folder for fit.nc, loadings.csv, scores.csv and report.html.",
+    help="The folder for the fit, its tables and its report.",
 )
 method = click.option(
     "--method",

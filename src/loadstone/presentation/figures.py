@@ -1,4 +1,4 @@
-"""The figures of a fit."""
+"""The figures of a fit's scores, its chains and its number of factors."""
 
 from typing import Any
 
@@ -6,50 +6,22 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy import special
 
 from loadstone.core import names
 from loadstone.core.errors import InputError
 from loadstone.inference.summaries import summary
-from loadstone.presentation.overview import grouped
+from loadstone.presentation.estimates import PROBABILITY
 from loadstone.presentation.selection import Selection
 from loadstone.presentation.text import for_plot
 
-_LABELLED = 60
 _MOST_ROWS = 300
-_Z_90 = 1.645
 
 
-def loadings(standardized: pd.DataFrame) -> Figure:
-    """Draw the standardised loadings as a heat map, with the columns grouped by factor."""
-    table = standardized.loc[grouped(standardized).index]
-    p, q = table.shape
-    height = 1 + 0.25 * (p if p <= _LABELLED else 28)
-    figure, axis = plt.subplots(figsize=(min(3 + 0.6 * q, 11), height), layout="constrained")
-    _heat_map(axis, table, 1, "standardised loading")
-    axis.xaxis.tick_top()
-    if p <= _LABELLED and q <= 15:
-        for (i, j), value in np.ndenumerate(table.to_numpy()):
-            axis.text(
-                j, i, f"{value:z.2f}", ha="center", va="center", color=_ink(value), fontsize=8
-            )
-    return figure
-
-
-def residuals(table: pd.DataFrame) -> Figure:
-    """Draw the observed correlations less the model's as a heat map."""
-    figure, axis = plt.subplots(
-        figsize=(7, 5.8) if len(table) > 12 else (5.4, 4.4), layout="constrained"
-    )
-    _heat_map(axis, table, max(0.1, table.abs().max(axis=None)), "residual correlation")
-    axis.tick_params(axis="x", labelrotation=90)
-    return figure
-
-
-def scores(table: pd.DataFrame) -> Figure:
-    """Plot the rows' scores in order, with 90% intervals, for up to six factors.
+def scores(table: pd.DataFrame, probability: float = PROBABILITY) -> Figure:
+    """Plot the rows' scores in order, with their intervals, for up to six factors.
 
     Of more than 300 rows, that many are shown, evenly spaced in rank.
     """
@@ -63,10 +35,11 @@ def scores(table: pd.DataFrame) -> Figure:
         rows = table.sort_values(factor).iloc[shown]
         axis = figure.add_subplot(down, across, place)
         mean = rows[factor].to_numpy()
-        reach = _Z_90 * rows[f"{factor}_sd"].to_numpy()
+        reach = special.ndtri((1 + probability) / 2) * rows[f"{factor}_sd"].to_numpy()
         axis.vlines(shown + 1, mean - reach, mean + reach, color="C0", alpha=0.35, linewidth=1)
         axis.plot(shown + 1, mean, ".", color="C0", markersize=2.5)
-        axis.set(title=factor, xlabel="rank of the row", ylabel="score" if place % 3 == 1 else "")
+        axis.set(title=for_plot(factor), xlabel="rank of the row")
+        axis.set_ylabel("score" if place % 3 == 1 else "")
         axis.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     return figure
 
@@ -144,20 +117,3 @@ def _figure(plot: Any, tree: xr.DataTree, size: tuple[float, float], **options: 
         plot(tree, backend="matplotlib", figure_kwargs=layout, **options).viz["figure"].item()
     )
     return figure
-
-
-def _heat_map(axis: Axes, table: pd.DataFrame, reach: float, meaning: str) -> None:
-    image = axis.imshow(
-        table, cmap="RdBu", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
-    )
-    axis.figure.colorbar(image, ax=axis, label=meaning, shrink=0.8, aspect=30)
-    for ticks, labels in ((axis.set_xticks, table.columns), (axis.set_yticks, table.index)):
-        step = 1 if len(labels) <= _LABELLED else -(-len(labels) // 30)
-        ticks(range(0, len(labels), step), [for_plot(each) for each in labels[::step]], fontsize=8)
-
-
-def _ink(loading: float) -> str:
-    """Return a colour that can be read on a loading's cell, and that mutes a small one."""
-    if abs(loading) > 0.6:
-        return "white"
-    return "black" if abs(loading) >= 0.2 else "0.55"

@@ -3,9 +3,8 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -16,14 +15,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from loadstone.analytic.families import family_of
-from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import names
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import SIGNS_AND_ORDER
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import point
-from loadstone.presentation import figures, overview, selection, verdict_figures
+from loadstone.presentation import column_figures, figures, overview, selection, verdict_figures
+from loadstone.presentation.as_html import as_html
+from loadstone.presentation.estimates import has_intervals, level
+from loadstone.presentation.exhibits import exhibits
+from loadstone.presentation.indices import described
+from loadstone.presentation.methods import methods
+from loadstone.presentation.privacy import without_row_labels
 from loadstone.presentation.selection import Selection
 from loadstone.tables.table import Table
 from loadstone.validation import verdict
@@ -53,9 +57,11 @@ class Contents:
     residuals: pd.DataFrame
     predictive_p: float | None
     scores: pd.DataFrame | None
-    priors: Mapping[str, str]
     command: str | None
     """The command that repeats the fit, if it was not made in Python."""
+    probability: float
+    show_rows: bool
+    """Whether rows' labels and single rows' scores may be shown."""
 
 
 def render(contents: Contents) -> str:
@@ -70,36 +76,48 @@ def render(contents: Contents) -> str:
         lstrip_blocks=True,
     )
     environment.filters["counted"] = counted
+    rows = solution.table.frame
+    shown = contents.verdict
+    if shown is not None and not contents.show_rows:
+        shown = without_row_labels(shown, None if rows is None else rows.index)
     return environment.get_template("report.html").render(
+        vars(contents),
         title=overview.title(solution),
-        solution=solution,
         idata=xr.DataTree.from_dict(solution.groups()),
         table=solution.table,
         settings=settings,
         family=family_of(settings.specification),
-        matched=settings.orientation.rotation == SIGNS_AND_ORDER,
-        oblique=settings.orientation.rotation in OBLIQUE,
-        verdict=contents.verdict,
-        selection=contents.selection,
-        chosen=contents.chosen,
-        indices=contents.indices,
-        residuals=contents.residuals,
-        largest_residuals=_largest(contents.residuals),
-        predictive_p=contents.predictive_p,
-        scores=contents.scores,
-        priors=contents.priors,
-        command=contents.command or _call(solution),
+        verdict=shown,
+        attention=_attention(contents),
+        explained=point(solution.draws, names.VARIANCE_EXPLAINED).sum(),
         missing=_missing(solution.table),
-        point=partial(point, solution.draws),
-        text=partial(overview.as_text, solution.draws),
-        grouped=overview.grouped,
+        exhibits=[as_html(each) for each in exhibits(solution, contents.probability)],
+        has_intervals=has_intervals(solution.draws),
+        level=level(contents.probability),
+        indices=described(contents.indices),
+        largest_residuals=_largest(contents.residuals),
+        methods=methods(solution, contents.probability),
+        command=contents.command or _call(solution),
         selection_table=selection.as_table,
         verdict_table=verdict.as_table,
         figures=figures,
+        column_figures=column_figures,
         verdict_figures=verdict_figures,
         image=_image,
-        names=names,
     )
+
+
+def _attention(contents: Contents) -> list[str]:
+    solution = contents.solution
+    sentences = [*solution.warnings, *solution.table.notes]
+    q = solution.settings.specification.n_factors
+    if contents.selection.n_factors != q:
+        sentences.append(
+            f"The criteria point to {counted(contents.selection.n_factors, 'factor')}, not {q}."
+        )
+    if (rmsea := contents.indices.get("rmsea", 0)) > 0.08:
+        sentences.append(f"RMSEA is {rmsea:.3f}. Above 0.08 is usually read as a poor fit.")
+    return sentences
 
 
 def _image(plot: Callable[..., Figure], *arguments: Any) -> str:

@@ -16,10 +16,28 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
+def one_line(label: object) -> str:
+    """Return a label as one line of printable text."""
+    return " ".join(printable(str(label)).split())
+
+
+def shortened(label: object, most: int) -> str:
+    """Cut a long label in the middle, since those of one questionnaire often begin alike."""
+    text = one_line(label)
+    if len(text) <= most:
+        return text
+    tail = (most - 1) // 2
+    return f"{text[: most - 1 - tail]}…{text[-tail:]}"
+
+
 def for_plot(label: object, most: int = 28) -> str:
     """Shorten a label, and keep matplotlib from reading it as mathematics."""
-    text = " ".join(printable(str(label)).split())
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    return shortened(label, most).replace("$", r"\$")
+
+
+def for_print(value: float, minus: str = "−") -> str:
+    """Write a loading or a correlation as journals do: to two decimals, with no leading zero."""
+    return re.sub(r"\b0\.", ".", f"{value:z.2f}").replace("-", minus)
 
 
 def to_csv(table: "pd.DataFrame") -> str:

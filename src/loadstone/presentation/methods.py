@@ -1,0 +1,166 @@
+"""The methods paragraph of a manuscript: what was fitted to what, and how."""
+
+from loadstone.analytic.families import family_of
+from loadstone.analytic.rotation import OBLIQUE
+from loadstone.core import names
+from loadstone.core.settings import Settings
+from loadstone.core.symmetry import SIGNS_AND_ORDER
+from loadstone.core.wording import counted
+from loadstone.inference.solution import Solution
+from loadstone.presentation.estimates import level
+
+_ROTATIONS = {
+    "promax": "promax (power 4, from varimax)",
+    "oblimin": "direct oblimin (gamma 0, or quartimin)",
+    "target": "orthogonal rotation toward a target",
+}
+_NORMALIZED_BY_DEFAULT = ("varimax", "promax")
+_PARAMETERS = {
+    names.LOADINGS: "loadings",
+    names.NOISE_VARIANCE: "noise variances",
+    names.INTERCEPT: "intercepts",
+}
+_PROGRAMS = {
+    "python": "Python",
+    "numpy": "NumPy",
+    "scipy": "SciPy",
+    "pymc": "PyMC",
+    "pytensor": "PyTensor",
+    "arviz": "ArviZ",
+    "numpyro": "NumPyro",
+}
+
+
+def methods(solution: Solution, probability: float) -> str:
+    """Return the paragraph."""
+    sentences = [_model(solution), _missing_cells(solution), _scaling(solution.settings)]
+    if solution.settings.sampled:
+        sentences += [_priors(solution), _sampler(solution, probability)]
+    else:
+        sentences.append(_maximum_likelihood(solution))
+    if solution.failure:
+        sentences.append("The fit did not converge.")
+    sentences += [_rotation(solution.settings), _software(solution.settings)]
+    return " ".join(filter(None, sentences))
+
+
+def rotation_name(settings: Settings) -> str:
+    """Name the rotation with its variant, in which programs differ."""
+    orientation = settings.orientation
+    if not _is_rotated(settings):
+        return "none"
+    normalized = orientation.normalize
+    if normalized is None:
+        normalized = orientation.rotation in _NORMALIZED_BY_DEFAULT
+    name = _ROTATIONS.get(orientation.rotation, orientation.rotation)
+    return f"{name} {'with' if normalized else 'without'} Kaiser normalisation"
+
+
+def _is_rotated(settings: Settings) -> bool:
+    several = settings.specification.n_factors > 1
+    return several and settings.orientation.rotation not in ("none", SIGNS_AND_ORDER)
+
+
+def _model(solution: Solution) -> str:
+    table = solution.table
+    specification = solution.settings.specification
+    data = (
+        f"{counted(len(table.columns), 'variable')} in {counted(table.statistics.n_rows, 'case')}"
+    )
+    if not table.has_means:
+        data = f"the covariance or correlation matrix of {data}"
+    return (
+        f"We fitted {specification.title} with {counted(specification.n_factors, 'factor')} to "
+        f"{data}. The model is z ~ N(0, I) and x | z ~ N(μ + Λz, Ψ), with "
+        f"{family_of(specification).noise_description}, so it treats every variable as continuous."
+    )
+
+
+def _missing_cells(solution: Solution) -> str | None:
+    statistics = solution.table.statistics
+    cells = statistics.n_rows * len(statistics.counts)
+    missing = cells - int(statistics.counts.sum())
+    if not missing:
+        return None
+    return (
+        f"Of {cells:,} values, {missing:,} ({100 * missing / cells:.2g}%) "
+        f"{'was' if missing == 1 else 'were'} missing. We used the likelihood of all observed "
+        "values (full information), which assumes that the others are missing at random."
+    )
+
+
+def _scaling(settings: Settings) -> str:
+    if family_of(settings.specification).keeps_units:
+        return "The variables were centred and divided by one common scale."
+    return "The variables were standardised."
+
+
+def _priors(solution: Solution) -> str:
+    from loadstone.models.priors import describe_defaults  # Maximum likelihood needs no PyMC.
+
+    settings = solution.settings
+    priors = describe_defaults(settings.specification) | dict(settings.priors)
+    listed = "; ".join(f"{_PARAMETERS.get(name, name)}, {text}" for name, text in priors.items())
+    return f"On that scale the priors were: {listed}."
+
+
+def _sampler(solution: Solution, probability: float) -> str:
+    assert solution.sample_stats is not None
+    sampling = solution.settings.sampling
+    run = solution.sample_stats.attrs  # A second run may have changed what was asked for.
+    sizes = solution.draws.sizes
+    scores = "integrated out" if sampling.marginalize else "sampled too"
+    return (
+        f"The posterior was sampled by the No-U-Turn sampler ({_program(sampling.sampler)}), with "
+        f"the factor scores {scores}: {counted(sizes[names.CHAIN], 'chain')} of "
+        f"{counted(sizes[names.DRAW], 'draw')} after {run['tune']:,} of warm-up, at target "
+        f"acceptance {run['target_accept']:g}, started near the likelihood's optima, with seed "
+        f"{solution.settings.seed} ({solution.convergence}). We report posterior means with "
+        f"{level(probability)} equal-tailed intervals."
+    )
+
+
+def _maximum_likelihood(solution: Solution) -> str:
+    family = family_of(solution.settings.specification)
+    whose = "the least variable's" if family.keeps_units else "its variable's"
+    sentence = (
+        "The parameters were estimated by maximum likelihood, with no priors and with each noise "
+        f"variance at least {family.floor:g} of {whose} variance."
+    )
+    if floored := len(solution.optima.best.at_floor):
+        sentence += f" That bound was reached for {counted(floored, 'variable')}."
+    return sentence
+
+
+def _rotation(settings: Settings) -> str:
+    rotation = settings.orientation.rotation
+    oblique = rotation in OBLIQUE
+    if rotation == SIGNS_AND_ORDER:
+        return (
+            "The prior of the loadings sets their orientation, so the draws were not rotated, but "
+            "only matched in the signs and order that it leaves open."
+        )
+    if settings.specification.n_factors == 1:
+        return "One factor needs no rotation."
+    sentence = "The factors were not rotated, so ΛᵀΨ⁻¹Λ is diagonal."
+    if _is_rotated(settings):
+        factors = "lets the factors correlate" if oblique else "keeps the factors uncorrelated"
+        sentence = f"The rotation was {rotation_name(settings)}, which {factors}."
+    if not settings.sampled:
+        return sentence
+    if oblique:
+        return f"{sentence} Each draw was rotated by itself, and matched in order and sign."
+    return f"{sentence} Each draw was turned toward that solution for the mean draw (Procrustes)."
+
+
+def _software(settings: Settings) -> str:
+    used = ["python", "numpy", "scipy"]
+    if settings.sampled:
+        used += ["pymc", "pytensor", settings.sampling.sampler, "arviz"]
+    versions = settings.versions
+    others = ", ".join(f"{_program(name)} {versions[name]}" for name in used if name in versions)
+    return f"The software was loadstone {versions['loadstone']}, with {others}."
+
+
+def _program(name: str) -> str:
+    return _PROGRAMS.get(name, name)
