@@ -40,10 +40,8 @@ def map_rows(function: Callable[[pd.DataFrame], Any], data: Any, table: Table) -
 
     data = _whole_rows(data)
     if not _is_frame(data):
-        empty = pd.DataFrame(np.empty((0, data.shape[1])))
-        if data.shape[1] == len(table.columns):
-            empty.columns = table.columns
-        data = dask.dataframe.from_dask_array(data, meta=empty)
+        is_as_fitted = data.shape[1] == len(table.columns)
+        data = dask.dataframe.from_dask_array(data, list(table.columns) if is_as_fitted else None)
     table = replace(table, frame=None, reduced=None, blocks=None)  # Its labels go to the workers.
 
     # As a task of its own, the function and its draws reach each worker once, not once a block.
