@@ -25,6 +25,8 @@ class Density:
     unknowns: list[Tensor]
     """The unconstrained variables, in float64. A position holds them one after another."""
     shapes: list[tuple[int, ...]]
+    start: Array
+    """A position at which the density can be evaluated."""
     logp: Tensor
     recorded: Tensor
     """One vector, of length `n_recorded`."""
@@ -32,7 +34,7 @@ class Density:
 
     @classmethod
     def of(cls, model: pm.Model, point: Point, outputs: list[Tensor], n_recorded: int) -> Self:
-        """Return a model's density. `point` gives the shape of each of its value variables."""
+        """Return a model's density. `point` gives a value to each of its value variables."""
         graphs = [model.logp(), pt.concatenate([each.ravel() for each in outputs])]
         # A sampler's position is always float64, but a user's variable may not be.
         widened = {
@@ -44,23 +46,32 @@ class Density:
             graphs = graph_replace(graphs, {k: v.astype(k.dtype) for k, v in widened.items()})
         logp, recorded = (each.astype("float64") for each in graphs)
         unknowns = [widened.get(value, value) for value in model.value_vars]
-        return cls(
-            unknowns, [point[each.name].shape for each in unknowns], logp, recorded, n_recorded
-        )
+        shapes = [point[each.name].shape for each in unknowns]
+        return cls(unknowns, shapes, _joined(unknowns, point), logp, recorded, n_recorded)
 
     @property
     def size(self) -> int:
         """The length of a position."""
-        return sum(int(np.prod(shape)) for shape in self.shapes)
+        return len(self.start)
 
     def position(self, point: Point) -> Array:
         """Return the values of the unknowns as one vector."""
-        return np.concatenate([point[each.name].ravel() for each in self.unknowns], dtype=float)
+        return _joined(self.unknowns, point)
+
+    def split(self, position: Array) -> list[Array]:
+        """Return the values of the unknowns, as views of a position."""
+        ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes])
+        parts = np.split(position, ends[:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def with_gradient(self) -> list[Tensor]:
         """Return the log-density, and its gradient as one vector."""
         stable = rewrite_pregrad(clone_replace(self.logp))  # It would rewrite ours in place.
         return [stable, pt.concatenate([each.ravel() for each in pt.grad(stable, self.unknowns)])]
+
+
+def _joined(unknowns: list[Tensor], point: Point) -> Array:
+    return np.concatenate([point[each.name].ravel() for each in unknowns], dtype=float)
 
 
 class Compiled(Protocol):

@@ -23,13 +23,15 @@ class _UnknownError(Exception):
     """The graph holds something of which we cannot tell what code it makes."""
 
 
-def fingerprint(graph: Tensor, inputs: list[Tensor], sources: Iterable[str]) -> str | None:
+def fingerprint(
+    graph: Tensor | list[Tensor], inputs: list[Tensor], sources: Iterable[str]
+) -> str | None:
     """Return the hash, or None if the graph holds a user's own operation or another opaque object.
 
     `sources` is any other text that goes into the code.
     """
     try:
-        described = _of_graph([graph], inputs)
+        described = _of_graph(graph if isinstance(graph, list) else [graph], inputs)
     except _UnknownError:
         return None
     versions = pytensor.__version__, pm.__version__

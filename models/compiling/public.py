@@ -22,14 +22,13 @@ class PublicCode:
 
     def __init__(self, density: Density) -> None:
         self._density = density
-        self._ends = np.cumsum([int(np.prod(shape)) for shape in density.shapes])
         self._with_gradient = self._compile(density.with_gradient())
         self._record = self._compile([density.recorded])
 
     def log_density(self, position: Array) -> tuple[float, Array]:
         """Return the value and the gradient as nutpie gets them; −∞ for a divergence."""
         try:
-            value, gradient = self._with_gradient(*self._split(position))
+            value, gradient = self._with_gradient(*self._density.split(position))
         except (ArithmeticError, ValueError):  # Linear algebra refuses numbers that overflowed.
             return -np.inf, np.zeros_like(position)
         if not np.isfinite(value + gradient.sum()):
@@ -40,7 +39,7 @@ class PublicCode:
         """Return nutpie's model, for a chain that starts here."""
 
         def record(position: Array) -> dict[str, Array]:
-            return {RECORDED: self._record(*self._split(position))[0]}
+            return {RECORDED: self._record(*self._density.split(position))[0]}
 
         return from_pyfunc(
             self._density.size,
@@ -64,9 +63,3 @@ class PublicCode:
                 return function(*arrays)
 
         return call
-
-    def _split(self, position: Array) -> list[Array]:
-        parts = np.split(position, self._ends[:-1])
-        return [
-            part.reshape(shape) for part, shape in zip(parts, self._density.shapes, strict=True)
-        ]
