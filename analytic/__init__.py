@@ -16,6 +16,7 @@ from loadstone.analytic.latent import (
     posterior,
     simulate,
 )
+from loadstone.analytic.ordinal import Probit
 from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.rotation import Rotation, rotate
 
@@ -25,6 +26,7 @@ __all__ = [
     "Parameters",
     "Posterior",
     "PrincipalComponents",
+    "Probit",
     "Rotation",
     "Simulation",
     "fit_factor_analysis",

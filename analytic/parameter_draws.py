@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from loadstone.analytic.gaussian import LOG_2PI
+from loadstone.analytic.latent import marginal_covariance, simulate
 from loadstone.analytic.parameters import Parameters, factor_root
 from loadstone.analytic.patterns import Indices, Mask, by_pattern
 from loadstone.core.arrays import Array, row_blocks
@@ -79,6 +80,14 @@ class ParameterDraws:
     def thinned(self, most: int = _THINNED) -> Self:
         """Return at most this many draws, evenly spaced."""
         return self[:: -(-len(self) // most)]
+
+    def simulations(self, n: int, rng: np.random.Generator) -> Iterator[Array]:
+        """Yield a new table for each draw."""
+        return (simulate(each, n, seed=rng).x for each in self)
+
+    def covariances(self) -> Iterator[Array]:
+        """Yield the covariance of the columns under each draw."""
+        return map(marginal_covariance, self)
 
     def variance_of_sum(self, weights: Array) -> tuple[Array, Array]:
         """Return the variance of a weighted sum of the columns: the factors' part, and all."""

@@ -16,7 +16,7 @@ from loadstone.core.names import X
 from loadstone.models.tensors import Tensor
 
 
-def coordinates(name: str, dim: str) -> Tensor:
+def coordinates(name: str, dims: str | tuple[str, ...]) -> Tensor:
     """Declare flat unknowns, whose prior a potential gives."""
     return pm.CustomDist(
         name,
@@ -24,7 +24,7 @@ def coordinates(name: str, dim: str) -> Tensor:
         random=_refuse_to_draw,
         support_point=lambda variable, size: pt.zeros(size),
         default_transform=_AsSampled(),
-        dims=dim,
+        dims=dims,
     )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pytensor.compile.mode import Mode
 from pytensor.tensor.random.op import RNGConsumerOp
 
-from loadstone.core.names import FACTOR, FACTOR_PAIR, FEATURE
+from loadstone.core.names import FACTOR, FACTOR_PAIR, FEATURE, THRESHOLD
 
 type Tensor = Any  # PyTensor's variables carry no types that a checker could use.
 type Hold = Callable[[NDArray[Any], str], Tensor]  # Makes a named variable of an array.
@@ -39,6 +39,11 @@ class Dims(NamedTuple):
     def factor_pair(self) -> str:
         """The dimension of the factors' correlations."""
         return self.factor.removesuffix(FACTOR) + FACTOR_PAIR
+
+    @property
+    def threshold(self) -> str:
+        """The dimension of ordinal columns' thresholds."""
+        return self.factor.removesuffix(FACTOR) + THRESHOLD
 
 
 def shared(value: ArrayLike, name: str) -> Tensor:

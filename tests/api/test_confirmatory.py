@@ -19,7 +19,7 @@ def test_it_converges_near_lavaans_estimate_and_passes_every_check(confirmatory_
     expected = lavaan["holzinger_swineford"]
     assert confirmatory_fit.converged
     assert confirmatory_fit.warnings == []
-    gap = confirmatory_fit.standardized_loadings - expected["standardized_loadings"]
+    gap = confirmatory_fit.standardized_loadings - np.array(expected["standardized_loadings"])
     assert (gap.abs() <= np.array(expected["standardized_loadings_se"]) / 2).all(axis=None)
     verdict = confirmatory_fit.validate()
     verdict.assert_passed()
@@ -92,7 +92,7 @@ def test_the_default_priors_are_student_t_and_lkj():
 
 def test_calibration_passes():
     verdict = loadstone.calibrate(structure={"a": [0, 1, 2], "b": [2, 3, 4]}, runs=20, n_rows=40)
-    assert verdict.checks["passed"].all()
+    verdict.assert_passed()
     assert verdict.evidence["quantity"][-1] == "the size of a factor correlation"
 
 

@@ -96,16 +96,16 @@ def test_omega_and_alpha_equal_semtools_whichever_way_a_column_is_keyed(holzinge
     assert_allclose(table["determinacy"] ** 2, 1 - fit.scores().iloc[0, 3:] ** 2)
 
 
-def test_posterior_intervals_of_reliability_agree_with_the_delta_method(
-    holzinger, confirmatory_fit
-):
-    # They differ by terms of order 1/N: priors, and skewness. Here that is a third of an error.
-    exact = loadstone.fit(holzinger, structure=ABILITIES, method="ml").reliability()
-    sampled = confirmatory_fit.reliability()
+def test_posterior_intervals_of_reliability_agree_with_the_delta_method(holzinger):
+    # With this many rows the priors and skewness are gone. What is left is the Monte Carlo error
+    # of a 5% quantile of 1,000 draws: 0.067 sd, or a fiftieth of the width.
+    given = {"data": holzinger.cov(), "structure": ABILITIES, "n_rows": 100_000, "seed": 1}
+    exact = loadstone.fit(**given, method="ml").reliability()
+    sampled = loadstone.fit(**given).reliability()
     for name in ("omega", "alpha", "determinacy"):
         ends = [f"{name}_lower", name, f"{name}_upper"]
         width = exact[ends[2]] - exact[ends[0]]
-        assert ((sampled[ends] - exact[ends]).abs().max(axis=1) < width / 5).all()
+        assert ((sampled[ends] - exact[ends]).abs().max(axis=1) < 4 * width / 50).all()
 
 
 def test_an_exploratory_fit_says_how_it_assigned_the_columns(oblique):

@@ -8,6 +8,8 @@ FREE_PARAMETERS = 3_000  # In a structure, or for standard errors: both invert a
 SAMPLED_LOADINGS = 20_000
 INCOMPLETE_CELLS = 5_000_000
 SAMPLED_SCORES = 50_000
+ORDINAL_CELLS = 1_000_000
+CATEGORIES = 50
 STORED_DRAWS = 500_000_000
 FILE_BYTES = 2_000_000_000
 REPETITIONS = 1_000_000
@@ -41,6 +43,24 @@ def check_sampling(p: int, q: int, n_incomplete: int, n_explicit: int) -> None:
     _check(n_incomplete * p, INCOMPLETE_CELLS, "cells in incomplete rows under NUTS", by_likelihood)
     way_out = "Integrate z out, with marginalize=True."
     _check(n_explicit * q, SAMPLED_SCORES, "sampled scores (rows × factors)", way_out)
+
+
+def check_ordinal(n: int, p: int, q: int) -> None:
+    """Refuse too large an ordinal model, whose every gradient passes over every cell."""
+    way_out = "Fit a random sample of the rows, and score the others with that fit."
+    _check(n * p, ORDINAL_CELLS, "cells in an ordinal model", way_out)
+    _check(n * q, SAMPLED_SCORES, "sampled scores (rows × factors)", way_out)
+
+
+def check_categories(count: int, column: str, n_cells: int | None = None) -> None:
+    """Refuse a column with too many values: in all or, if they are not declared, for its cells."""
+    is_sparse = n_cells is not None and count > max(11, n_cells / 2)
+    if count > CATEGORIES or is_sparse:
+        raise InputError(
+            f"Column '{column}' has {count:,} different values, too many for an ordinal column. "
+            f"The limit is {CATEGORIES}, or fewer in a short table. To fit it as continuous, list "
+            "only the others in ordinal."
+        )
 
 
 def check_chains(chains: int, length: int, n_unknowns: int) -> None:

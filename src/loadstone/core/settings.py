@@ -95,6 +95,10 @@ class Settings:
             for_nuts.append("priors")
         if for_nuts and not self.sampled:
             raise InputError(f'{listing(for_nuts)} can be given only to method="nuts".')
+        if self.specification.categories and (
+            not self.sampled or self.sampling.sampler != "nutpie"
+        ):
+            raise InputError('An ordinal model is fitted only by method="nuts", with nutpie.')
 
     @property
     def sampled(self) -> bool:
@@ -109,11 +113,13 @@ class Settings:
     def arguments(self) -> dict[str, Any]:
         """Return the settings under the names of `fit`'s arguments, with the versions."""
         structure = self.specification.structure
+        categories = self.specification.categories
         return {
             "n_factors": self.specification.n_factors,
             "model": self.specification.family,
             "structure": structure and structure.as_listing(),
             "correlated": structure and structure.correlated,
+            "ordinal": categories and categories.as_listing(),
             "method": self.method,
             "seed": self.seed,
             **asdict(self.orientation),

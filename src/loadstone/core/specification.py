@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from loadstone.core.arguments import as_count, check_choice
+from loadstone.core.categories import Categories
+from loadstone.core.errors import InputError
 from loadstone.core.names import factor_labels
 from loadstone.core.structure import Structure
 from loadstone.core.symmetry import Symmetry
@@ -21,15 +23,23 @@ class Specification:
     """Whether a family that depends on the columns' units gives them unit variance first."""
     structure: Structure | None = None
     """Which loadings are free. In an exploratory model all are."""
+    categories: Categories | None = None
+    """The scales of any ordinal columns. Such a column shows only the interval in which x lies."""
 
     def __post_init__(self) -> None:
         check_choice(self.family, "model", FAMILIES)
         as_count(self.n_factors, "n_factors", least=0)
+        if self.categories and self.family != "fa":
+            raise InputError(
+                'An ordinal column has no units for PPCA to keep. Use model="fa" with ordinal.'
+            )
 
     @property
     def title(self) -> str:
         """The model's name in a sentence."""
-        return f"{'confirmatory ' if self.structure else ''}{FAMILIES[self.family]}"
+        structure = "confirmatory " if self.structure else ""
+        scale = "ordinal " if self.categories else ""
+        return f"{structure}{scale}{FAMILIES[self.family]}"
 
     @property
     def factors(self) -> tuple[str, ...]:

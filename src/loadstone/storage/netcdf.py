@@ -75,9 +75,10 @@ def from_file(path: Path) -> SavedFit:
     del tree.attrs["loadstone_format"]
     record = Record.from_json(tree.attrs.pop("loadstone"))
     table = _table(tree, record)
+    settings = record.as_settings(list(table.columns))
     return SavedFit(
-        table,
-        record.as_settings(list(table.columns)),
+        replace(table, categories=settings.specification.categories),
+        settings,
         _estimate(tree["optima"].to_dataset()),
         record.supported_factors,
         tuple(record.cautions),

@@ -8,6 +8,7 @@ from typing import Any, Self
 import xarray as xr
 
 from loadstone.analytic import Estimate
+from loadstone.core.categories import Categories
 from loadstone.core.naming import Naming
 from loadstone.core.settings import Orientation, Sampling, Settings
 from loadstone.core.specification import Specification
@@ -16,7 +17,7 @@ from loadstone.tables.table import Table
 
 FORMAT_VERSION = 3
 
-_NEW_IN_FORMAT_3 = {"structure": None, "correlated": None, "relabelled": None}
+_NEW_IN_FORMAT_3 = {"structure": None, "correlated": None, "ordinal": None, "relabelled": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +75,14 @@ class Record:
         structure = given["structure"] and Structure.of(
             given["structure"], columns, given["correlated"]
         )
+        categories = given["ordinal"] and Categories.from_listing(given["ordinal"], columns)
         naming = given["relabelled"] and Naming(
             **{name: tuple(values) for name, values in given["relabelled"].items()}
         )
         return Settings(
-            Specification(given["model"], given["n_factors"], given["standardize"], structure),
+            Specification(
+                given["model"], given["n_factors"], given["standardize"], structure, categories
+            ),
             given["method"],
             given["seed"],
             Orientation(**{each.name: given[each.name] for each in fields(Orientation)}),

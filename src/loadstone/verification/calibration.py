@@ -16,9 +16,10 @@ from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
-from loadstone.core.settings import Sampling, Settings, as_seed
+from loadstone.core.settings import Orientation, Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
+from loadstone.core.symmetry import SIGNS
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
 from loadstone.inference.draws import stack
@@ -110,9 +111,9 @@ def calibrate(
         listed = Structure.of(structure, range(p), correlated)
         q = len(listed.factors)
         specification = Specification(model, q, structure=listed)
-    settings = Settings(
-        specification, "nuts", as_seed(seed), sampling=Sampling.checked(draws=draws)
-    )
+    orientation = Orientation(SIGNS) if specification.structure else Orientation()
+    sampling = Sampling.checked(draws=draws)
+    settings = Settings(specification, "nuts", as_seed(seed), orientation, sampling)
     priors = checked_priors(priors, family_of(specification), p, q)
 
     rng = np.random.default_rng(settings.seed)

@@ -58,7 +58,7 @@ def check_draws(
     stacked = stack(draws)
     if stacked.noise_variance.min() <= 0:
         return impossible(NOISE_VARIANCE)
-    if broken := broken_structure(stacked, target.specification):
+    if (broken := broken_structure(stacked, target.specification)) is not None:
         return broken
     with single_threaded():
         likelihood = _likelihood_gradient(stacked, target)

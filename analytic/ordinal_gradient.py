@@ -1,0 +1,105 @@
+"""The gradient of the probit model's log-posterior, with z integrated out.
+
+By Fisher's identity, the likelihood's gradient is that of log p(y | z), averaged over z given y.
+For a cell between the cuts a and b, with P = N_cdf(b − λᵀz) − N_cdf(a − λᵀz), that is
+
+    −N_pdf(a − λᵀz) / P  in a,     N_pdf(b − λᵀz) / P  in b,     and −z times their sum in λ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from loadstone.analytic.intervals import interval
+from loadstone.analytic.ordinal_draws import OrdinalDraws, Part
+from loadstone.analytic.quadrature import Rule
+from loadstone.core.arrays import Array
+from loadstone.core.categories import Categories
+
+
+class OrdinalGradient(NamedTuple):
+    """The log-likelihood's gradient. The standardised thresholds stay fixed as the others move."""
+
+    loadings: Array
+    """In the loadings of uncorrelated factors, Λ·chol(Φ)."""
+    thresholds: Array
+    """In the standardised thresholds, column after column."""
+    log_noise_variance: Array
+    """For continuous columns; zero for the others."""
+    intercept: Array
+    """Likewise."""
+
+
+def likelihood_gradient(
+    draws: OrdinalDraws, x: Array, rule: Rule, rng: np.random.Generator
+) -> OrdinalGradient:
+    """Return the gradient at each draw, summed over the rows."""
+    categories = draws.categories
+    is_ordinal = categories.is_ordinal
+    codes = categories.codes(x)[:, is_ordinal]
+    by_slopes = np.zeros_like(draws.slopes)
+    by_cuts = np.zeros_like(draws.cuts)
+    by_noise = np.zeros_like(draws.intercept)
+    by_intercept = np.zeros_like(draws.intercept)
+    for part in draws.parts(x, rule, rng):
+        slopes, cuts = _of_ordinal_cells(part, codes[part.rows], by_cuts.shape[2])
+        by_slopes[part.draws, is_ordinal] += slopes
+        by_cuts[part.draws, is_ordinal] += cuts
+        slopes, noise, intercept = _of_continuous_cells(part, draws[part.draws], x[part.rows])
+        by_slopes[part.draws, ~is_ordinal] += slopes
+        by_noise[part.draws, ~is_ordinal] += noise
+        by_intercept[part.draws, ~is_ordinal] += intercept
+
+    # A cut is its standardised threshold times s = √(1 + ‖slope‖²).
+    s = np.sqrt(1 + np.sum(draws.slopes**2, axis=2, keepdims=True))
+    by_s = np.sum(by_cuts * categories.by_column(draws.thresholds, 0), axis=2, keepdims=True)
+    by_slopes += by_s * draws.slopes / s
+    sd = np.sqrt(draws.noise_variance)
+    by_thresholds = (by_cuts * s)[:, categories.has_threshold]
+    return OrdinalGradient(by_slopes / sd[..., None], by_thresholds, by_noise, by_intercept / sd)
+
+
+def unbounded_thresholds(
+    thresholds: Array, by_thresholds: Array, categories: Categories
+) -> tuple[Array, Array]:
+    """Return each column's first threshold and log gaps, and the log-posterior's gradient in them.
+
+    `by_thresholds` is the likelihood's gradient. The default prior is that of sorted standard
+    normals, and each gap adds 1 for its Jacobian.
+    """
+    has = categories.has_threshold
+    is_gap = np.nonzero(has)[1] > 0
+    gaps = np.where(is_gap, np.diff(thresholds, prepend=0), 1)
+    by_column = categories.by_column(by_thresholds - thresholds, 0)
+    of_all_later = np.flip(np.cumsum(np.flip(by_column, -1), axis=-1), -1)[..., has]
+    return np.where(is_gap, np.log(gaps), thresholds), of_all_later * gaps + is_gap
+
+
+def _of_ordinal_cells(part: Part, codes: np.ndarray, n_cuts: int) -> tuple[Array, Array]:
+    nodes = part.nodes
+    count, _, _, q = nodes.z.shape
+    cells = interval(*part.integrand.bounds_at(nodes.z))
+    pushes = (cells.at_lower - cells.at_upper).reshape(count, -1, codes.shape[1])
+    by_slopes = pushes.mT @ (nodes.z * nodes.weights[..., None]).reshape(count, -1, q)
+    is_below = codes[..., None] == np.arange(n_cuts)
+    is_above = codes[..., None] == np.arange(n_cuts) + 1
+    by_cuts = np.einsum("dnj,njk->djk", nodes.mean_of(cells.at_upper), is_below)
+    by_cuts -= np.einsum("dnj,njk->djk", nodes.mean_of(cells.at_lower), is_above)
+    return by_slopes, by_cuts
+
+
+def _of_continuous_cells(part: Part, draws: OrdinalDraws, x: Array) -> tuple[Array, Array, Array]:
+    """Return the sums of E[εz], (E[ε²] − 1)/2 and E[ε], for the noise ε in units of its sd."""
+    nodes = part.nodes
+    columns = ~draws.categories.is_ordinal
+    sd = np.sqrt(draws.noise_variance[:, None, columns])
+    residuals = (x[:, columns] - draws.intercept[:, None, columns]) / sd
+    seen = ~np.isnan(residuals[:, :, None])
+    noise = np.where(seen, residuals[:, :, None] - nodes.z @ draws.slopes[:, None, columns].mT, 0)
+    weighted = noise * nodes.weights[..., None]
+    squares = np.sum(weighted * noise, axis=(1, 2))
+    return (
+        np.sum(weighted.mT @ nodes.z, axis=1),
+        (squares - seen.sum(axis=(1, 2))) / 2,
+        weighted.sum(axis=(1, 2)),
+    )

@@ -1,0 +1,197 @@
+"""Which columns are ordinal, and the ordered categories of each."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadstone.core import limits
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.core.wording import listing
+
+type Ordinal = bool | Iterable[Any]
+"""How a user names the ordinal columns: all, none, or a list."""
+type Scale = Mapping[str, float]
+"""A column's categories in order: each one's label, and the number that stands for it."""
+
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The scale of every column. That of a continuous column is empty."""
+
+    columns: tuple[Any, ...]
+    scales: tuple[Scale, ...]
+
+    @classmethod
+    def of(
+        cls, x: Array, columns: Sequence[Any], ordinal: Ordinal, declared: Mapping[str, Scale]
+    ) -> Self:
+        """Give each ordinal column the scale that was declared for it, or else its own values."""
+        chosen = ordinal_names(ordinal, columns)
+        scales = [
+            (declared.get(name) or _scale_of_values(values, name)) if name in chosen else {}
+            for name, values in zip(map(str, columns), x.T, strict=True)
+        ]
+        return cls(tuple(columns), tuple(scales))
+
+    @classmethod
+    def from_listing(cls, scales: Mapping[str, Scale], columns: Sequence[Any]) -> Self:
+        """Undo `as_listing`."""
+        return cls(tuple(columns), tuple(scales.get(str(name), {}) for name in columns))
+
+    def as_listing(self) -> dict[str, dict[str, float]]:
+        """Return the ordinal columns' scales, by name."""
+        pairs = zip(self.columns, self.scales, strict=True)
+        return {str(name): dict(scale) for name, scale in pairs if scale}
+
+    @cached_property
+    def is_ordinal(self) -> NDArray[np.bool_]:
+        """Which columns are ordinal."""
+        return np.array([bool(scale) for scale in self.scales])
+
+    @cached_property
+    def has_threshold(self) -> NDArray[np.bool_]:
+        """For each column, which thresholds it has: one fewer than its categories.
+
+        Thresholds are held in one vector, column after column, in the order of these marks.
+        """
+        counts = np.array([len(scale) for scale in self.scales])
+        return np.asarray(np.arange(1, counts.max()) < counts[:, None])
+
+    @cached_property
+    def column_of_threshold(self) -> NDArray[np.intp]:
+        """The position of each threshold's column."""
+        return np.nonzero(self.has_threshold)[0]
+
+    @cached_property
+    def values(self) -> Array:
+        """The number that stands for each column's each category, and NaN after its last."""
+        values = np.full((len(self.scales), self.has_threshold.shape[1] + 1), np.nan)
+        for row, scale in zip(values, self.scales, strict=True):
+            row[: len(scale)] = list(scale.values())
+        return values
+
+    @property
+    def threshold_labels(self) -> list[str]:
+        """A label for each threshold, such as "N1: 2|3"."""
+        return [
+            f"{name}: {below}|{above}"
+            for name, scale in zip(self.columns, self.scales, strict=True)
+            for below, above in pairwise(scale)
+        ]
+
+    def by_column(self, thresholds: Array, fill: float) -> Array:
+        """Return thresholds with a row for each column, which is filled up after its last."""
+        rows = np.full((*thresholds.shape[:-1], *self.has_threshold.shape), fill, dtype=float)
+        rows[..., self.has_threshold] = thresholds
+        return rows
+
+    def codes(self, x: Array) -> NDArray[np.intp]:
+        """Return each cell's category, from 0; `MISSING` if it is empty or not ordinal."""
+        codes = np.full(x.shape, MISSING)
+        for code, values in enumerate(self.values.T):
+            codes[x == values] = code
+        unknown = (codes == MISSING) & ~np.isnan(x) & self.is_ordinal
+        if unknown.any():
+            row, column = np.argwhere(unknown)[0]
+            raise unseen(self.columns[column], _label(x[row, column]), self.scales[column])
+        return codes
+
+
+def is_asked(ordinal: Ordinal | None) -> bool:
+    """Tell whether any column is to be ordinal."""
+    return bool(len(ordinal) if hasattr(ordinal, "__len__") else ordinal)  # type: ignore[arg-type]
+
+
+def ordinal_names(ordinal: Ordinal, columns: Iterable[Any]) -> list[str]:
+    """Return the names of the ordinal columns, as text."""
+    names = list(map(str, columns))
+    if isinstance(ordinal, bool | np.bool_):
+        return names if ordinal else []
+    if not isinstance(ordinal, Iterable) or isinstance(ordinal, str):
+        raise InputError(f"ordinal must be True or a list of columns, but is {ordinal!r}.")
+    chosen = list(map(str, ordinal))
+    if unknown := [name for name in chosen if name not in names]:
+        raise InputError(
+            f"ordinal lists {listing(unknown)}, which is not among the columns: "
+            f"{listing(names, 30)}."
+        )
+    return chosen
+
+
+def declared_scales(frame: Any, ordinal: Ordinal) -> dict[str, Scale]:
+    """Return the scales that a DataFrame's own types give: ordered categoricals, and booleans."""
+    if not hasattr(frame, "dtypes"):
+        return {}
+    chosen = ordinal_names(ordinal, frame.columns)
+    scales = {}
+    for name, dtype in zip(map(str, frame.columns), frame.dtypes, strict=True):
+        if name in chosen and dtype.kind == "b":
+            scales[name] = {"False": 0.0, "True": 1.0}
+        elif name in chosen and dtype.name == "category":
+            scales[name] = _scale_of_categorical(list(dtype.categories), dtype.ordered, name)
+    return dict(scales)
+
+
+def as_numbers(frame: Any, scales: Mapping[str, Scale]) -> Any:
+    """Return a DataFrame in which each category that is text has become its number."""
+    for position, name in enumerate(getattr(frame, "columns", ())):
+        column = frame.iloc[:, position]
+        scale = scales.get(str(name))
+        if scale and column.dtype.kind not in "fiub":
+            texts = [cell for cell in column.dropna().unique() if not _is_number(cell)]
+            if unknown := [cell for cell in texts if str(cell) not in scale]:
+                raise unseen(name, str(unknown[0]), scale)
+            numbers = column.astype(object).replace({cell: scale[str(cell)] for cell in texts})
+            frame = frame.copy(deep=False)
+            frame.isetitem(position, numbers.astype("Float64").astype(float))
+    return frame
+
+
+def unseen(column: Any, label: str, scale: Scale) -> InputError:
+    """Return the error for a cell that is none of its column's categories."""
+    return InputError(
+        f"Column {listing([column])} holds {label}, which is not among its categories: "
+        f"{', '.join(scale)}. Make the cell empty; or, if it is a category, fit the column as an "
+        "ordered pandas Categorical that has it."
+    )
+
+
+def _scale_of_values(cells: Array, name: str) -> Scale:
+    observed = cells[~np.isnan(cells)]
+    values = np.unique(observed).tolist()
+    limits.check_categories(len(values), name, n_cells=len(observed))
+    return {_label(value): value for value in values}
+
+
+def _scale_of_categorical(categories: list[Any], is_ordered: bool, name: str) -> Scale:
+    limits.check_categories(len(categories), name)
+    if all(map(_is_number, categories)):
+        if is_ordered and categories != sorted(categories):
+            raise InputError(
+                f"The categories of column '{name}' are numbers that do not rise: "
+                f"{listing(categories)}. Recode them, so that their order is the one meant."
+            )
+        return {_label(float(each)): float(each) for each in sorted(categories)}
+    if not is_ordered:
+        raise InputError(
+            f"The categories of column '{name}' have no order. Give them one, with "
+            "pd.Categorical(column, categories, ordered=True)."
+        )
+    return {str(each): float(code) for code, each in enumerate(categories)}
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, Real | np.bool_)
+
+
+def _label(value: float) -> str:
+    return np.format_float_positional(value, trim="-")
