@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import nutpie
@@ -17,6 +18,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.models.chains import Effort, Report, run_chains
 from loadstone.models.compiling.density import Compiled, Density, Point
+from loadstone.models.compiling.public import PublicCode
 from loadstone.models.labelling import dims_of
 from loadstone.models.tensors import Tensor, double_precision, interpret
 
@@ -78,17 +80,19 @@ def _jittered(point: Point, jitter: float, rng: np.random.Generator) -> Point:
     }
 
 
-def _compiler() -> tuple[str, Callable[[Density], Compiled]]:
-    """Return the compiler that the user chose. Each is imported only if it is used."""
+def _compiled_and_run[T](density: Density, run: Callable[[Compiled, str], T]) -> T:
+    """Run a density natively, unless the user chose the public route or only that can run it."""
     choice = os.environ.get(COMPILER_VARIABLE, "native")
     check_choice(choice, COMPILER_VARIABLE, ("native", "public"))
-    if choice == "public":
-        from loadstone.models.compiling.public import PublicCode
+    if choice == "native":
+        # Imported here, so that the public route works even if private interfaces have moved.
+        from loadstone.models.compiling.native import NativeCode
 
-        return choice, PublicCode
-    from loadstone.models.compiling.native import NativeCode
-
-    return choice, NativeCode
+        with suppress(NotImplementedError):
+            code = NativeCode(density)
+            with code.keeping_shapes():
+                return run(code, "native")
+    return run(PublicCode(density), "public")
 
 
 def _by_nutpie(
@@ -103,21 +107,22 @@ def _by_nutpie(
     examples = interpret(model.value_vars, outputs)(**points[0])
     sizes = [each.size for each in examples]
     density = Density.of(model, points[0], outputs, sum(sizes))
-    compiler_name, compiler = _compiler()
-    compiled = compiler(density)
-
-    wall_start = time.perf_counter()
-    cpu_start = time.process_time()
     starts = [density.position(point) for point in points]
-    recorded, statistics = run_chains(compiled, starts, seeds, effort, report)
-    attrs = {
-        "inference_library": "nutpie",
-        "inference_library_version": nutpie.__version__,
-        "compiler": compiler_name,
-        "sampling_time": time.perf_counter() - wall_start,
-        "sampling_cpu_time": time.process_time() - cpu_start,
-    }
 
+    def run(code: Compiled, compiler: str) -> tuple[Array, dict[str, Array], dict[str, object]]:
+        wall_start = time.perf_counter()
+        cpu_start = time.process_time()
+        recorded, statistics = run_chains(code, starts, seeds, effort, report)
+        attrs = {
+            "inference_library": "nutpie",
+            "inference_library_version": nutpie.__version__,
+            "compiler": compiler,
+            "sampling_time": time.perf_counter() - wall_start,
+            "sampling_cpu_time": time.process_time() - cpu_start,
+        }
+        return recorded, statistics, attrs
+
+    recorded, statistics, attrs = _compiled_and_run(density, run)
     posterior = {}
     parts = np.split(recorded, np.cumsum(sizes)[:-1], axis=-1)
     for variable, part, example in zip(variables, parts, examples, strict=True):

@@ -21,10 +21,9 @@ from pytensor.link.utils import fgraph_to_python
 from pytensor.scalar import ScalarType
 
 from loadstone.models.compiling.cache import verified
-from loadstone.models.compiling.fingerprint import fingerprint, of_module
+from loadstone.models.compiling.fingerprint import fingerprint
 from loadstone.models.compiling.lowering import Arrays, contiguous
 from loadstone.models.compiling.machine import DIVERGENCE, ERROR, SUCCESS, Step
-from loadstone.models.inverse import invert_in_place
 from loadstone.models.tensors import Tensor
 
 # The table holds each input's address and shape, and then each output's. For an output that has no
@@ -53,8 +52,8 @@ _OUTPUT = f"""
             out[i] = value
 """
 
-# The source of these modules shapes the code, though no operation of theirs need be in the node.
-_MODULES = (__name__, invert_in_place.__module__)
+_LONGEST_IN_CODE = 64  # elements of a constant
+
 _by_key: dict[str, Any] = {}
 _by_node: WeakKeyDictionary[Apply, Any] = WeakKeyDictionary()
 
@@ -71,7 +70,7 @@ def lower(node: Apply, inputs: list[Any]) -> tuple[Arrays, list[Step]]:
     steps: list[Step] = []
     arguments: list[int | np.ndarray] = []
     for variable, array in zip(node.inputs, inputs, strict=True):
-        if not isinstance(variable, Constant):
+        if not _is_in_code(variable):
             arguments += [contiguous(steps, array), *array.shape]
 
     n_axes = [getattr(each.type, "ndim", 0) for each in node.outputs]
@@ -86,12 +85,18 @@ def lower(node: Apply, inputs: list[Any]) -> tuple[Arrays, list[Step]]:
     return outputs, [*steps, Step(function, arguments)]
 
 
+def _is_in_code(variable: Tensor) -> bool:
+    """Tell a constant that may shape the code from data, which numba could not cache."""
+    is_data = isinstance(variable, pt.TensorConstant) and variable.data.size > _LONGEST_IN_CODE
+    return isinstance(variable, Constant) and not is_data
+
+
 def _apart(node: Apply) -> tuple[list[Tensor], list[Tensor]]:
     """Return the inputs and outputs of a graph of this node alone, all as tensors."""
     inputs = []
     arguments = []
     for each in node.inputs:
-        if isinstance(each, Constant):
+        if _is_in_code(each):
             arguments.append(each)
         elif isinstance(each.type, ScalarType):
             inputs.append(pt.scalar(dtype=each.dtype))
@@ -127,8 +132,7 @@ def _source(inputs: list[Tensor], outputs: list[Tensor]) -> str:
 
 def _function(inputs: list[Tensor], outputs: list[Tensor]) -> Any:
     """Return a C function that evaluates a graph."""
-    source = _source(inputs, outputs)
-    key = fingerprint(outputs, inputs, [source, *map(of_module, _MODULES)])
+    key = fingerprint(outputs, inputs)
     if key in _by_key:
         return _by_key[key]
 
@@ -144,6 +148,7 @@ def _function(inputs: list[Tensor], outputs: list[Tensor]) -> Any:
         return in_python()
 
     scope = {"carray": numba.carray, "pointer": address_as_void_pointer, "evaluate": evaluate}
+    source = _source(inputs, outputs)
     function = compile_numba_function_src(source, "function", globals() | scope, cache_key=key)
     signature = "int64(CPointer(int64))"
     if key is None or not pytensor.config.numba__cache:

@@ -1,6 +1,8 @@
 """The two C functions that nutpie calls. Each runs the steps of a program, whatever the model."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from functools import cache
 
@@ -34,7 +36,7 @@ class _Entry(IntEnum):
     RECORD_STEPS = 4
     RECORDED = 5
     STATUS = 6
-    """That of the last step that did not succeed."""
+    """`ERROR` once the draws are not to be trusted."""
 
 
 class Driver:
@@ -55,7 +57,7 @@ class Driver:
 
 
 def has_failed(table: np.ndarray) -> bool:
-    """Tell from a driver's table whether a step stopped its chain."""
+    """Tell from a driver's table whether its chain must be thrown away."""
     return bool(table[_Entry.STATUS] == ERROR)
 
 
@@ -67,7 +69,10 @@ def density_function() -> Function:
         builder: Builder, n: Value, position: Value, gradient: Value, logp: Value, table: Value
     ) -> None:
         _copy(builder, position, builder.entry(table, _Entry.POSITION, POINTER), n)
-        _run(builder, table, _Entry.DENSITY_STEPS)
+        with _on_failure(builder, table, _Entry.DENSITY_STEPS) as status:
+            with builder.if_then(builder.icmp_signed("==", status, INTEGER(ERROR))):
+                _note_error(builder, table)
+            builder.ret(status)
         _copy(builder, builder.entry(table, _Entry.LOGP, POINTER), logp, INTEGER(1), finite=True)
         _copy(builder, builder.entry(table, _Entry.GRADIENT, POINTER), gradient, n, finite=True)
 
@@ -82,7 +87,9 @@ def record_function() -> Function:
         builder: Builder, n: Value, size: Value, position: Value, out: Value, table: Value
     ) -> None:
         _copy(builder, position, builder.entry(table, _Entry.POSITION, POINTER), n)
-        _run(builder, table, _Entry.RECORD_STEPS)
+        with _on_failure(builder, table, _Entry.RECORD_STEPS):
+            _note_error(builder, table)
+            builder.ret(INTEGER(SUCCESS))  # nutpie would panic at anything else.
         _copy(builder, builder.entry(table, _Entry.RECORDED, POINTER), out, size)
 
     return assemble(write, ir.FunctionType(INTEGER, [INTEGER, INTEGER, *[POINTER] * 3]))
@@ -94,14 +101,19 @@ def _listed(program: Program) -> np.ndarray:
     return np.array([len(pairs), *(address for pair in pairs for address in pair)], dtype=np.int64)
 
 
-def _run(builder: Builder, table: Value, entry: _Entry) -> None:
+@contextmanager
+def _on_failure(builder: Builder, table: Value, entry: _Entry) -> Iterator[Value]:
+    """Run a program's steps, and what is built inside if one of them returns another status."""
     listed = builder.entry(table, entry, POINTER)
     with builder.counting(builder.entry(listed, 0)) as index:
         pair = builder.moved(listed, builder.mul(index, INTEGER(16)))
         status = builder.call_at(builder.entry(pair, 1), STEP, [builder.entry(pair, 2, POINTER)])
         with builder.if_then(builder.icmp_signed("!=", status, INTEGER(SUCCESS)), likely=False):
-            builder.store(status, builder.moved(table, INTEGER(8 * _Entry.STATUS)))
-            builder.ret(status)
+            yield status
+
+
+def _note_error(builder: Builder, table: Value) -> None:
+    builder.store(INTEGER(ERROR), builder.moved(table, INTEGER(8 * _Entry.STATUS)))
 
 
 def _copy(builder: Builder, source: Value, target: Value, n: Value, finite: bool = False) -> None:

@@ -1,10 +1,9 @@
 """A hash of all that a graph's machine code depends on, under which the code can be cached."""
 
 import hashlib
-import inspect
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -23,25 +22,21 @@ class _UnknownError(Exception):
     """The graph holds something of which we cannot tell what code it makes."""
 
 
-def fingerprint(
-    graph: Tensor | list[Tensor], inputs: list[Tensor], sources: Iterable[str]
-) -> str | None:
-    """Return the hash, or None if the graph holds a user's own operation or another opaque object.
-
-    `sources` is any other text that goes into the code.
-    """
+def fingerprint(outputs: list[Tensor], inputs: list[Tensor]) -> str | None:
+    """Return the hash, or None if the graph holds a user's own operation or an opaque object."""
     try:
-        described = _of_graph(graph if isinstance(graph, list) else [graph], inputs)
+        described = _of_graph(outputs, inputs)
     except _UnknownError:
         return None
-    versions = pytensor.__version__, pm.__version__
-    return _hash(repr([list(sources), versions, described]).encode())
+    versions = pytensor.__version__, pm.__version__, _of_our_source()
+    return _hash(repr([versions, described]).encode())
 
 
 @cache
-def of_module(name: str) -> str:
-    """Return a hash of a module's source, so that editing it retires its cached code."""
-    return _hash(inspect.getsource(sys.modules[name]).encode())
+def _of_our_source() -> str:
+    """Return a hash of `models`, whose operations may call functions anywhere in it."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return _hash(b"".join(each.read_bytes() for each in paths))
 
 
 def _of_graph(outputs: list[Tensor], inputs: list[Tensor]) -> list[object]:
@@ -84,9 +79,7 @@ def _of_value(value: object) -> object:
 def _of_operation(operation: Op | Type) -> list[object]:
     kind = type(operation)
     parts: list[object] = [kind.__module__, kind.__qualname__, str(operation)]
-    if kind.__module__.startswith("loadstone."):
-        parts.append(of_module(kind.__module__))
-    elif not kind.__module__.startswith(("pytensor.", "pymc.")):
+    if not kind.__module__.startswith(("pytensor.", "pymc.", "loadstone.models.")):
         raise _UnknownError
     if isinstance(operation, OpFromGraph):
         return [*parts, _of_graph(operation.inner_outputs, operation.inner_inputs)]

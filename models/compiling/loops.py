@@ -41,6 +41,11 @@ class Cells(NamedTuple):
         addresses = sum(offsets, np.full(array.shape, array.ctypes.data, dtype=np.int64))
         return cls(array, np.asarray(addresses[index]))  # type: ignore[call-overload]
 
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some cell is chosen twice."""
+        return len(np.unique(self.addresses)) < self.addresses.size
+
 
 type Operand = np.ndarray | Cells
 

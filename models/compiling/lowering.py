@@ -49,7 +49,7 @@ def lower(node: Apply, inputs: Arrays, varies: list[bool]) -> tuple[Arrays, list
     dtype = node.outputs[0].dtype
     match op := node.op:
         case Elemwise() | ps.ScalarOp():
-            shape = np.broadcast_shapes(*(each.shape for each in inputs))
+            shape = _common_shape(node, inputs)
             outputs = [np.zeros(shape, each.dtype) for each in node.outputs]
             return outputs, loop(getattr(op, "scalar_op", op), inputs, outputs)
         case CAReduce() if isinstance(op.scalar_op, _REDUCTIONS):
@@ -69,6 +69,16 @@ def lower(node: Apply, inputs: Arrays, varies: list[bool]) -> tuple[Arrays, list
         case _:
             return _linear_algebra(steps, node, inputs), steps
     return [result], steps
+
+
+def _common_shape(node: Apply, inputs: Arrays) -> tuple[int, ...]:
+    """Broadcast as PyTensor does, whose gradients count on the axes that a type declares."""
+    shape = np.broadcast_shapes(*(each.shape for each in inputs))
+    for variable, array in zip(node.inputs, inputs, strict=True):
+        for axis, length in enumerate(array.shape):
+            if length != shape[axis] and not variable.broadcastable[axis]:
+                raise NotImplementedError(node.op)
+    return shape
 
 
 def _rearranged(steps: list[Step], node: Apply, x: np.ndarray, *fixed: np.ndarray) -> Arrays:
@@ -129,12 +139,13 @@ def contiguous(steps: list[Step], x: np.ndarray) -> np.ndarray:
 
 def _reduced(steps: list[Step], op: CAReduce, x: np.ndarray, dtype: str) -> np.ndarray:
     axes = tuple(range(x.ndim)) if op.axis is None else op.axis
-    result = np.zeros([1 if axis in axes else n for axis, n in enumerate(x.shape)], dtype)
-    identity = op.scalar_op.identity
-    if result.dtype.kind != "f" and not np.isfinite(identity):
-        raise NotImplementedError(op)
-    steps += copy(np.array(identity, dtype), result)
-    steps += copy(x, result, op.scalar_op)
+    shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
+    total = np.zeros(shape, op.acc_dtype or dtype)
+    steps += copy(np.array(op.scalar_op.identity), total)
+    steps += copy(x, total, op.scalar_op)
+    result = total.astype(dtype, copy=False)
+    if result is not total:
+        steps += copy(total, result)
     return result.squeeze(axes)
 
 
@@ -159,12 +170,16 @@ def _joined(steps: list[Step], parts: Arrays, axis: int, dtype: str) -> np.ndarr
 def _updated(
     steps: list[Step], op: subtensor.BaseSubtensor, x: np.ndarray, y: np.ndarray, *fixed: np.ndarray
 ) -> np.ndarray:
-    if getattr(op, "ignore_duplicates", False) and not op.set_instead_of_inc:
-        raise NotImplementedError(op)
     result = np.zeros(x.shape, x.dtype)
     index = _index(op, fixed)
-    is_basic = isinstance(op, subtensor.IncSubtensor)
-    place: Operand = result[*index, ...] if is_basic else Cells.of(result, index)
+    place: Operand
+    if isinstance(op, subtensor.IncSubtensor):
+        place = result[*index, ...]
+    else:
+        place = Cells.of(result, index)
+        # The last value for a cell would win, and the loops keep no order.
+        if (op.set_instead_of_inc or op.ignore_duplicates) and place.has_repeats:
+            raise NotImplementedError(op)
     steps += copy(x, result)
     steps += copy(y, place, None if op.set_instead_of_inc else ps.add)
     return result

@@ -1,4 +1,4 @@
-"""Functions written in LLVM's language, and calls of them whose arguments are laid out beforehand."""
+"""Functions written in LLVM's language, and calls whose arguments are laid out beforehand."""
 
 import ctypes
 from collections.abc import Callable, Iterable, Iterator

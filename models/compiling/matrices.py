@@ -61,12 +61,15 @@ def solution(steps: list[Step], matrix: Array, right: Array) -> Array:
 def triangular_solution(
     steps: list[Step], matrix: Array, right: Array, lower: bool, unit_diagonal: bool
 ) -> Array:
-    """Return `matrix⁻¹ @ right`, reading one triangle of the matrix."""
+    """Return `matrix⁻¹ @ right`, reading one triangle of the matrix; or NaN if it is singular."""
     n = len(matrix)
     triangle = _by_columns(steps, matrix)
     result = _by_columns(steps, right)
-    options = "L", "L" if lower else "U", "N", "U" if unit_diagonal else "N"
-    steps.append(_call("blas", "dtrsm", *options, n, result.size // n, 1.0, triangle, n, result, n))
+    status = np.zeros((), np.intc)
+    options = "L" if lower else "U", "N", "U" if unit_diagonal else "N"
+    arguments = n, result.size // n, triangle, n, result, n, status
+    steps.append(_call("lapack", "dtrtrs", *options, *arguments))
+    steps += loop(_NAN_UNLESS_ZERO, [status], [result], ps.mul)
     return result
 
 

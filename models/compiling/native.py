@@ -4,15 +4,16 @@ nutpie's own compiler gives the whole graph to numba, which takes many times lon
 these models. Here the graph becomes a `Program`, whose steps compile in a moment and serve data of
 every shape.
 
-This module and `by_numba.py` are the only ones that use private interfaces of nutpie and PyTensor.
-`public.py` does the same job without them.
+This leans on private interfaces of nutpie and PyTensor. `public.py` does the same job without them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel
 from pytensor.compile.mode import NUMBA
 from pytensor.compile.sharedvalue import SharedVariable
@@ -39,11 +40,16 @@ _rewritten: dict[tuple[str, str], FunctionGraph] = {}
 
 
 class NativeCode:
-    """A density as two programs: for its value and gradient, and for what is recorded."""
+    """A density as two programs: for its value and gradient, and for what is recorded.
+
+    Making one raises NotImplementedError if only `public.py` can run the density.
+    """
 
     def __init__(self, density: Density) -> None:
         graphs = [density.logp, density.recorded]
         data = [each for each in graph_inputs(graphs) if isinstance(each, SharedVariable)]
+        if any(type(each.type) is not pt.TensorType for each in data):
+            raise NotImplementedError("A program holds no random generator or sparse matrix.")
         inputs = density.unknowns, data
         self._density = density
         self._arrays = [np.asarray(each.get_value(borrow=True)) for each in data]
@@ -54,10 +60,14 @@ class NativeCode:
         self._tables: list[np.ndarray] = []
         self._own = self._driver()
 
-    @property
-    def met_other_shapes(self) -> bool:
-        """Whether a chain was stopped, because some array's shape changes with the position."""
-        return any(driver.has_failed(each) for each in self._tables)
+    @contextmanager
+    def keeping_shapes(self) -> Iterator[None]:
+        """Raise NotImplementedError at the end, if an array's shape changed with the position."""
+        try:
+            yield
+        finally:
+            if any(driver.has_failed(each) for each in self._tables):
+                raise NotImplementedError("A program's arrays cannot change their shapes.")
 
     def log_density(self, position: Array) -> tuple[float, Array]:
         """Return the value and the gradient as nutpie gets them; −∞ for a divergence."""
@@ -106,7 +116,7 @@ def _rewrite(
     outputs: Callable[[], list[Tensor]],
 ) -> FunctionGraph:
     """Return `outputs` rewritten for speed, once for each `graph`, from which they must follow."""
-    key = fingerprint([graph], [*unknowns, *data], [])
+    key = fingerprint([graph], [*unknowns, *data])
     if key and (purpose, key) in _rewritten:
         return _rewritten[purpose, key]
     inputs = {each: each.type() for each in [*unknowns, *data]}

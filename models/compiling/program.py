@@ -58,6 +58,8 @@ class Program:
         if isinstance(op, OpFromGraph):
             values = dict(zip(op.inner_inputs, inputs, strict=True))
             return self._trace(op.inner_outputs, values, set(_chosen(op.inner_inputs, varies)))
+        if op.destroy_map:
+            raise NotImplementedError(f"{op} would overwrite an array that is read again.")
         is_fixed = not any(varies) or isinstance(op, Shape | Shape_i)
         if is_fixed and not _is_slow_in_python(node):
             return _performed(node, inputs), [False] * len(node.outputs)

@@ -1,10 +1,10 @@
 """PyTensor's scalar operations in LLVM's language.
 
-Every value is held as a double, with 0 and 1 for false and true. That is exact for integers up
-to 2⁵³.
+A float is held as a double, and an integer or a truth value in 64 bits. Each result is then cut to
+its own type. Whatever is not known here raises NotImplementedError.
 """
 
-from functools import cache, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 import pytensor.scalar as ps
@@ -19,6 +19,13 @@ from loadstone.models.compiling.machine import DOUBLE, INTEGER, Builder, Value
 _ZERO = DOUBLE(0)
 _ONE = DOUBLE(1)
 _COMPARISONS = {ps.LT: "<", ps.LE: "<=", ps.GT: ">", ps.GE: ">=", ps.EQ: "=="}
+_OF_INTEGERS = {
+    ps.Add: Builder.add,
+    ps.AND: Builder.and_,
+    ps.Mul: Builder.mul,
+    ps.OR: Builder.or_,
+    ps.Sub: Builder.sub,
+}
 _INTRINSICS = {
     ps.Abs: "fabs",
     ps.Ceil: "ceil",
@@ -33,41 +40,37 @@ _INTRINSICS = {
     ps.Sqrt: "sqrt",
     ps.Tanh: "tanh",
 }
+_IN_SCIPY = {
+    ps.Erf: "erf",
+    ps.Erfc: "erfc",
+    ps.Erfcx: "erfcx",
+    ps.Expm1: "expm1",
+    ps.GammaLn: "gammaln",
+    ps.Log1p: "log1p",
+    ps.Psi: "psi",
+    ps.Sigmoid: "expit",
+}
 
 
 def load(builder: Builder, pointer: Value, dtype: np.dtype) -> Value:
-    """Read a number of any real type, as a double."""
-    value = builder.load(pointer, typ=_stored(dtype))
-    if dtype.kind == "f":
-        return builder.fpext(value, DOUBLE)
-    return (builder.sitofp if dtype.kind == "i" else builder.uitofp)(value, DOUBLE)
+    """Read a number of this type."""
+    return _widened(builder, builder.load(pointer, typ=_stored(dtype)), dtype)
 
 
 def store(builder: Builder, value: Value, pointer: Value, dtype: np.dtype) -> None:
-    """Write a double, as a number of any real type."""
-    if dtype.kind == "f":
-        value = builder.fptrunc(value, _stored(dtype))
-    elif dtype.kind == "b":
-        value = builder.zext(_is_true(builder, value), _stored(dtype))
-    else:
-        value = builder.trunc(builder.fptosi(value, INTEGER), _stored(dtype))
-    builder.store(value, pointer)
+    """Write a number as this type."""
+    builder.store(_narrowed(builder, value, dtype), pointer)
 
 
 def apply(builder: Builder, op: ps.ScalarOp, inputs: list[Value], dtype: np.dtype) -> list[Value]:
-    """Return the results of an operation, the first of which has this type.
-
-    Raise NotImplementedError if the operation is not known here.
-    """
+    """Return the results of an operation, the first of which has this type."""
     if not isinstance(op, ps.Composite):
-        return [_rounded(builder, _single(builder, op, inputs, dtype), dtype)]
+        result = _single(builder, op, inputs, dtype)
+        return [_widened(builder, _narrowed(builder, result, dtype), dtype)]
     values = dict(zip(op.fgraph.inputs, inputs, strict=True))
 
     def value_of(variable: ps.ScalarVariable) -> Value:
-        if isinstance(variable, Constant):
-            _stored(np.dtype(variable.dtype))
-            return DOUBLE(float(variable.data))
-        return values[variable]
+        return _constant(variable) if isinstance(variable, Constant) else values[variable]
 
     for node in op.fgraph.toposort():
         arguments = [value_of(each) for each in node.inputs]
@@ -78,16 +81,36 @@ def apply(builder: Builder, op: ps.ScalarOp, inputs: list[Value], dtype: np.dtyp
 
 def _single(b: Builder, op: ps.ScalarOp, inputs: list[Value], dtype: np.dtype) -> Value:
     x, y = inputs[0], inputs[-1]
+    is_whole = dtype.kind != "f" and all(each.type == INTEGER for each in inputs)
+    match op:
+        case ps.Identity() | ps.Second() | ps.Cast():
+            return y
+        case ps.Switch():
+            branches = [_narrowed(b, each, dtype) for each in inputs[1:]]
+            return _widened(b, b.select(_is_true(b, x), *branches), dtype)
+        case ps.NEQ():
+            return b.xor(_single(b, ps.eq, inputs, dtype), INTEGER(1))
+        case _ if is_whole and type(op) in _COMPARISONS:
+            return b.zext(b.icmp_signed(_COMPARISONS[type(op)], x, y), INTEGER)
+        case _ if is_whole and type(op) in _OF_INTEGERS:
+            return reduce(partial(_OF_INTEGERS[type(op)], b), inputs)
+        case ps.Neg() if is_whole:
+            return b.neg(x)
+        case ps.Invert():
+            return b.xor(x, INTEGER(1 if dtype.kind == "b" else -1))
+    result = _of_reals(b, op, [_real(b, each) for each in inputs])
+    return result if result.type == DOUBLE else b.zext(result, INTEGER)
+
+
+def _of_reals(b: Builder, op: ps.ScalarOp, inputs: list[Value]) -> Value:
+    x, y = inputs[0], inputs[-1]
     if type(op) in _INTRINSICS:
         return _intrinsic(b, _INTRINSICS[type(op)], *inputs)
+    if type(op) in _IN_SCIPY:
+        return _special(b, _IN_SCIPY[type(op)], x)
     if type(op) in _COMPARISONS:
-        return b.uitofp(b.fcmp_ordered(_COMPARISONS[type(op)], x, y), DOUBLE)
-    is_logical = dtype.kind == "b"
+        return b.fcmp_ordered(_COMPARISONS[type(op)], x, y)
     match op:
-        case ps.Identity() | ps.Second():
-            return y
-        case ps.Cast():
-            return _intrinsic(b, "trunc", x) if dtype.kind in "iu" else x
         case ps.Add():
             return reduce(b.fadd, inputs)
         case ps.Mul():
@@ -103,50 +126,26 @@ def _single(b: Builder, op: ps.ScalarOp, inputs: list[Value], dtype: np.dtype) -
         case ps.Reciprocal():
             return b.fdiv(_ONE, x)
         case ps.Sign():
-            return b.select(b.fcmp_ordered("!=", x, _ZERO), _intrinsic(b, "copysign", _ONE, x), x)
+            sign = _intrinsic(b, "copysign", _ONE, x)
+            return b.select(b.fcmp_ordered("!=", x, _ZERO), sign, _intrinsic(b, "fabs", x))
         case ps.Clip():
             below_top = b.select(b.fcmp_ordered(">", x, y), y, x)
             return b.select(b.fcmp_ordered("<", x, inputs[1]), inputs[1], below_top)
-        case ps.Switch():
-            return b.select(_is_true(b, x), inputs[1], y)
-        case ps.NEQ():
-            return b.uitofp(b.fcmp_unordered("!=", x, y), DOUBLE)
         case ps.IsNan():
-            return b.uitofp(b.fcmp_unordered("uno", x, x), DOUBLE)
+            return b.fcmp_unordered("uno", x, x)
         case ps.IsInf():
-            return b.uitofp(b.fcmp_ordered("==", _intrinsic(b, "fabs", x), DOUBLE(np.inf)), DOUBLE)
-        case ps.AND() if is_logical:
-            return reduce(b.fmul, inputs)
-        case ps.OR() if is_logical:
-            return reduce(b.fadd, inputs)
-        case ps.Invert() if is_logical:
-            return b.fsub(_ONE, x)
-        case ps.Log1p():
-            return _special(b, "log1p", x)
-        case ps.Expm1():
-            return _special(b, "expm1", x)
+            return b.fcmp_ordered("==", _intrinsic(b, "fabs", x), DOUBLE(np.inf))
         case ps.Softplus():
             return b.fneg(_special(b, "log_expit", b.fneg(x)))
         case ps.Log1mexp():
             far = _special(b, "log1p", b.fneg(_intrinsic(b, "exp", x)))
             near = _intrinsic(b, "log", b.fneg(_special(b, "expm1", x)))
             return b.select(b.fcmp_ordered("<", x, DOUBLE(np.log(0.5))), far, near)
-    module, _, name = (getattr(op, "nfunc_spec", None) or [""])[0].rpartition(".")
-    if module == "scipy.special":
-        return _special(b, name, *inputs)
     raise NotImplementedError(op)
 
 
-def _rounded(builder: Builder, value: Value, dtype: np.dtype) -> Value:
-    """Return a result as its type would hold it."""
-    stored = _stored(dtype)
-    if dtype.kind == "f":
-        return builder.fpext(builder.fptrunc(value, stored), DOUBLE)
-    return builder.uitofp(_is_true(builder, value), DOUBLE) if dtype.kind == "b" else value
-
-
 def _stored(dtype: np.dtype) -> ir.Type:
-    if dtype.kind in "biu":
+    if dtype.kind in "biu" and dtype != np.uint64:
         return ir.IntType(8 * dtype.itemsize)
     if dtype == np.float64:
         return DOUBLE
@@ -155,8 +154,35 @@ def _stored(dtype: np.dtype) -> ir.Type:
     raise NotImplementedError(dtype)
 
 
+def _constant(variable: Constant) -> Value:
+    if isinstance(_stored(np.dtype(variable.dtype)), ir.IntType):
+        return INTEGER(int(variable.data))
+    return DOUBLE(float(variable.data))
+
+
+def _narrowed(builder: Builder, value: Value, dtype: np.dtype) -> Value:
+    if dtype.kind == "b":
+        return builder.zext(_is_true(builder, value), _stored(dtype))
+    if dtype.kind == "f":
+        return builder.fptrunc(_real(builder, value), _stored(dtype))
+    if value.type == DOUBLE:  # It may be NaN, too large, or the rounded result of integers.
+        raise NotImplementedError(dtype)
+    return builder.trunc(value, _stored(dtype))
+
+
+def _widened(builder: Builder, value: Value, dtype: np.dtype) -> Value:
+    if dtype.kind == "f":
+        return builder.fpext(value, DOUBLE)
+    return (builder.sext if dtype.kind == "i" else builder.zext)(value, INTEGER)
+
+
+def _real(builder: Builder, value: Value) -> Value:
+    return value if value.type == DOUBLE else builder.sitofp(value, DOUBLE)
+
+
 def _is_true(builder: Builder, value: Value) -> Value:
-    return builder.fcmp_unordered("!=", value, _ZERO)
+    compare = builder.fcmp_unordered if value.type == DOUBLE else builder.icmp_signed
+    return compare("!=", value, value.type(0))
 
 
 def _intrinsic(builder: Builder, name: str, *inputs: Value) -> Value:
@@ -164,17 +190,17 @@ def _intrinsic(builder: Builder, name: str, *inputs: Value) -> Value:
     return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", [DOUBLE], kind), inputs)
 
 
-def _special(builder: Builder, name: str, *inputs: Value) -> Value:
+def _special(builder: Builder, name: str, x: Value) -> Value:
     """Call one of SciPy's special functions. Cython gives each a last argument, which is unused."""
     flag = ir.IntType(32)
-    kind = ir.FunctionType(DOUBLE, [*[DOUBLE] * len(inputs), flag])
-    return builder.call_at(INTEGER(_address(name, len(inputs))), kind, [*inputs, flag(0)])
+    kind = ir.FunctionType(DOUBLE, [DOUBLE, flag])
+    return builder.call_at(INTEGER(_address(name)), kind, [x, flag(0)])
 
 
 @cache
-def _address(name: str, n_inputs: int) -> int:
+def _address(name: str) -> int:
     """Find a special function's version for doubles among those that Cython exports."""
-    wanted = f"double ({'double, ' * n_inputs}int __pyx_skip_dispatch)"
+    wanted = "double (double, int __pyx_skip_dispatch)"
     for exported, capsule in cython_special.__pyx_capi__.items():
         is_version = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name
         if is_version and LowLevelCallable(capsule).signature == wanted:

@@ -1,6 +1,13 @@
-import pytensor
+from unittest import mock
 
-from loadstone.models.families import SeparateNoise
+import numpy as np
+import pytensor
+from numpy.testing import assert_allclose, assert_array_equal
+
+from loadstone.core.specification import Specification
+from loadstone.models.compiling import by_numba
+from loadstone.models.compiling.machine import SUCCESS
+from loadstone.models.compiling.program import Program
 from loadstone.models.fit_model import gauged_model
 from loadstone.models.gauge import Gauge
 from loadstone.models.sampling import unconstrained
@@ -15,10 +22,44 @@ def in_gauge(theta, x, n_pinned, priors=None):
     gauge = Gauge(
         theta.loadings + 0.2 * near.loadings, near.noise_variance, near.intercept, n_pinned
     )
-    model = gauged_model(SeparateNoise(), StandIns.of(x), range(x.shape[1]), priors or {}, gauge)
+    specification = Specification("fa", theta.n_factors)
+    model = gauged_model(specification, StandIns.of(x), range(x.shape[1]), priors or {}, gauge)
     values = gauge.coordinates(theta.loadings, theta.intercept)
     return model, unconstrained(model, [values | {"noise_variance": theta.noise_variance}])[0]
 
 
 def interpret(model, graphs):
     return pytensor.function(model.value_vars, graphs, mode=INTERPRETED, on_unused_input="ignore")
+
+
+def without_numba():
+    """Make a node that is not lowered raise NotImplementedError, where numba would compile it."""
+    return mock.patch.object(by_numba, "lower", side_effect=NotImplementedError)
+
+
+def by_program(outputs, values):
+    """Evaluate a graph by a program that was laid out at other values, and has run before."""
+    arrays = {variable: np.ones_like(value) for variable, value in values.items()}
+    program = Program(outputs, arrays, {})
+    for variable, value in values.items():
+        arrays[variable][...] = value
+    for _ in range(2):
+        assert all(step.run() == SUCCESS for step in program.steps)
+    for variable, value in values.items():
+        assert_array_equal(arrays[variable], value)
+    return program.results
+
+
+def assert_as_in_pytensor(outputs, values, atol=0.0):
+    """Compare a program's results with PyTensor's own, in Python: values, shapes and types."""
+    found = by_program(outputs, values)
+    mode = pytensor.Mode("py", None)
+    function = pytensor.function(list(values), outputs, mode=mode, on_unused_input="ignore")
+    with np.errstate(all="ignore"):
+        expected = function(*values.values())
+    for ours, theirs in zip(found, map(np.asarray, expected), strict=True):
+        if theirs.dtype.kind == "f":
+            rtol = 1e-12 if theirs.dtype == np.float64 else 1e-5
+            assert_allclose(ours, theirs, rtol=rtol, atol=atol, strict=True)
+        else:
+            assert_array_equal(ours, theirs, strict=True)

@@ -1,19 +1,23 @@
+"""Whole densities on the native route against the public one, and the ways out of the native."""
+
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.sparse
 import pytensor.tensor as pt
 import pytest
-from numpy.testing import assert_allclose
-from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import graph_inputs
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import loadstone
 from loadstone import InputError, models
-from loadstone.models.compiling import native
+from loadstone.models.chains import Effort
+from loadstone.models.compiling import by_numba, native
 from loadstone.models.compiling.density import Density
-from loadstone.models.compiling.fingerprint import fingerprint
 from loadstone.models.compiling.native import NativeCode
 from loadstone.models.compiling.public import PublicCode
+from loadstone.models.sampling import sample
+from loadstone.models.tensors import INTERPRETED
 from tests.helpers import assert_same_mean, covariances, parameters, rows
 from tests.models.helpers import in_gauge, interpret
 
@@ -25,37 +29,101 @@ def density_of(model, point):
 
 def gauged(p=6, q=2, n_pinned=2, missing=0):
     theta = parameters(p, p, q)
-    model, point = in_gauge(theta, rows(theta, 25, missing), n_pinned)
-    return model, point, density_of(model, point)
+    return in_gauge(theta, rows(theta, 25, missing), n_pinned)
 
 
-def normal(scale):
+def assert_same_density(density, oracle):
+    """Compare values and gradients, away from where the program was laid out."""
+    code = NativeCode(density)
+    for position in density.start + np.random.default_rng(0).normal(0, 0.2, (3, density.size)):
+        value, gradient = code.log_density(position)
+        expected, expected_gradient = oracle(position)
+        assert np.isfinite(value)
+        assert_allclose(value, expected, rtol=1e-9)
+        assert_allclose(gradient, expected_gradient, rtol=1e-8, atol=1e-9)
+
+
+def assert_as_in_pymc(model, point):
+    density = density_of(model, point)
+    own = interpret(model, [model.logp(), model.dlogp()])
+    assert_same_density(density, lambda position: own(*density.split(position)))
+
+
+def test_an_exploratory_model_of_any_shape_needs_numba_for_the_kernel_alone(monkeypatch):
+    compiled = set()
+    lower = by_numba.lower
+
+    def noting(node, inputs):
+        results, steps = lower(node, inputs)
+        compiled.add(steps[-1].function)
+        return results, steps
+
+    monkeypatch.setattr(by_numba, "lower", noting)
+    for shape in [(6, 2, 2, 0), (9, 3, 1, 0.2), (40, 1, 1, 0), (400, 3, 0, 0.1)]:
+        assert_as_in_pymc(*gauged(*shape))
+    assert len(compiled) == 1
+
+
+def with_an_outcome(x, y):
+    models.factor_analysis(x, 2, marginalize=True)
+    mean, covariance = models.z_given_x()
+    slopes = pm.Normal("slopes", 0, 1, dims="factor")
+    sd = pt.sqrt(pm.HalfNormal("sigma", 1) ** 2 + covariance @ slopes @ slopes)
+    pm.Normal("y", mean @ slopes, sd, observed=y)
+
+
+def with_counts_on_explicit_z(x, y):
+    models.ppca(x, 2)
+    groups = pm.StudentT("groups", 4, sigma=pm.HalfCauchy("spread", 1), shape=3)
+    rate = pt.exp(groups[np.arange(len(y)) % 3] + pm.modelcontext(None)["z"][:, 0])
+    pm.NegativeBinomial("y", rate, pm.Gamma("alpha", 2, 1), observed=np.abs(3 * y).astype(int))
+
+
+def with_ordered_answers(x, y):
+    ordered = pm.distributions.transforms.ordered
+    cuts = pm.Normal("cuts", [-1, 0, 1], 1, transform=ordered, initval=[-1, 0, 1])
+    score = np.nan_to_num(x) @ pm.Laplace("slopes", 0, 1, shape=x.shape[1]) / 5
+    pm.OrderedProbit("y", score, cuts, observed=np.digitize(y, [-1, 0, 1]))
+
+
+def with_a_covariance_and_a_mixture(x, y):
+    root, *_ = pm.LKJCholeskyCov("root", n=6, eta=2, sd_dist=pm.Exponential.dist(1))
+    pm.MvNormal("x", 0, chol=root, observed=np.nan_to_num(x))
+    weights = pm.Dirichlet("weights", np.ones(3))
+    pm.NormalMixture("y", weights, pm.Uniform("means", -2, 2, shape=3), 1, observed=y)
+
+
+def confirmatory(x, y):
+    models.factor_analysis(x, structure={"a": [0, 1, 2], "b": [2, 3, 4, 5]})
+
+
+def declared(declare):
     with pm.Model() as model:
-        pm.Normal("a", 0, scale, shape=2)
-    return density_of(model, {"a": np.ones(2)})
+        declare(rows(parameters(0), 12, missing=0.1), np.linspace(-2, 2, 12))
+    with pytensor.config.change_flags(mode=INTERPRETED):
+        return model, model.initial_point(0)
 
 
-def key(density):
-    return fingerprint(density.logp, density.unknowns, [])
+@pytest.mark.parametrize("declare", [confirmatory, with_counts_on_explicit_z])
+def test_a_users_model_has_the_density_that_pymc_gives_it(declare):
+    assert_as_in_pymc(*declared(declare))
 
 
-def test_one_compiled_function_is_the_models_own_density_for_every_shape():
-    functions = set()
-    for shape in [(6, 2, 2, 0), (9, 3, 1, 0.2), (40, 1, 1, 0)]:
-        model, point, density = gauged(*shape)
-        code = NativeCode(density)
-        value, gradient = code.log_density(density.position(point))
-        expected, expected_gradient = interpret(model, [model.logp(), model.dlogp()])(**point)
-        assert_allclose(value, expected)
-        assert_allclose(gradient, expected_gradient, atol=1e-9)
-        functions.add(code.function)
-    assert len(functions) == 1
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "declare",
+    [confirmatory, with_an_outcome, with_ordered_answers, with_a_covariance_and_a_mixture],
+)
+def test_a_users_model_has_the_same_density_on_both_routes(declare):
+    density = density_of(*declared(declare))
+    assert_same_density(density, PublicCode(density).log_density)
 
 
 @pytest.fixture(scope="module")
 def both_compilers():
-    _, point, density = gauged(missing=0.2)
-    return NativeCode(density), PublicCode(density), density.position(point)
+    model, point = gauged(missing=0.2)
+    density = density_of(model, point)
+    return NativeCode(density), PublicCode(density), density.start
 
 
 def test_the_public_path_gives_the_same_density_and_gradient(both_compilers):
@@ -90,84 +158,49 @@ def test_an_unknown_compiler_is_refused(holzinger, monkeypatch):
 
 def test_models_that_differ_by_one_constant_do_not_share_code():
     for scale in (1.0, 2.0):
-        assert_allclose(NativeCode(normal(scale)).log_density(np.ones(2))[1], -1 / scale**2)
+        with pm.Model() as model:
+            pm.Normal("a", 0, scale, shape=2)
+        code = NativeCode(density_of(model, {"a": np.ones(2)}))
+        assert_allclose(code.log_density(np.ones(2))[1], -1 / scale**2)
 
 
-def test_nodes_share_compiled_code_only_if_their_arguments_are_alike():
-    def code(count):
-        node = pt.concatenate([pt.dvector() for _ in range(count)]).owner
-        return native._operation(node.op, node)
-
-    assert code(3) is code(3)
-    assert code(3) is not code(5)
-
-
-def test_a_graph_built_again_has_the_same_key():
-    assert key(normal(1.0)) == key(normal(1.0)) is not None
-
-
-def test_the_models_that_fit_and_validate_sample_can_be_cached():
-    theta = parameters(0)
-    explicit = models.factor_analysis(rows(theta, 5, missing=0.3), parameters=theta)
-    for density in (gauged()[2], density_of(explicit, {"z": np.zeros((5, 2))})):
-        inputs = [each for each in graph_inputs([density.logp]) if not isinstance(each, Constant)]
-        assert fingerprint(density.logp, inputs, []) is not None
-
-
-def test_an_operation_that_holds_an_opaque_object_has_no_key():
+def sampled(derive, in_density=False):
+    """Return draws of three normal numbers, what is derived from them, and the route taken."""
     with pm.Model() as model:
-        pm.Interpolated("a", np.linspace(0, 1, 5), np.ones(5))
-    assert key(density_of(model, {"a_interval__": np.zeros(())})) is None
+        a = pm.Normal("a", shape=3)
+        derived = pm.Deterministic("derived", derive(a))
+        if in_density:
+            pm.Potential("penalty", -derived)
+    trace = sample(model, [{"a": np.ones(3)}], Effort(50, 50, 2), np.random.default_rng(0), 0.1)
+    draws = trace["posterior"]
+    return draws["a"].data, draws["derived"].data, trace["sample_stats"].attrs["compiler"]
 
 
-def test_a_users_own_operation_has_no_key():
-    @pytensor.wrap_py([pt.dscalar], [pt.dscalar])
-    def twice(value):
-        return 2 * value
-
-    value = pt.dscalar()
-    assert fingerprint(twice(value), [value], []) is None
+def test_each_draw_is_recorded_with_what_follows_from_it():
+    a, derived, compiler = sampled(lambda a: pt.cumsum(a**2))
+    assert compiler == "native"
+    assert_allclose(derived, np.cumsum(a**2, axis=-1))
 
 
-def test_operations_that_differ_only_inside_have_different_keys():
-    value = pt.dvector()
-    graphs = [
-        *(pytensor.OpFromGraph([value], [scale * value])(value) for scale in (2, 3)),
-        value[1:],
-        value[:1],
-        value.astype("float32"),
-        value.astype("int32"),
-        pt.exp(value),
-        pt.log(value),
-    ]
-    keys = {fingerprint(graph, [value], []) for graph in graphs}
-    assert len(keys - {None}) == len(graphs)
+@pytest.mark.parametrize("in_density", [False, True])
+def test_a_shape_that_changes_with_the_position_takes_the_public_route(in_density):
+    a, derived, compiler = sampled(lambda a: a[a > 0].sum(), in_density)
+    assert compiler == "public"
+    assert_allclose(derived, np.maximum(a, 0).sum(axis=-1))
 
 
-@pytest.mark.parametrize(
-    ("ending", "spoil"),
-    [
-        ("nbc", lambda content: content[: len(content) // 2]),
-        ("nbi", lambda content: b""),
-        ("nbc", lambda content: content[:5000] + bytes(5000) + content[10_000:]),
-        ("sha256", lambda content: b"\xff"),
-    ],
-)
-def test_damaged_cached_code_is_compiled_again(monkeypatch, ending, spoil):
-    def in_a_new_process():
-        monkeypatch.setattr(native, "_loaded", {})
-        return NativeCode(density)
+def test_sparse_data_take_the_public_route():
+    matrix = pytensor.shared(sparse.csr_matrix(np.tri(3)))
+    a, derived, compiler = sampled(lambda a: pytensor.sparse.dot(matrix, a[:, None])[:, 0])
+    assert compiler == "public"
+    assert_allclose(derived, np.cumsum(a, axis=-1))
 
-    density = normal(4.0)
-    in_a_new_process()
-    assert in_a_new_process().function.cache_hits == 1
-    for loaded in native._loaded:
-        (path,) = native.NUMBA_CACHE_PATH.glob(f"*{loaded}*.{ending}")
-        path.write_bytes(spoil(path.read_bytes()))
-    code = in_a_new_process()
-    assert code.function.cache_hits == 0
-    assert_allclose(code.log_density(np.ones(2))[1], -1 / 16)
-    assert in_a_new_process().function.cache_hits == 1
+
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+def test_a_users_own_operation_is_run():
+    twice = pytensor.wrap_py([pt.dvector], [pt.dvector])(lambda value: 2 * value)
+    a, derived, _ = sampled(twice)
+    assert_array_equal(derived, 2 * a)
 
 
 def test_a_fit_is_in_double_precision_whatever_floatx_is(holzinger, holzinger_fit):

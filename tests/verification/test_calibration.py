@@ -1,10 +1,10 @@
+import numba
 import numpy as np
 import pytest
 from scipy import special
 
 import loadstone
 from benchmarks.calibration import sensitive, without_jacobian
-from loadstone.models.compiling import native
 from loadstone.models.stand_in_rows import StandIns
 from loadstone.validation.ranks import validate_ranks
 
@@ -24,7 +24,7 @@ def test_calibration_passes_and_fails_if_the_sampler_sees_the_rows_wrongly(model
 
 def test_calibration_compiles_once(monkeypatch):
     assert loadstone.calibrate(runs=1).status == "inconclusive"
-    monkeypatch.setattr(native.numba, "cfunc", lambda *_, **__: pytest.fail("It compiled again."))
+    monkeypatch.setattr(numba, "cfunc", lambda *_, **__: pytest.fail("It compiled again."))
     assert loadstone.calibrate(runs=3, seed=1).evidence["rank"].shape == (3, 7)
 
 
