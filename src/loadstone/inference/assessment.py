@@ -84,7 +84,7 @@ class Assessment:
         return gaussian.covariance, float(gaussian.log_density(frame).sum())
 
     def indices(self) -> pd.Series:
-        """Return every index that has a meaning for this table."""
+        """Return every index that has a meaning here; attrs["unavailable"] says why no more."""
         statistics = self.table.statistics
         specification = self.solution.settings.specification
         n = statistics.n_rows
@@ -99,7 +99,7 @@ class Assessment:
             "bic": indices.bic(fitted, n, free),
         }
         if self.saturated is None:
-            return pd.Series(values, dtype=float)
+            return _lacking(values, f"They need a full covariance matrix, {NO_COVARIANCE}.")
         covariance, saturated = self.saturated
         independent = -float(statistics.counts @ (LOG_2PI + 1 + np.log(statistics.variance))) / 2
         values |= indices.likelihood_ratio_indices(fitted, saturated, independent, n, p, free)
@@ -107,7 +107,10 @@ class Assessment:
             q = specification.n_factors
             values |= indices.corrected_test(values["chi_square"], values["df"], n, p, q)
         values["srmr"] = indices.srmr(covariance, marginal_covariance(best.parameters))
-        return pd.Series(values | indices.adequacy(covariance, n), dtype=float)
+        values |= indices.adequacy(covariance, n)
+        if "chi_square" not in values:
+            return _lacking(values, "The model has no degrees of freedom left to test it with.")
+        return pd.Series(values, dtype=float)
 
     def kmo(self) -> pd.Series:
         """Return each column's sampling adequacy."""
@@ -187,6 +190,12 @@ class Assessment:
 
     def _correlation(self, covariance: Array) -> Array:
         return correlation_of(covariance[np.ix_(self.varying, self.varying)])
+
+
+def _lacking(values: dict[str, float], why: str) -> pd.Series:
+    found = pd.Series(values, dtype=float)
+    found.attrs["unavailable"] = why
+    return found
 
 
 def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residuals: Array) -> float:
