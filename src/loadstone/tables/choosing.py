@@ -16,6 +16,8 @@ NOT_LISTED = "is not in the structure"
 
 def listed_table(data: Any, n_rows: int | None, structure: Listing) -> Table:
     """Read the listed columns, in the data's order, and record the others as left out."""
+    if isinstance(data, Table):  # The commands have read no other columns.
+        return data
     data = data if is_dask(data) else as_frame(data)
     columns = getattr(data, "columns", pd.RangeIndex(data.shape[-1]))
     listed = positions_listed(structure, list(columns))

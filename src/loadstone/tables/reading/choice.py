@@ -28,7 +28,7 @@ class Choice(NamedTuple):
 def choose(grid: Grid, options: Options, needed: Sequence[str] | None) -> Choice:
     """Apply the options to the columns' names. If given, `needed` replaces `options.columns`."""
     names = list(grid.cells.columns)
-    chosen = _matching(options.columns, names)
+    chosen = matching(options.columns, names)
     if needed is not None:
         chosen = [name for name in names if name in needed]
     id_column = options.id_column or grid.id_column
@@ -38,12 +38,12 @@ def choose(grid: Grid, options: Options, needed: Sequence[str] | None) -> Choice
     left_out = dict(grid.set_aside)
     if options.columns or needed is not None:
         left_out = {name: NOT_CHOSEN for name in names if name not in chosen}
-    left_out |= dict.fromkeys(_matching(options.exclude, names), EXCLUDED)
+    left_out |= dict.fromkeys(matching(options.exclude, names), EXCLUDED)
     candidates = [name for name in names if name not in left_out and name != id_column]
     return Choice(chosen, left_out, id_column, candidates)
 
 
-def _matching(patterns: Sequence[str], names: list[str]) -> list[str]:
+def matching(patterns: Sequence[str], names: list[str]) -> list[str]:
     """Return the columns that are named: in full, in a list with commas, or with wildcards."""
     found: list[str] = []
     for pattern in (unicodedata.normalize("NFC", each) for each in patterns):
