@@ -34,7 +34,7 @@ def loadings(fit: Fit) -> Figure:
 def intervals(fit: Fit, probability: float = 0.9) -> Figure:
     """Plot the standardised loadings with their intervals, in a panel for each factor.
 
-    A fit that has no intervals gets the points alone.
+    Those of maximum likelihood are Wald's. Loadings that were held at zero are left blank.
     """
     return column_figures.intervals(solution_of(fit), as_probability(probability, "probability"))
 

@@ -1,15 +1,24 @@
 """Gather what a fit's report shows."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from loadstone.core.arguments import as_probability
+from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Sampling
 from loadstone.inference import predictions
 from loadstone.inference.assessment import Assessment
+from loadstone.inference.reliability import reliability
 from loadstone.inference.selection import weigh
 from loadstone.inference.solution import Solution
+from loadstone.presentation.appraisal import (
+    Appraisal,
+    kmo_sentence,
+    modifications_exhibit,
+    reliability_exhibit,
+)
 from loadstone.presentation.report import Contents, render
 from loadstone.presentation.selection import Selection, recommend
 from loadstone.validation.verdict import Verdict
@@ -44,7 +53,7 @@ def report_page(
         verdict=verdict,
         selection=evidence,
         chosen=selection is not None,
-        indices=assessment.indices(),
+        appraisal=appraise(assessment, probability),
         residuals=assessment.residuals(),
         predictive_p=_predictive_p(assessment),
         scores=None
@@ -57,9 +66,24 @@ def report_page(
     return render(contents)
 
 
+def appraise(assessment: Assessment, probability: float) -> Appraisal:
+    """Gather the indices, the reliabilities and whatever else this model and this table have."""
+    kmo = modifications = None
+    with suppress(InputError):  # The indices say why.
+        kmo = kmo_sentence(assessment.kmo())
+    with suppress(InputError):  # There is no structure, or it is past the limit.
+        modifications = modifications_exhibit(assessment.modification_indices())
+    return Appraisal(
+        indices=assessment.indices(),
+        kmo=kmo,
+        reliability=reliability_exhibit(reliability(assessment, probability), probability),
+        modifications=modifications,
+    )
+
+
 def check_without_sampling(solution: Solution) -> Verdict:
     """Check the estimate and its likelihood, and leave out the parts that compile and sample."""
-    score = partial(predictions.scores, solution.stacked)
+    score = partial(predictions.scores, solution.stacked, solution.factors)
     verdict = verify(solution, None, score, _ALPHA, solution.rng(), Stages())
     if solution.table.frame is None:
         return verdict
@@ -67,9 +91,13 @@ def check_without_sampling(solution: Solution) -> Verdict:
     return replace(verdict, notes=tuple(notes))
 
 
-def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection:
+def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:
     specification = solution.settings.specification
-    settings = replace(solution.settings, method="ml", sampling=Sampling(), priors={})
+    if specification.structure:
+        return None
+    settings = replace(
+        solution.settings, method="ml", sampling=Sampling(), priors={}, relabelled=None
+    )
     least = specification.n_factors + 2
     return recommend(
         weigh(solution.table, [specification.family], settings, {}, stages, least=least)

@@ -10,6 +10,7 @@ import click
 
 import loadstone
 from loadstone.cli import options
+from loadstone.cli.factors import labelling, structuring
 from loadstone.cli.paths import check_distinct
 from loadstone.cli.terminal import say
 from loadstone.cli.verdicts import details_option
@@ -17,11 +18,10 @@ from loadstone.core import files
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.settings import as_seed
-from loadstone.core.specification import Specification
 from loadstone.presentation.text import to_csv
 from loadstone.tables.reading.options import Options
 
-_ROTATIONS = ("varimax", "quartimax", "promax", "oblimin", "none")
+_ROTATIONS = ("varimax", "quartimax", "promax", "oblimin", "geomin", "none")
 _OUTPUTS = (
     "fit.nc",
     "loadings.csv",
@@ -31,7 +31,6 @@ _OUTPUTS = (
     "scores.csv",
     "report.html",
 )
-_PROBABILITY = 0.9
 
 
 @click.command()
@@ -47,11 +46,12 @@ _PROBABILITY = 0.9
     help="Factor analysis, or probabilistic PCA.",
 )
 @options.method
-@click.option("--rotation", type=click.Choice(_ROTATIONS), default="varimax", show_default=True)
+@click.option("--rotation", type=click.Choice(_ROTATIONS), help="[default: varimax]")
+@options.together(structuring, labelling)
 @click.option(
     "--probability",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=_PROBABILITY,
+    default=0.9,
     show_default=True,
     help="The level of the intervals, such as 0.95.",
 )
@@ -70,57 +70,37 @@ _PROBABILITY = 0.9
 @options.together(options.choosing, options.reading)
 def fit(
     table: Path,
-    factors: int | None,
     seed: int | None,
     out: Path,
     quiet: bool,
     details: bool,
-    probability: float,
-    show_rows: bool,
-    full_check: bool,
     **given: Any,
 ) -> bool:
     """Fit a CSV, TSV, Excel, Parquet, SPSS or Stata TABLE, and write a report.
 
     Text, ID, constant and duplicated columns stay out of the model, and the output names them.
     """
-    from loadstone.api.access import solution_of
-    from loadstone.api.reporting import check_without_sampling
-    from loadstone.cli.inputs import read_for_fitting
-    from loadstone.presentation.overview import overview
+    from loadstone.api.access import assessment_of, solution_of
+    from loadstone.api.reporting import appraise, check_without_sampling
+    from loadstone.cli.request import Request
+    from loadstone.presentation.overview import with_appraisal
     from loadstone.presentation.verdicts import briefly
 
     reading = options.take_reading(given)
-    n_rows = given.pop("n_rows")
-    arguments = {name: value for name, value in given.items() if value is not None}
     seed = as_seed(seed)
-    probability = as_probability(probability, "--probability")  # Click lets NaN through.
-    specification = Specification(arguments["model"], 0, arguments["standardize"])
-    data = read_for_fitting(table, reading, n_rows, specification, quiet)
+    command = _command(table, given | _changed(reading) | {"seed": seed, "out": out})
+    # Click lets NaN through.
+    probability = as_probability(given.pop("probability"), "--probability")
+    show_rows = given.pop("show_rows")
+    full_check = given.pop("full_check")
+    request = Request.of(given, reading)
+    data, structure = request.read(table, quiet)
     paths = _prepare(out, table)
 
-    selection = None
-    n_factors = factors
-    if n_factors is None:
-        selection = loadstone.select(
-            data,
-            None,
-            specification.family,
-            "ml",
-            seed,
-            standardize=specification.standardize,
-            progress=not quiet,
-        )
-        n_factors = max(selection.n_factors, 1)
-    result = loadstone.fit(data, n_factors, seed=seed, progress=not quiet, **arguments)
+    result, selection = request.fit(data, structure, seed, quiet)
     solution = solution_of(result)
     sample = solution.settings.sampled or full_check
     verdict = result.validate(progress=not quiet) if sample else check_without_sampling(solution)
-    flags = {"factors": factors, "n_rows": n_rows, **arguments}
-    if probability != _PROBABILITY:
-        flags["probability"] = probability
-    flags |= {"show_rows": show_rows, "full_check": full_check}
-    command = _command(table, flags | _changed(reading) | {"seed": seed, "out": out})
     with files.replacing(paths) as drafts:
         draft = dict(zip(_OUTPUTS, drafts, strict=True))
         result.report(
@@ -143,7 +123,8 @@ def fit(
         for sentence in (*result.warnings, *verdict.findings):
             say(f"Warning: {sentence}", error=True)
     else:
-        say(f"{overview(solution, probability, result.fit_indices())}\n")
+        appraisal = appraise(assessment_of(result), probability)
+        say(f"{with_appraisal(solution, probability, appraisal)}\n")
         say(f"{verdict if details else briefly(verdict)}\n")
         if data.frame is None:
             say("A matrix has no rows to score, so scores.csv is empty.")
@@ -175,7 +156,7 @@ def _tables(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
     scores = pd.DataFrame() if solution.table.frame is None else result.scores()
     # Excel and Word take a file for UTF-8 only if it has the byte-order mark.
     return {
-        "loadings.csv": to_csv(loadings_frame(solution.draws, probability)).encode("utf-8-sig"),
+        "loadings.csv": to_csv(loadings_frame(solution, probability)).encode("utf-8-sig"),
         "loadings.html": f"{result.table('html', probability)}\n".encode(),
         "loadings.tex": f"{result.table('latex', probability)}\n".encode(),
         "methods.txt": f"{result.methods(probability)}\n".encode("utf-8-sig"),

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from textwrap import fill
 
 from loadstone import Fit
 from loadstone.analytic.families import family_of
 from loadstone.cli.terminal import say
 from loadstone.core.specification import Specification
-from loadstone.core.wording import listing
+from loadstone.presentation.overview import left_out
+from loadstone.presentation.text import paragraph
+from loadstone.tables.choosing import NOT_LISTED
 from loadstone.tables.intake import as_table
 from loadstone.tables.provenance import annotated_frame
+from loadstone.tables.reading.choice import NOT_CHOSEN, matching
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options
 from loadstone.tables.screening import usable
@@ -22,13 +24,25 @@ def read_for_fitting(
     path: Path, reading: Options, n_rows: int | None, specification: Specification, quiet: bool
 ) -> Table:
     """Read a table, and say what was left out of it. Even a quiet run says so."""
-    table = as_table(annotated_frame(read_table(path, reading)), n_rows)
-    table = usable(table, family_of(specification), drop=True)
-    groups = table.left_out_by_reason().items()
-    lines = [f"Left out, as it {why}: {listing(group)}." for why, group in groups]
-    for line in (*lines, *(f"Note: {note}" for note in table.notes)):
-        say(fill(line, 96, subsequent_indent="  "), error=quiet)
-    return table
+    return _announced(_usable(path, reading, n_rows, specification), quiet)
+
+
+def read_for_structure(
+    path: Path,
+    reading: Options,
+    n_rows: int | None,
+    specification: Specification,
+    quiet: bool,
+    structure: dict[str, list[str]],
+) -> tuple[Table, dict[str, list[str]]]:
+    """Read only a structure's columns. Return it too, with its wildcards spelt out."""
+    listed = tuple(each for patterns in structure.values() for each in patterns)
+    table = _usable(path, replace(reading, columns=listed), n_rows, specification)
+    known = [*table.columns, *table.left_out]
+    spelt = {factor: matching(patterns, known) for factor, patterns in structure.items()}
+    reasons = {k: NOT_LISTED if why == NOT_CHOSEN else why for k, why in table.left_out.items()}
+    table = _announced(replace(table, left_out=reasons), quiet)
+    return table, {factor: list(dict.fromkeys(columns)) for factor, columns in spelt.items()}
 
 
 def read_like(fit: Fit, path: Path, reading: Options) -> Table:
@@ -36,3 +50,16 @@ def read_like(fit: Fit, path: Path, reading: Options) -> Table:
     reading = replace(reading, missing=(*reading.missing, *fit.missing_codes))
     table = read_table(path, reading, needed=list(map(str, fit.loadings.index)))
     return replace(table, notes=(*table.notes, *suspected_codes(table.rows("Scoring"))))
+
+
+def _usable(
+    path: Path, reading: Options, n_rows: int | None, specification: Specification
+) -> Table:
+    table = as_table(annotated_frame(read_table(path, reading)), n_rows)
+    return usable(table, family_of(specification), drop=True)
+
+
+def _announced(table: Table, quiet: bool) -> Table:
+    for line in (*left_out(table), *(f"Note: {note}" for note in table.notes)):
+        say(paragraph(line), error=quiet)
+    return table

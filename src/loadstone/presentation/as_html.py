@@ -79,6 +79,8 @@ def _row(row: Row, style: str) -> str:
 def _cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
+    if cell.weight == "fixed":
+        return f'<span style="{_GREY}">0</span>'
     text = for_print(cell.value)
     if cell.weight == "strong":
         text = f"<strong>{text}</strong>"

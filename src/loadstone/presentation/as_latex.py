@@ -73,6 +73,8 @@ def _row(row: Row) -> str:
 def _cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
+    if cell.weight == "fixed":
+        return r"{\footnotesize 0}"
     value = _number(cell.value)
     if cell.weight == "strong":
         value = rf"\textbf{{{value}}}"

@@ -3,7 +3,7 @@
 from textwrap import fill
 
 from loadstone.presentation.exhibits import Cell, Exhibit
-from loadstone.presentation.text import one_line, shortened
+from loadstone.presentation.text import one_line, printable, shortened
 
 _COLUMNS = 12
 _COLUMNS_WITH_INTERVALS = 6
@@ -14,9 +14,13 @@ def as_text(exhibit: Exhibit) -> str:
     """Write a table. A muted cell stands in parentheses, without its interval."""
     most = _COLUMNS_WITH_INTERVALS if exhibit.has_intervals else _COLUMNS
     note = exhibit.note
-    if exhibit.cutoff:
+    if exhibit.has_muted_cells:
         note += f" Loadings below {exhibit.cutoff:g} in size are in parentheses."
-    return "\n\n".join(map(_panel, exhibit.panels(most))) + "\n" + fill(note, 96)
+    return (
+        "\n\n".join(map(_panel, exhibit.panels(most)))
+        + "\n"
+        + fill(printable(note), 96, break_on_hyphens=False)
+    )
 
 
 def _panel(exhibit: Exhibit) -> str:
@@ -39,6 +43,8 @@ def _panel(exhibit: Exhibit) -> str:
 def _cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
+    if cell.weight == "fixed":
+        return "  0"
     if cell.weight == "muted":
         return f"({cell.value: z.2f})"
     ends = " [{: z.2f}, {: z.2f}]".format(*cell.ends) if cell.ends else ""

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 
 from loadstone.core import names
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import point
+from loadstone.inference.summaries import has_intervals, point
 from loadstone.presentation.estimates import (
     CUTOFF,
     estimates,
     grouped,
-    has_intervals,
+    held_at_zero,
     level,
 )
 from loadstone.presentation.labels import column_labels
@@ -36,7 +36,7 @@ _LETTER = 0.06
 def loadings(solution: Solution) -> Figure:
     """Draw the standardised loadings as a heat map, with the columns grouped by factor."""
     table = point(solution.draws, names.STANDARDIZED_LOADINGS)
-    table = table.loc[grouped(table).index]
+    table = table.mask(held_at_zero(solution)).loc[grouped(solution).index]
     p, q = table.shape
     labels = _labels(solution, table.index)
     factors = [for_plot(each) for each in table.columns]
@@ -49,16 +49,17 @@ def loadings(solution: Solution) -> Figure:
     _name(axis.set_xticks, factors, **({"rotation": 30, "ha": "left"} if slanted else {}))
     if p <= MOST_NAMED and q <= 15:
         for (i, j), value in np.ndenumerate(table.to_numpy()):
-            text = f"{value:z.2f}"
+            text = "0" if np.isnan(value) else f"{value:z.2f}"
             axis.text(j, i, text, ha="center", va="center", color=_ink(value), fontsize=_FONT_SIZE)
     return figure
 
 
 def intervals(solution: Solution, probability: float) -> Figure:
     """Plot the standardised loadings with their intervals, in a panel for each factor."""
-    found = estimates(solution.draws, names.STANDARDIZED_LOADINGS, probability)
-    own = grouped(found.value)
-    value, lower, upper = (each.loc[own.index] for each in found)
+    found = estimates(solution, names.STANDARDIZED_LOADINGS, probability)
+    own = grouped(solution)
+    held = held_at_zero(solution)
+    value, lower, upper = (each.mask(held).loc[own.index] for each in found)
     p, q = value.shape
     labels = _labels(solution, own.index)
     down = -(-q // _MOST_PANELS)
@@ -85,8 +86,12 @@ def intervals(solution: Solution, probability: float) -> Figure:
     for axis in axes.flat[q:]:
         axis.remove()
     _name(axes[0, 0].set_yticks, labels)
-    ends = f", with its {level(probability)} interval" if has_intervals(solution.draws) else ""
-    figure.supxlabel(f"standardised loading{ends}", fontsize=_FONT_SIZE + 1)
+    meaning = "standardised loading"
+    if has_intervals(solution.with_errors):
+        meaning += f", with its {level(probability)} interval"
+    if held.any(axis=None):
+        meaning += "; the others were held at zero"
+    figure.supxlabel(meaning, fontsize=_FONT_SIZE + 1)
     return figure
 
 

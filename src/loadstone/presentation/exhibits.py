@@ -13,13 +13,13 @@ from loadstone.presentation.estimates import (
     Estimates,
     estimates,
     grouped,
-    has_intervals,
+    held_at_zero,
     level,
 )
 from loadstone.presentation.labels import Labels, column_labels
 from loadstone.presentation.methods import rotation_name
 
-type Weight = Literal["strong", "plain", "muted"]
+type Weight = Literal["strong", "plain", "muted", "fixed"]
 
 _LONGEST_SHORT_STUB = 18
 
@@ -30,6 +30,7 @@ class Cell(NamedTuple):
     value: float
     ends: tuple[float, float] | None = None
     weight: Weight = "plain"
+    """A fixed cell is a loading that was held at zero."""
 
 
 class Row(NamedTuple):
@@ -54,7 +55,7 @@ class Exhibit:
     groups: list[list[Row]]
     note: str = ""
     cutoff: float | None = None
-    """The size below which its cells are muted. Each format says how."""
+    """The size from which its cells are strong. Each format says how it shows that."""
 
     @property
     def rows(self) -> list[Row]:
@@ -65,6 +66,11 @@ class Exhibit:
     def has_intervals(self) -> bool:
         """Whether any cell has an interval."""
         return any(cell and cell.ends for row in self.rows for cell in row.cells)
+
+    @property
+    def has_muted_cells(self) -> bool:
+        """Whether any cell is muted."""
+        return any(cell and cell.weight == "muted" for row in self.rows for cell in row.cells)
 
     @property
     def has_long_stubs(self) -> bool:
@@ -100,38 +106,53 @@ def exhibits(
 
 
 def _loadings(solution: Solution, probability: float, cutoff: float, labels: Labels) -> Exhibit:
-    draws = solution.draws
-    loadings = estimates(draws, names.STANDARDIZED_LOADINGS, probability)
-    cells = _cells(loadings)
-    communalities = _cells(estimates(draws, names.COMMUNALITY, probability))
-    explained = _cells(estimates(draws, names.VARIANCE_EXPLAINED, probability))
+    cells = _loading_cells(solution, probability, cutoff)
+    communalities = cells_of(estimates(solution, names.COMMUNALITY, probability))
+    explained = cells_of(estimates(solution, names.VARIANCE_EXPLAINED, probability))
     q = len(explained)
 
     groups: dict[str, list[Row]] = {}
-    for name, factor in grouped(loadings.value).items():
-        i = loadings.value.index.get_loc(name)
-        weighed = [_weighed(cell, cutoff) for cell in cells[i * q : (i + 1) * q]]
-        row = Row(str(name), [*weighed, communalities[i]], labels.by_name.get(name, ""))
+    for name, factor in grouped(solution).items():
+        i = solution.table.columns.get_loc(name)
+        own = cells[i * q : (i + 1) * q]
+        row = Row(str(name), [*own, communalities[i]], labels.by_name.get(name, ""))
         groups.setdefault(factor, []).append(row)
     total = Row("Variance explained", [*explained, None])
-    kind = "pattern loadings" if names.FACTOR_CORRELATION in draws else "loadings"
-    stem = f"Each label begins “{labels.stem}”. " if labels.stem else ""
+    kind = "pattern loadings" if names.FACTOR_CORRELATION in solution.draws else "loadings"
+    sentences = [f"N = {solution.table.statistics.n_rows:,}."]
+    if labels.stem:
+        sentences.append(f"Each label begins “{labels.stem}”.")
+    sentences.append(_what_cells_are(solution, probability))
+    if solution.settings.specification.structure is None:
+        sentences.append(f"Rotation: {rotation_name(solution.settings)}.")
+    if any(cell.weight == "fixed" for cell in cells):
+        sentences.append("Loadings shown as 0 were held at zero.")
     return Exhibit(
         title=f"Standardised {kind}",
-        headings=[*map(str, loadings.value.columns), "Communality"],
+        headings=[*solution.factors, "Communality"],
         groups=[*groups.values(), [total]],
-        note=(
-            f"N = {solution.table.statistics.n_rows:,}. {stem}"
-            f"{_what_cells_are(solution, probability)} "
-            f"Rotation: {rotation_name(solution.settings)}."
-        ),
+        note=" ".join(sentences),
         cutoff=cutoff,
     )
 
 
+def _loading_cells(solution: Solution, probability: float, cutoff: float) -> list[Cell]:
+    """Weigh each loading. A structure's free loadings are its claims, so none of them is muted."""
+    small: Weight = "plain" if solution.settings.specification.structure else "muted"
+
+    def weighed(cell: Cell, held: bool) -> Cell:
+        if held:
+            return Cell(0, weight="fixed")
+        # As printed, so that no 0.30 is muted beside another that stands out.
+        return cell._replace(weight="strong" if round(abs(cell.value), 2) >= cutoff else small)
+
+    cells = cells_of(estimates(solution, names.STANDARDIZED_LOADINGS, probability))
+    return list(map(weighed, cells, np.ravel(held_at_zero(solution))))
+
+
 def _correlations(solution: Solution, probability: float) -> Exhibit:
     factors = list(map(str, solution.draws.indexes[names.FACTOR]))
-    cells = _cells(estimates(solution.draws, names.FACTOR_CORRELATION, probability))
+    cells = cells_of(estimates(solution, names.FACTOR_CORRELATION, probability))
     q = len(factors)
     pairs = zip(*np.triu_indices(q, 1), cells, strict=True)
     below = {(k, j): cell for j, k, cell in pairs} | {(j, j): Cell(1) for j in range(q)}
@@ -139,7 +160,7 @@ def _correlations(solution: Solution, probability: float) -> Exhibit:
     return Exhibit("Factor correlations", factors, [rows], _what_cells_are(solution, probability))
 
 
-def _cells(found: Estimates) -> list[Cell]:
+def cells_of(found: Estimates) -> list[Cell]:
     """Return a variable's cells, row by row."""
     return [
         Cell(value, None if np.isnan(lower) else (lower, upper))
@@ -147,13 +168,9 @@ def _cells(found: Estimates) -> list[Cell]:
     ]
 
 
-def _weighed(cell: Cell, cutoff: float) -> Cell:
-    # As printed, so that no 0.30 is muted beside another that stands out.
-    return cell._replace(weight="strong" if round(abs(cell.value), 2) >= cutoff else "muted")
-
-
 def _what_cells_are(solution: Solution, probability: float) -> str:
-    kind = "Posterior means" if solution.settings.sampled else "Maximum-likelihood estimates"
-    if has_intervals(solution.draws):
-        return f"{kind}, with {level(probability)} intervals."
-    return f"{kind}."
+    if solution.settings.sampled:
+        return f"Posterior means, with {level(probability)} intervals."
+    if isinstance(why_not := solution.neighbourhood, str):
+        return f"Maximum-likelihood estimates. {why_not}"
+    return f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."

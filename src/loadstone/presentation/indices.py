@@ -1,8 +1,16 @@
 """Fit indices in words, for the report and for the command's output."""
 
+from textwrap import fill, indent
 from typing import NamedTuple
 
 import pandas as pd
+
+_ABSENT = "Not available"
+_USUAL = {
+    "chi_square": "Chi-square, RMSEA, TLI, CFI",
+    "srmr": "SRMR",
+    "kmo": "KMO, Bartlett's test",
+}
 
 
 class Index(NamedTuple):
@@ -14,38 +22,42 @@ class Index(NamedTuple):
 
 
 def described(indices: pd.Series) -> list[Index]:
-    """Return the indices that the table has, and say so if it lacks the usual ones."""
+    """Return the indices that the table has, and say why it lacks any of the usual ones."""
     found = [Index("Maximum log-likelihood", f"{indices.log_likelihood:,.3f}")]
     found.append(Index("AIC and BIC", f"{indices.aic:,.1f} and {indices.bic:,.1f}"))
-    found += _against_full_covariance(indices)
+    if "chi_square" in indices:
+        found += _test_of_the_model(indices)
+    if "srmr" in indices:
+        found.append(Index("SRMR", f"{indices.srmr:.3f}", "Below 0.08 is usually read as good."))
     if "kmo" in indices:
         bartlett = _test(indices.bartlett_chi_square, indices.bartlett_df, indices.bartlett_p_value)
         found += [
             Index("KMO", f"{indices.kmo:.3f}", "Below 0.6, the columns share little."),
             Index("Bartlett's test", bartlett, "Of no correlation at all."),
         ]
+    if absent := [name for key, name in _USUAL.items() if key not in indices]:
+        found.append(Index(", ".join(absent), _ABSENT, indices.attrs["unavailable"]))
     return found
 
 
 def as_lines(indices: pd.Series) -> str:
     """Return the indices as a block of plain text."""
     found = described(indices)
-    width = max(len(each.name) for each in found)
-    lines = [f"  {each.name:{width}}  {each.value}" for each in found]
+    present = [each for each in found if each.value != _ABSENT]
+    width = max(len(each.name) for each in present)
+    lines = [f"  {each.name:{width}}  {each.value}" for each in present]
+    lines += [
+        indent(fill(f"{_ABSENT}: {each.name}. {each.reading}", 94), "  ")
+        for each in found
+        if each.value == _ABSENT
+    ]
     return "\n".join(["Fit indices, at the maximum of the likelihood:", *lines])
 
 
-def _against_full_covariance(indices: pd.Series) -> list[Index]:
-    if "chi_square" not in indices:
-        why = (
-            "They need spare degrees of freedom, and a full covariance matrix that the table "
-            "determines. It determines none if some pair of columns is never observed together, "
-            "or if the rows are too few."
-        )
-        return [Index("Chi-square, RMSEA, TLI, CFI", "Not available", why)]
+def _test_of_the_model(indices: pd.Series) -> list[Index]:
     test = _test(indices.chi_square, indices.df, indices.p_value)
     found = [Index("Chi-square", test, "With many rows, even slight misfit is significant.")]
-    if indices.corrected_chi_square < 0.95 * indices.chi_square:
+    if indices.get("corrected_chi_square", indices.chi_square) < 0.95 * indices.chi_square:
         corrected = _test(indices.corrected_chi_square, indices.df, indices.corrected_p_value)
         why = (
             "With so few rows for each column, chi-square runs high even for a right model, and "

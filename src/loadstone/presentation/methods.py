@@ -4,19 +4,24 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import names
 from loadstone.core.settings import Settings
-from loadstone.core.symmetry import SIGNS_AND_ORDER
+from loadstone.core.structure import Structure
+from loadstone.core.symmetry import MATCHED, SIGNS_AND_ORDER
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
 from loadstone.presentation.estimates import level
+from loadstone.presentation.repeating import relabelling
 
 _ROTATIONS = {
     "promax": "promax (power 4, from varimax)",
     "oblimin": "direct oblimin (gamma 0, or quartimin)",
+    "geomin": "oblique geomin (epsilon 0.01)",
+    "oblique_target": "oblique rotation toward a target",
     "target": "orthogonal rotation toward a target",
 }
 _NORMALIZED_BY_DEFAULT = ("varimax", "promax")
 _PARAMETERS = {
     names.LOADINGS: "loadings",
+    names.FACTOR_CORRELATION: "factor correlations",
     names.NOISE_VARIANCE: "noise variances",
     names.INTERCEPT: "intercepts",
 }
@@ -33,14 +38,21 @@ _PROGRAMS = {
 
 def methods(solution: Solution, probability: float) -> str:
     """Return the paragraph."""
-    sentences = [_model(solution), _missing_cells(solution), _scaling(solution.settings)]
-    if solution.settings.sampled:
+    settings = solution.settings
+    structure = settings.specification.structure
+    sentences = [
+        _model(solution),
+        structure and _structure(structure),
+        _missing_cells(solution),
+        _scaling(settings),
+    ]
+    if settings.sampled:
         sentences += [_priors(solution), _sampler(solution, probability)]
     else:
-        sentences.append(_maximum_likelihood(solution))
+        sentences += [_maximum_likelihood(solution), _standard_errors(solution, probability)]
     if solution.failure:
         sentences.append("The fit did not converge.")
-    sentences += [_rotation(solution.settings), _software(solution.settings)]
+    sentences += [_rotation(settings), _relabelling(settings), _software(settings)]
     return " ".join(filter(None, sentences))
 
 
@@ -58,7 +70,7 @@ def rotation_name(settings: Settings) -> str:
 
 def _is_rotated(settings: Settings) -> bool:
     several = settings.specification.n_factors > 1
-    return several and settings.orientation.rotation not in ("none", SIGNS_AND_ORDER)
+    return several and settings.orientation.rotation not in ("none", *MATCHED)
 
 
 def _model(solution: Solution) -> str:
@@ -69,10 +81,26 @@ def _model(solution: Solution) -> str:
     )
     if not table.has_means:
         data = f"the covariance or correlation matrix of {data}"
+    correlated = specification.structure and specification.structure.correlated
     return (
         f"We fitted {specification.title} with {counted(specification.n_factors, 'factor')} to "
-        f"{data}. The model is z ~ N(0, I) and x | z ~ N(μ + Λz, Ψ), with "
-        f"{family_of(specification).noise_description}, so it treats every variable as continuous."
+        f"{data}. The model is z ~ N(0, {'Φ' if correlated else 'I'}) and x | z ~ N(μ + Λz, Ψ), "
+        f"with {family_of(specification).noise_description}, so it treats every variable as "
+        "continuous."
+    )
+
+
+def _structure(structure: Structure) -> str:
+    listed = "; ".join(
+        f"{factor} ({', '.join(map(str, columns))})"
+        for factor, columns in structure.as_listing().items()
+    )
+    if len(structure.factors) == 1:
+        return f"The factor was {listed}, with variance 1."
+    relation = "free to correlate" if structure.correlated else "uncorrelated"
+    return (
+        f"The factors were {listed}. All other loadings were held at zero. The factors had "
+        f"variance 1 and were {relation}."
     )
 
 
@@ -132,9 +160,31 @@ def _maximum_likelihood(solution: Solution) -> str:
     return sentence
 
 
+def _standard_errors(solution: Solution, probability: float) -> str:
+    if isinstance(why_not := solution.neighbourhood, str):
+        return why_not
+    kind = "observed" if solution.table.statistics.n_incomplete else "expected"
+    return (
+        f"We report {level(probability)} Wald intervals, from the {kind} information by the delta "
+        "method."
+    )
+
+
+def _relabelling(settings: Settings) -> str | None:
+    changes = relabelling(settings)
+    clauses = [f"reversed the sign of {', '.join(changes.flip)}"] if changes.flip else []
+    if changes.order:
+        clauses.append(f"put the factors in the order {', '.join(changes.order)}")
+    if changes.names:
+        clauses.append("named " + ", ".join(f"{a} “{b}”" for a, b in changes.names.items()))
+    return f"After fitting, we {'; '.join(clauses)}." if clauses else None
+
+
 def _rotation(settings: Settings) -> str:
     rotation = settings.orientation.rotation
     oblique = rotation in OBLIQUE
+    if settings.specification.structure:
+        return "Each factor was signed so that its first listed variable loads positively."
     if rotation == SIGNS_AND_ORDER:
         return (
             "The prior of the loadings sets their orientation, so the draws were not rotated, but "

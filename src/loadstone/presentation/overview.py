@@ -1,17 +1,17 @@
 """The overview that a fit prints as."""
 
 from dataclasses import replace
-from textwrap import fill
-
-import pandas as pd
 
 from loadstone.core.settings import METHODS
-from loadstone.core.wording import counted
+from loadstone.core.wording import counted, listing
 from loadstone.inference.solution import Solution
+from loadstone.presentation.appraisal import Appraisal
 from loadstone.presentation.as_text import as_text
 from loadstone.presentation.estimates import PROBABILITY
 from loadstone.presentation.exhibits import Exhibit, exhibits
 from loadstone.presentation.indices import as_lines
+from loadstone.presentation.text import paragraph
+from loadstone.tables.table import Table
 
 _PRINTED_ROWS = 200
 
@@ -28,17 +28,42 @@ def title(solution: Solution) -> str:
     return f"{name[0].upper()}{name[1:]} by {METHODS[solution.settings.method]}: {', '.join(sizes)}"
 
 
-def overview(
-    solution: Solution, probability: float = PROBABILITY, indices: pd.Series | None = None
-) -> str:
-    """Return the fit's tables, any indices, the convergence figures and the warnings, as text."""
-    tables = [as_text(_abridged(each)) for each in exhibits(solution, probability)]
-    if indices is not None:
-        tables.append(as_lines(indices))
+def overview(solution: Solution) -> str:
+    """Return the fit's tables, its unused columns, its convergence and its warnings, as text."""
+    tables = _tables(solution, PROBABILITY)
+    unused = "\n".join(map(paragraph, left_out(solution.table)))
+    return "\n\n".join(filter(None, [title(solution), *tables, unused, _status(solution)]))
+
+
+def with_appraisal(solution: Solution, probability: float, appraisal: Appraisal) -> str:
+    """Return the overview for a command, which has named the unused columns before fitting."""
+    blocks = [
+        title(solution),
+        *_tables(solution, probability),
+        appraisal.reliability and as_text(appraisal.reliability),
+        None if appraisal.indices is None else as_lines(appraisal.indices),
+        appraisal.kmo and paragraph(appraisal.kmo),
+        appraisal.modifications and as_text(appraisal.modifications),
+        _status(solution),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def left_out(table: Table) -> list[str]:
+    """Return a sentence for each reason that kept columns out of the model."""
+    groups = table.left_out_by_reason().items()
+    return [f"Left out, as it {why}: {listing(group)}." for why, group in groups]
+
+
+def _tables(solution: Solution, probability: float) -> list[str]:
+    return [as_text(_abridged(each)) for each in exhibits(solution, probability)]
+
+
+def _status(solution: Solution) -> str:
     figures = solution.convergence or f"log-likelihood {solution.optima.best.log_likelihood:,.3f}"
     lines = [f"{'NOT CONVERGED' if solution.failure else 'Converged'}: {figures}."]
-    lines += [fill(f"Warning: {each}", 96, subsequent_indent="  ") for each in solution.warnings]
-    return "\n\n".join([title(solution), *tables, "\n".join(lines)])
+    lines += [paragraph(f"Warning: {each}") for each in solution.warnings]
+    return "\n".join(lines)
 
 
 def _abridged(exhibit: Exhibit) -> Exhibit:

@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -16,18 +16,18 @@ from matplotlib.figure import Figure
 
 from loadstone.analytic.families import family_of
 from loadstone.core import names
-from loadstone.core.settings import Orientation
-from loadstone.core.symmetry import SIGNS_AND_ORDER
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import point
+from loadstone.inference.summaries import has_intervals, point
 from loadstone.presentation import column_figures, figures, overview, selection, verdict_figures
+from loadstone.presentation.appraisal import Appraisal
 from loadstone.presentation.as_html import as_html
-from loadstone.presentation.estimates import has_intervals, level
+from loadstone.presentation.estimates import level
 from loadstone.presentation.exhibits import exhibits
 from loadstone.presentation.indices import described
 from loadstone.presentation.methods import methods
 from loadstone.presentation.privacy import without_row_labels
+from loadstone.presentation.repeating import python_call
 from loadstone.presentation.selection import Selection
 from loadstone.tables.table import Table
 from loadstone.validation import verdict
@@ -46,15 +46,15 @@ _SHOWN_ROWS = 10
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """All that the page shows."""
+    """All that the page shows. What is None is left out, and so is a section with nothing in it."""
 
     solution: Solution
     verdict: Verdict | None
-    selection: Selection
+    selection: Selection | None
     chosen: bool
     """Whether the selection chose the number of factors."""
-    indices: pd.Series
-    residuals: pd.DataFrame
+    appraisal: Appraisal
+    residuals: pd.DataFrame | None
     predictive_p: float | None
     scores: pd.DataFrame | None
     command: str | None
@@ -62,6 +62,21 @@ class Contents:
     probability: float
     show_rows: bool
     """Whether rows' labels and single rows' scores may be shown."""
+
+    def sections(self) -> dict[str, str]:
+        """Return the heading of each section to show. Its template is section_NAME.html."""
+        candidates: dict[str, tuple[str, object]] = {
+            "summary": ("Summary", self),
+            "data": ("Data", self),
+            "loadings": ("Loadings", self),
+            "reliability": ("Reliability", self.appraisal.reliability),
+            "factors": ("Number of factors", self.selection),
+            "fit": ("Fit", self.appraisal.indices),
+            "scores": ("Scores", self),
+            "validation": ("Checks of the computation", self),
+            "method": ("Method", self),
+        }
+        return {name: title for name, (title, needs) in candidates.items() if needs is not None}
 
 
 def render(contents: Contents) -> str:
@@ -82,6 +97,7 @@ def render(contents: Contents) -> str:
         shown = without_row_labels(shown, None if rows is None else rows.index)
     return environment.get_template("report.html").render(
         vars(contents),
+        sections=contents.sections(),
         title=overview.title(solution),
         idata=xr.DataTree.from_dict(solution.groups()),
         table=solution.table,
@@ -91,13 +107,14 @@ def render(contents: Contents) -> str:
         attention=_attention(contents),
         explained=point(solution.draws, names.VARIANCE_EXPLAINED).sum(),
         missing=_missing(solution.table),
-        exhibits=[as_html(each) for each in exhibits(solution, contents.probability)],
-        has_intervals=has_intervals(solution.draws),
+        exhibits=exhibits(solution, contents.probability),
+        has_intervals=has_intervals(solution.with_errors),
         level=level(contents.probability),
-        indices=described(contents.indices),
-        largest_residuals=_largest(contents.residuals),
         methods=methods(solution, contents.probability),
-        command=contents.command or _call(solution),
+        command=contents.command or python_call(solution),
+        as_html=as_html,
+        described=described,
+        largest=_largest,
         selection_table=selection.as_table,
         verdict_table=verdict.as_table,
         figures=figures,
@@ -111,12 +128,11 @@ def _attention(contents: Contents) -> list[str]:
     solution = contents.solution
     sentences = [*solution.warnings, *solution.table.notes]
     q = solution.settings.specification.n_factors
-    if contents.selection.n_factors != q:
-        sentences.append(
-            f"The criteria point to {counted(contents.selection.n_factors, 'factor')}, not {q}."
-        )
-    if (rmsea := contents.indices.get("rmsea", 0)) > 0.08:
-        sentences.append(f"RMSEA is {rmsea:.3f}. Above 0.08 is usually read as a poor fit.")
+    if contents.selection and (doubt := selection.objection(contents.selection, q)):
+        sentences.append(doubt)
+    indices = contents.appraisal.indices
+    if indices is not None and indices.get("rmsea", 0) > 0.08:
+        sentences.append(f"RMSEA is {indices.rmsea:.3f}. Above 0.08 is usually read as a poor fit.")
     return sentences
 
 
@@ -140,28 +156,5 @@ def _largest(residuals: pd.DataFrame) -> list[tuple[Any, Any, float]]:
     rows, columns = np.triu_indices(len(residuals), 1)
     values = residuals.to_numpy()[rows, columns]
     labels = residuals.index
-    order = np.argsort(-np.abs(values))[:_SHOWN_ROWS]
+    order = np.argsort(-np.abs(values))[: min(_SHOWN_ROWS, np.isfinite(values).sum())]
     return [(labels[rows[i]], labels[columns[i]], values[i]) for i in order]
-
-
-def _call(solution: Solution) -> str:
-    """Spell out the call that repeats a fit made in Python."""
-    settings = solution.settings
-    specification = settings.specification
-    arguments = {"model": specification.family, "method": settings.method, "seed": settings.seed}
-    for name, value in asdict(settings.orientation).items():
-        if value not in (getattr(Orientation, name), SIGNS_AND_ORDER):
-            arguments[name] = value
-    if settings.priors and settings.orientation.rotation == Orientation.rotation:
-        arguments["rotation"] = Orientation.rotation
-    if specification.standardize:
-        arguments["standardize"] = True
-    arguments |= settings.sampling.changed()
-    if not solution.table.has_means:
-        arguments["n_rows"] = solution.table.statistics.n_rows
-    if solution.table.left_out:
-        arguments["drop_unusable"] = True
-    words = [f"{name}={value!r}" for name, value in arguments.items()]
-    if settings.priors:
-        words.append("priors=priors")
-    return f"loadstone.fit(data, {specification.n_factors}, {', '.join(words)})"

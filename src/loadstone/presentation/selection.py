@@ -55,6 +55,17 @@ def recommend(evidence: Evidence) -> Selection:
     )
 
 
+def objection(selection: Selection, q: int) -> str | None:
+    """Say so if every criterion chooses more factors than q, or every one fewer."""
+    least = min(selection.choices.values())
+    most = max(selection.choices.values())
+    if q < least:
+        return f"Every criterion chooses more than {counted(q, 'factor')}: at least {least}."
+    if q > most:
+        return f"Every criterion chooses fewer than {counted(q, 'factor')}: at most {most}."
+    return None
+
+
 def as_table(selection: Selection) -> pd.DataFrame:
     """Return the evidence as text, with a row for each candidate."""
     table = selection.table.reset_index().join(selection.eigenvalues, on="n_factors")

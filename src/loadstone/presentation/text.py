@@ -1,6 +1,7 @@
 """Keep users' names and labels as text, wherever they are shown."""
 
 import re
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,6 +15,11 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def paragraph(text: str) -> str:
+    """Wrap text for a terminal, with a hanging indent."""
+    return fill(printable(text), 96, subsequent_indent="  ")
 
 
 def one_line(label: object) -> str:

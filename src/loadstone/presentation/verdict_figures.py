@@ -1,15 +1,19 @@
 """Plots of a verdict."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
 from loadstone.analytic import Gaussian
 from loadstone.core.errors import InputError
+from loadstone.presentation.text import for_plot
 from loadstone.validation.verdict import Verdict
 
 _MOST_POINTS = 2000
@@ -24,14 +28,12 @@ def agreement(verdict: Verdict) -> Figure:
         exact = evidence[f"exact_{moment}"]
         sampled = evidence[f"sampled_{moment}"]
         for factor in evidence.factor.data:
-            axis.scatter(
-                exact.sel(factor=factor), sampled.sel(factor=factor), 9, alpha=0.6, label=factor
-            )
+            axis.scatter(exact.sel(factor=factor), sampled.sel(factor=factor), 9, alpha=0.6)
         ends = np.array([min(exact.min(), sampled.min()), max(exact.max(), sampled.max())])
         ends += np.array([-1, 1]) * 0.08 * np.abs(ends).max()
         axis.plot(ends, ends, color="0.3", linewidth=0.8, zorder=0)
         axis.set(xlabel=f"the formula's {moment}", ylabel=f"sampled {moment}", xlim=ends, ylim=ends)
-    axes[0].legend(frameon=False, ncols=1 + evidence.sizes["factor"] // 8)
+    _legend(axes[0], axes[0].collections, evidence.factor.data)
     return figure
 
 
@@ -43,13 +45,11 @@ def whitened(verdict: Verdict) -> Figure:
     normal = np.linspace(-3.5, 3.5, 57)
     for factor in u.factor.data:
         values = u.sel(factor=factor).data.ravel()
-        left.stairs(np.histogram(values, grid)[0] / (len(values) * 0.1), grid, label=factor)
+        left.stairs(np.histogram(values, grid)[0] / (len(values) * 0.1), grid)
         right.plot(normal, np.quantile(values, special.ndtr(normal)), ".", markersize=4)
-    left.plot(
-        grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), "k", linewidth=0.8, label="N(0, 1)"
-    )
+    left.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), "k", linewidth=0.8)
     left.set(xlabel="whitened draw", ylabel="density")
-    left.legend(frameon=False, ncols=1 + u.sizes["factor"] // 8)
+    _legend(left, [*left.patches, *left.lines], [*u.factor.data, "N(0, 1)"])
     right.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     right.set(xlabel="normal quantile", ylabel="sampled quantile")
     return figure
@@ -71,7 +71,7 @@ def row_posterior(verdict: Verdict, row: int = 0, factors: tuple[int, int] = (0,
     chosen = evidence.isel(obs=row, kept_obs=row, factor=pair, other_factor=pair)
     mean = chosen.exact_mean.data
     sd = chosen.exact_sd.data
-    labels = chosen.factor.data
+    labels = [for_plot(each) for each in chosen.factor.data]
     exact = Gaussian(mean, chosen.exact_correlation.data * np.outer(sd, sd))
     draws = mean + chosen.deviation.data
     figure, axis = plt.subplots(figsize=(4.6, 4.2), layout="constrained")
@@ -103,6 +103,11 @@ def ranks(verdict: Verdict) -> Figure:
     )
     figure: Figure = collection.viz["figure"].item()
     return figure
+
+
+def _legend(axis: Axes, marks: Sequence[Artist], labels: Sequence[str]) -> None:
+    shown = [for_plot(each, 18) for each in labels]
+    axis.legend(marks, shown, frameon=False, ncols=1 + len(shown) // 9)
 
 
 def _evidence(verdict: Verdict, name: str) -> xr.Dataset:

@@ -1,0 +1,72 @@
+"""How well a model suits its table and measures its factors, as tables and sentences."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from loadstone.core.wording import listing
+from loadstone.presentation.estimates import Estimates, level
+from loadstone.presentation.exhibits import Cell, Exhibit, Row, cells_of
+from loadstone.presentation.text import one_line
+
+_COEFFICIENTS = {
+    "omega": "Omega",
+    "omega_hierarchical": "Hierarchical omega",
+    "alpha": "Alpha",
+    "determinacy": "Determinacy",
+}
+_MOST_MODIFICATIONS = 5
+_MOST_NAMED = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Appraisal:
+    """What the report and the command say beside the estimates. What is None is not shown."""
+
+    indices: pd.Series | None = None
+    kmo: str | None = None
+    reliability: Exhibit | None = None
+    modifications: Exhibit | None = None
+
+
+def kmo_sentence(kmo: pd.Series) -> str:
+    """List each column's sampling adequacy, the lowest first."""
+    lowest = kmo.sort_values(kind="stable")[:_MOST_NAMED]
+    listed = ", ".join(f"{one_line(name)} {value:.2f}" for name, value in lowest.items())
+    rest = f"; Fit.kmo has the other {len(kmo) - len(lowest):,}" if len(lowest) < len(kmo) else ""
+    return f"KMO by column, from the lowest: {listed}{rest}."
+
+
+def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
+    """Tabulate what `Fit.reliability` returns. The note says what each factor's scale is."""
+    shown = [name for name in _COEFFICIENTS if name in table]
+    rows = []
+    for factor, found in table.iterrows():
+        ends = ([found[name + end] for name in shown] for end in ("", "_lower", "_upper"))
+        cells = [None if pd.isna(cell.value) else cell for cell in cells_of(Estimates(*ends))]
+        rows.append(Row(f"{factor} ({len(found['columns'])})", cells))
+    turned = list(dict.fromkeys(name for each in table["reversed"] for name in each))
+    sentences = [
+        "A factor's scale is the sum of its columns, whose number is in parentheses. They were "
+        f"assigned by {table['assigned_by'].iloc[0]}.",
+        f"Reverse-keyed first: {listing(turned, _MOST_NAMED)}." if turned else "None was reversed.",
+        "Determinacy is the correlation of a factor with its scores.",
+    ]
+    if any(cell and cell.ends for row in rows for cell in row.cells):
+        sentences.append(f"The intervals are {level(probability)}.")
+    return Exhibit("Reliability", [_COEFFICIENTS[k] for k in shown], [rows], " ".join(sentences))
+
+
+def modifications_exhibit(table: pd.DataFrame) -> Exhibit | None:
+    """Tabulate the head of what `Fit.modification_indices` returns, if any loading can be freed."""
+    rows = [
+        Row(f"{column} on {factor}", [Cell(index), Cell(loading)])
+        for (column, factor), index, loading in table.dropna()[:_MOST_MODIFICATIONS].itertuples()
+    ]
+    note = (
+        "An index is about how far chi-square would fall if that loading alone were freed, and the "
+        "expected loading is standardised. A model that is changed by these needs new data to "
+        "confirm it."
+    )
+    headings = ["Index", "Expected loading"]
+    return Exhibit("Largest modification indices", headings, [rows], note) if rows else None
