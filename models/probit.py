@@ -55,14 +55,11 @@ def observe(observed: Tensor, arguments: Arguments, dims: Dims) -> None:
 
 def arguments_of(x: Tensor) -> Arguments:
     """Undo `observe`."""
-    inputs = x.owner.op.dist_params(x.owner)
-    z, *parameters, bounds, values = inputs
-    plain = (
-        each.reshape(each.shape[-ndim:], ndim=ndim)
-        for each, ndim in zip([*parameters, bounds, values], (2, 1, 1, 2, 2), strict=True)
-    )
-    *parameters, bounds, values = plain
-    return Arguments(z, Tensors(*parameters), bounds, values)
+    z, loadings, noise, intercept, bounds, values = x.owner.op.dist_params(x.owner)
+    # PyMC adds a leading axis of length one, to broadcast over the rows.
+    loadings, bounds, values = (each[(0,) * (each.ndim - 2)] for each in (loadings, bounds, values))
+    noise, intercept = (each[(0,) * (each.ndim - 1)] for each in (noise, intercept))
+    return Arguments(z, Tensors(loadings, noise, intercept), bounds, values)
 
 
 def log_density(

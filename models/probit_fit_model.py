@@ -23,7 +23,7 @@ from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, THRESHOLD
 from loadstone.core.specification import Specification
 from loadstone.models import fit_model_guards, probit, probit_kernel, thresholds
 from loadstone.models.fit_model import declare_loadings, new_model, standard_priors
-from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
+from loadstone.models.gauge import SHIFT, Gauge
 from loadstone.models.normal_scores import NormalScores
 from loadstone.models.priors import Priors
 from loadstone.models.probit_unknowns import CONTINUOUS_NOISE, declare_noise
@@ -32,7 +32,8 @@ from loadstone.models.tensors import Dims, Tensor, Tensors, double_precision, sc
 from loadstone.models.unknowns import with_hyperparameters
 
 _LOG_GAPS = "threshold_log_gaps"
-_WHITE_Z = "white_z"
+WHITE_Z = "white_z"
+KEPT_ROW = "kept_row"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +67,14 @@ class Coordinates:
         """The coordinates of the loadings."""
         return Gauge(self.loadings, self.working_noise * self.sd**2, self.intercept, self.n_pinned)
 
-    def start(self, loadings: Array, noise: Array, rng: np.random.Generator) -> dict[str, Array]:
-        """Return the unknowns at these loadings and this noise, with a random z."""
+    def start(self, noise: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """Return the unknowns beside the loadings: at this noise, and with a random z."""
         rises = np.diff(self.scores.thresholds, prepend=0)
         return {
-            TRIANGLE: self.gauge.of_loadings(loadings),
             SHIFT: np.zeros(len(noise)),
             CONTINUOUS_NOISE: noise[~self.categories.is_ordinal],
             _LOG_GAPS: np.log(rises[np.nonzero(self.categories.has_threshold)[1] > 0]),
-            _WHITE_Z: rng.standard_normal((loadings.shape[1], len(self.scores.values))),
+            WHITE_Z: rng.standard_normal((self.loadings.shape[1], len(self.scores.values))),
         }
 
     def divisor(self, loadings: Tensor) -> Tensor:
@@ -112,7 +112,7 @@ class Coordinates:
         n = len(self.scores.values)
         q = self.loadings.shape[1]
         pm.modelcontext(None).add_coord("row", range(n))
-        white = fit_model_guards.coordinates(_WHITE_Z, (FACTOR, "row"))
+        white = fit_model_guards.coordinates(WHITE_Z, (FACTOR, "row"))
         weighted = working.loadings.T / working.noise_variance
         covariance = pt.linalg.inv(
             shared(np.eye(q), "prior_precision") + weighted @ working.loadings
@@ -152,11 +152,11 @@ class Coordinates:
 def probit_model(
     specification: Specification, x: Array, priors: Priors, at: Coordinates, kept: np.ndarray
 ) -> pm.Model:
-    """Declare the model of these rows. It records the uncorrelated z of the rows that are `kept`."""
+    """Declare the model of these rows. It records the uncorrelated z of those that are `kept`."""
     categories = at.categories
     p = x.shape[1]
     with double_precision(), new_model(specification, categories.columns) as model:
-        model.add_coords({THRESHOLD: categories.threshold_labels, "kept_row": kept})
+        model.add_coords({THRESHOLD: categories.threshold_labels, KEPT_ROW: kept})
         priors = with_hyperparameters(standard_priors(priors, specification, p), Dims())
         loadings = declare_loadings(priors[LOADINGS], at.gauge)
         root = structure_of(specification).declare_factors(Dims(), shared)
@@ -172,7 +172,7 @@ def probit_model(
         standardized = at.declare_thresholds(location, divisor / sd)
         working_noise = noise / divisor**2 + shared(at.scores.extra_variance, "extra_variance")
         factors = at.declare_factors(Tensors(loadings / divisor[:, None], working_noise, location))
-        pm.Deterministic(Z, factors.T[shared(kept, "kept_rows")], dims=("kept_row", FACTOR))
+        pm.Deterministic(Z, factors.T[shared(kept, "kept_rows")], dims=(KEPT_ROW, FACTOR))
 
         cuts = standardized * sd[shared(categories.column_of_threshold, "threshold_columns")]
         bounds = probit.as_bounds(cuts, categories, shared)

@@ -8,6 +8,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
+from loadstone.core.specification import Specification
 from loadstone.core.wording import listing
 from loadstone.models.families import SeparateNoise
 from loadstone.models.priors import Priors
@@ -18,9 +19,9 @@ CONTINUOUS_NOISE = "continuous_noise_variance"
 CONTINUOUS_INTERCEPT = "continuous_intercept"
 
 
-def check_priors(priors: Priors) -> None:
+def check_priors(priors: Priors, specification: Specification) -> None:
     """Refuse a prior for what ordinal columns hold fixed."""
-    if fixed := [name for name in priors if name != LOADINGS]:
+    if specification.categories and (fixed := [name for name in priors if name != LOADINGS]):
         raise InputError(
             f"With ordinal columns, priors can replace only 'loadings', not {listing(fixed)}."
         )

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -32,13 +32,13 @@ def sample(
     rng: np.random.Generator,
     jitter: float = 1.0,
     report: Report | None = None,
-    keep_free: bool = True,
+    unrecorded: Collection[str] = (),
 ) -> xr.DataTree:
     """Sample a model by NUTS, and return its posterior and sample_stats.
 
     The chains take turns among `starts`, which give a value to every unknown. Each is jittered
     uniformly by up to `jitter` on the unconstrained scale. `report` receives the share done.
-    Without `keep_free`, nutpie records only the deterministic variables.
+    nutpie keeps no draws of the variables that are `unrecorded`.
     """
     with double_precision():
         centers = unconstrained(model, starts)
@@ -50,7 +50,8 @@ def sample(
         seeds = rng.integers(2**31, size=effort.chains).tolist()
         if effort.sampler == "numpyro":
             return _by_numpyro(model, points, effort, seeds[0])
-        variables = [*(model.free_RVs if keep_free else ()), *model.deterministics]
+        variables = [*model.free_RVs, *model.deterministics]
+        variables = [each for each in variables if each.name not in unrecorded]
         return _by_nutpie(model, variables, points, effort, seeds, report)
 
 

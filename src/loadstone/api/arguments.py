@@ -85,6 +85,8 @@ def describe_priors(
     # Without priors, maximum likelihood never needs to import PyMC.
     from loadstone.models.families import family_of
     from loadstone.models.priors import checked_priors, describe
+    from loadstone.models.probit_unknowns import check_priors
 
+    check_priors(priors, specification)
     checked = checked_priors(priors, family_of(specification), p, specification.n_factors)
     return {name: describe(prior) for name, prior in checked.items()}

@@ -11,14 +11,16 @@ from loadstone.analytic.families import family_of
 from loadstone.api.arguments import describe_priors, fit_orientation
 from loadstone.api.result import Fit
 from loadstone.core.arguments import Seed, as_count
+from loadstone.core.categories import Ordinal
 from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
-from loadstone.core.structure import Listing, Structure, check_arguments
+from loadstone.core.structure import Listing, Structure, check_arguments, columns_listed
 from loadstone.inference.solution import solve
 from loadstone.tables.choosing import listed_table, without_dropped
 from loadstone.tables.intake import as_table
+from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.screening import usable
 
 
@@ -34,6 +36,7 @@ def fit(
     *,
     structure: Listing | None = None,
     correlated: bool | None = None,
+    ordinal: Ordinal = False,
     n_rows: int | None = None,
     drop_unusable: bool = False,
     standardize: bool = False,
@@ -72,6 +75,10 @@ def fit(
         not listed is left out. Each factor's first column loads positively.
     correlated : bool, optional
         Whether the structure's factors correlate, as they do by default. A bifactor model's do not.
+    ordinal : bool or list
+        The columns that are ratings, votes or other ordered categories: True for all. They get a
+        probit model, and the others stay continuous. A column's categories are its distinct
+        numbers, False and True, or those of an ordered pandas Categorical.
     n_rows : int, optional
         Says that `data` is the covariance or correlation matrix of this many rows.
     drop_unusable : bool
@@ -84,7 +91,8 @@ def fit(
         Distributions such as ``pm.HalfNormal.dist(1)``, or tensors made of them, for the
         standardised data, under any of the keys "loadings", "noise_variance" and "intercept".
     marginalize : bool
-        Whether to integrate z out. If not, z is sampled too, far more slowly.
+        Whether to integrate z out. If not, z is sampled too, far more slowly. An ordinal model
+        always samples z, and this says whether to discard its draws.
     sampler : {"nutpie", "numpyro"}
         Whose NUTS to run. NumPyro is an optional extra.
     tune : int
@@ -112,8 +120,11 @@ def fit(
         chains=chains,
         target_accept=target_accept,
     )
+    scales = OrdinalColumns.of(data, ordinal, n_rows, columns_listed(structure))
+    data = scales.as_numbers(data)
     table = as_table(data, n_rows) if structure is None else listed_table(data, n_rows, structure)
-    table = usable(table, family_of(specification), drop_unusable)
+    table = scales.recorded_in(usable(table, family_of(specification), drop_unusable, scales.names))
+    specification = replace(specification, categories=table.categories)
     if structure is not None:
         listed = Structure.of(without_dropped(structure, table), list(table.columns), correlated)
         specification = replace(specification, n_factors=len(listed.factors), structure=listed)

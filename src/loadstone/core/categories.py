@@ -106,11 +106,6 @@ class Categories:
         return codes
 
 
-def is_asked(ordinal: Ordinal | None) -> bool:
-    """Tell whether any column is to be ordinal."""
-    return bool(len(ordinal) if hasattr(ordinal, "__len__") else ordinal)  # type: ignore[arg-type]
-
-
 def ordinal_names(ordinal: Ordinal, columns: Iterable[Any]) -> list[str]:
     """Return the names of the ordinal columns, as text."""
     names = list(map(str, columns))

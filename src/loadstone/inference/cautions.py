@@ -1,15 +1,20 @@
 """What a table and its likelihood give cause to say, however the fit is made."""
 
 import numpy as np
+import xarray as xr
 
 from loadstone.analytic.confirmatory import MOST_CORRELATION
-from loadstone.analytic.families import Family, family_of
+from loadstone.analytic.families import family_of
+from loadstone.core import names
 from loadstone.core.specification import Specification
 from loadstone.core.wording import counted, listing
 from loadstone.inference.optima import Optima
+from loadstone.tables.scales import few_values, unchosen_categories
 from loadstone.tables.screening import duplicates
 from loadstone.tables.suspicions import suspicions
 from loadstone.tables.table import Table
+
+_NO_NOISE = 0.03  # A probit loading near 6.
 
 
 def cautions(table: Table, specification: Specification, optima: Optima) -> list[str]:
@@ -17,15 +22,34 @@ def cautions(table: Table, specification: Specification, optima: Optima) -> list
 
     Doubts about the data come first, since they may be the cause of the rest.
     """
+    is_ordinal = specification.categories is not None
     others = (
         _heywood_cases(table, optima),
         _merged_factors(specification, optima),
-        _several_modes(optima),
+        None if is_ordinal else _several_modes(optima),  # They would be of the normal scores.
         _surplus_factors(optima),
-        _duplicated_columns(table, family_of(specification)),
+        _duplicated_columns(table)
+        if is_ordinal or family_of(specification).allows_duplicates
+        else None,
         _empty_rows(table),
+        unchosen_categories(table) if is_ordinal else few_values(table),
     )
     return [*suspicions(table), *(sentence for sentence in others if sentence)]
+
+
+def cautions_of_draws(table: Table, draws: xr.Dataset) -> list[str]:
+    """Return what only the posterior shows: an ordinal column that has next to no noise."""
+    if table.categories is None:
+        return []
+    least = draws[names.UNIQUENESS].quantile(0.05, (names.CHAIN, names.DRAW)).to_numpy()
+    split = table.columns[(least < _NO_NOISE) & table.categories.is_ordinal]
+    if split.empty:
+        return []
+    return [
+        f"The factors split the categories of column {listing(list(split))} almost perfectly. The "
+        "data then put no upper bound on a probit loading, and its size is partly the prior's. "
+        "Report the standardised loadings, which stay below 1."
+    ]
 
 
 def _heywood_cases(table: Table, optima: Optima) -> str | None:
@@ -75,8 +99,8 @@ def _surplus_factors(optima: Optima) -> str | None:
     )
 
 
-def _duplicated_columns(table: Table, family: Family) -> str | None:
-    repeated = duplicates(table) if family.allows_duplicates else {}
+def _duplicated_columns(table: Table) -> str | None:
+    repeated = duplicates(table)
     if not repeated:
         return None
     name, why = next(iter(repeated.items()))

@@ -14,7 +14,13 @@ from loadstone.validation.convergence import mixing
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 
-_WATCHED = (names.LOADINGS, names.NOISE_VARIANCE, names.INTERCEPT, names.FACTOR_CORRELATION)
+_WATCHED = (
+    names.LOADINGS,
+    names.NOISE_VARIANCE,
+    names.INTERCEPT,
+    names.FACTOR_CORRELATION,
+    names.THRESHOLDS,
+)
 
 
 class Convergence(NamedTuple):

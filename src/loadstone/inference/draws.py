@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from loadstone.analytic.ordinal_draws import OrdinalDraws
 from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE
+from loadstone.core.categories import Categories
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, THRESHOLD
 from loadstone.core.symmetry import Turning
 
 
@@ -46,6 +48,13 @@ def stack(draws: xr.Dataset) -> ParameterDraws:
     if names.FACTOR_CORRELATION in draws:
         correlation = from_pairs(flat(draws, names.FACTOR_CORRELATION, FACTOR_PAIR))
     return ParameterDraws(loadings, noise, intercept, correlation)
+
+
+def stack_for(draws: xr.Dataset, categories: Categories | None) -> ParameterDraws:
+    """Stack the draws as a model of the columns, where `stack` gives that of their responses."""
+    if categories is None:
+        return stack(draws)
+    return OrdinalDraws.cutting(stack(draws), flat(draws, names.THRESHOLDS, THRESHOLD), categories)
 
 
 def turned(

@@ -70,6 +70,19 @@ def first_effort(asked: Sampling, turns_freely: bool, non_centred: bool = False)
     )
 
 
+def first_ordinal_effort(asked: Sampling, non_centred: bool) -> Effort:
+    """Return how NUTS is run at first on an ordinal model.
+
+    Most of its unknowns are nearly independent normals, whose scales the gradients reveal at once.
+    """
+    import os
+
+    effort = first_effort(replace(asked, marginalize=True), False, non_centred)
+    return replace(
+        effort, adaptation=os.environ.get("AD", "diag"), min_depth=int(os.environ.get("MD", 0))
+    )
+
+
 def _with_more_care(effort: Effort) -> Effort:
     """Return how NUTS is run if the first chains fell short."""
     least_acceptance = 0.95 if effort.min_depth == _ANY_LENGTH else 0.97

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from loadstone.analytic import Estimate
 from loadstone.analytic.estimate import comparable_optima
 from loadstone.analytic.families import family_of
 from loadstone.analytic.structures import structure_of
 from loadstone.core import limits
+from loadstone.core.categories import Categories
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
 from loadstone.tables.table import Table
@@ -32,10 +35,22 @@ class Optima:
 
 
 def find_optima(table: Table, specification: Specification, thorough: bool = True) -> Optima:
-    """Search the likelihood: for its best optimum or, if not `thorough`, for any."""
+    """Search the likelihood: for its best optimum or, if not `thorough`, for any.
+
+    For ordinal columns it is the Gaussian likelihood of their normal scores: a guide for the chains.
+    """
     limits.check_factors(specification.n_factors)
+    if specification.categories:
+        table = _normal_scores(table, specification.categories)
     structure = structure_of(specification)
     family = family_of(specification)
     with single_threaded():
         best = structure.estimate(table.statistics, family, thorough)
         return Optima(best, structure.supported_factors(table.statistics, family))
+
+
+def _normal_scores(table: Table, categories: Categories) -> Table:
+    from loadstone.models.normal_scores import NormalScores  # Its package imports PyMC.
+
+    scores = NormalScores.of(table.rows("An ordinal model").to_numpy(), categories)
+    return Table(table.columns, pd.DataFrame(scores.jittered(), columns=table.columns))

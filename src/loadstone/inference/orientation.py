@@ -25,6 +25,7 @@ _TURNINGS = {
     names.STANDARDIZED_LOADINGS: Turning.LIKE_LOADINGS,
     names.VARIANCE_EXPLAINED: Turning.LIKE_SCALES,
     names.Z: Turning.LIKE_Z,
+    names.CHECKED_Z: Turning.LIKE_Z,
 }
 
 

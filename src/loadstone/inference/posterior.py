@@ -9,7 +9,7 @@ import xarray as xr
 from loadstone.core.progress import Stages
 from loadstone.core.symmetry import MATCHED
 from loadstone.inference.diagnosis import Convergence, convergence
-from loadstone.inference.effort import at_most_twice, first_effort, jitter_for
+from loadstone.inference.effort import at_most_twice, jitter_for
 from loadstone.inference.orientation import orient
 from loadstone.inference.standardized import StandardizedModel
 from loadstone.models.chains import Effort
@@ -22,7 +22,7 @@ class Posterior(NamedTuple):
     draws: xr.Dataset
     sample_stats: xr.Dataset
     convergence: Convergence
-    sampled_density: xr.Dataset
+    sampled_density: xr.Dataset | None
 
 
 def sample_posterior(model: StandardizedModel, stages: Stages) -> Posterior:
@@ -34,8 +34,7 @@ def sample_posterior(model: StandardizedModel, stages: Stages) -> Posterior:
             model if may_pin else replace(model, n_pinned=0), effort, rng, stages, label
         )
 
-    effort = first_effort(model.settings.sampling, model.turns_freely, model.user.non_centred)
-    return at_most_twice(run, effort)
+    return at_most_twice(run, model.effort)
 
 
 def _attempt(
@@ -43,7 +42,8 @@ def _attempt(
 ) -> Posterior:
     starts = [model.start(chain, rng) for chain in range(effort.chains)]
     jitter = jitter_for(model.table.statistics.n_rows)
-    trace = sample(model.declared, starts, effort, rng, jitter, stages.sampler(label))
+    report = stages.sampler(label)
+    trace = sample(model.declared, starts, effort, rng, jitter, report, model.unrecorded)
     settings = model.settings
     matched = settings.orientation.rotation in MATCHED
     how = model.user.symmetry if matched else settings.orientation

@@ -19,9 +19,9 @@ from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Settings
 from loadstone.core.symmetry import MATCHED
 from loadstone.inference import diagnosis, standard_errors
-from loadstone.inference.cautions import cautions
+from loadstone.inference.cautions import cautions, cautions_of_draws
 from loadstone.inference.diagnosis import Convergence
-from loadstone.inference.draws import stack
+from loadstone.inference.draws import stack_for
 from loadstone.inference.optima import Optima, find_optima
 from loadstone.inference.orientation import orient, point_estimate, renamed
 from loadstone.storage.schema import SavedFit
@@ -72,7 +72,7 @@ class Solution:
     @cached_property
     def stacked(self) -> ParameterDraws:
         """The draws, for the closed forms."""
-        return stack(self.draws)
+        return stack_for(self.draws, self.settings.specification.categories)
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -95,7 +95,7 @@ class Solution:
 
     @property
     def parameters(self) -> Parameters:
-        """The posterior means, or the estimate."""
+        """The posterior means, or the estimate. For ordinal columns, those of their responses."""
         correlated = names.FACTOR_CORRELATION in self.draws
         return Parameters(
             self.stacked.loadings.mean(axis=0),
@@ -183,9 +183,10 @@ class Solution:
             return None
         if self.settings.priors and not self.priors:
             raise InputError("A file holds no replaced priors, so the model cannot be rebuilt.")
-        from loadstone.inference.standardized import StandardizedModel
+        from loadstone.inference.ordinal_model import model_class
 
-        model = StandardizedModel.of(self.table, self.settings, self.optima, self.priors)
+        kind = model_class(self.settings.specification)
+        model = kind.of(self.table, self.settings, self.optima, self.priors)
         return replace(model, n_pinned=int(self.sample_stats.attrs["n_pinned"])).declared
 
 
@@ -207,12 +208,13 @@ def solve(
         return Solution(table, settings, optima, tuple(notes), draws)
 
     # Maximum likelihood never needs to import PyMC.
+    from loadstone.inference.ordinal_model import model_class
     from loadstone.inference.posterior import sample_posterior
-    from loadstone.inference.standardized import StandardizedModel
 
-    model = StandardizedModel.of(table, settings, optima, priors)
+    model = model_class(settings.specification).of(table, settings, optima, priors)
     draws, stats, convergence, density = sample_posterior(model, stages)
     draws = _labelled(draws, table)
+    notes += cautions_of_draws(table, draws)
     return Solution(
         table, settings, optima, tuple(notes), draws, stats, convergence, density, priors
     )
@@ -226,6 +228,8 @@ def check_sampling(table: Table, settings: Settings) -> None:
         raise InputError('A Dask collection with missing cells needs method="ml".')
     p = len(table.columns)
     q = settings.specification.n_factors
+    if table.categories:
+        limits.check_ordinal(table.length, p, q)
     n_explicit = 0 if sampling.marginalize else len(table.rows("Sampling z"))
     limits.check_factors(q)
     limits.check_sampling(p, q, n_incomplete, n_explicit)

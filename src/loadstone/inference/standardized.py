@@ -9,7 +9,6 @@ import pymc as pm
 import xarray as xr
 
 from loadstone.analytic import Parameters
-from loadstone.analytic.families import family_of
 from loadstone.analytic.parameters import factor_root, rescaled
 from loadstone.core import names
 from loadstone.core.arrays import Array
@@ -17,9 +16,12 @@ from loadstone.core.names import DRAW
 from loadstone.core.settings import Settings
 from loadstone.core.symmetry import Turning
 from loadstone.inference.draws import stack, turned
+from loadstone.inference.effort import first_effort
 from loadstone.inference.optima import Optima
+from loadstone.inference.units import units_of_priors
 from loadstone.inference.user_priors import UserPriors
 from loadstone.models import families
+from loadstone.models.chains import Effort
 from loadstone.models.compiling.density import Point
 from loadstone.models.fit_model import gauged_model, log_priors
 from loadstone.models.gauge import Gauge
@@ -57,8 +59,7 @@ class StandardizedModel:
         center: Array = np.zeros(len(table.columns))
         scale: Array = np.ones(len(table.columns))
         if standardize:
-            center = table.statistics.mean
-            scale = family_of(settings.specification).scale(table.statistics.variance)
+            center, scale = units_of_priors(table, settings.specification)
         user = UserPriors(settings.specification, len(table.columns), priors)
         unpinned = cls(table, settings, optima, user, center, scale, n_pinned=0)
         if not user.symmetry.is_rotation:
@@ -70,6 +71,16 @@ class StandardizedModel:
         """Whether the gauge leaves some factors free to rotate."""
         specification = self.settings.specification
         return specification.structure is None and self.n_pinned < specification.n_factors
+
+    @property
+    def effort(self) -> Effort:
+        """How NUTS is run at first."""
+        return first_effort(self.settings.sampling, self.turns_freely, self.user.non_centred)
+
+    @property
+    def unrecorded(self) -> tuple[str, ...]:
+        """The unknowns whose draws are not kept."""
+        return ()
 
     @cached_property
     def modes(self) -> list[Parameters]:
@@ -119,7 +130,7 @@ class StandardizedModel:
         }
         return xr.Dataset(variables | of_the_factors(draws))
 
-    def sampled_density(self, trace: xr.DataTree) -> xr.Dataset:
+    def sampled_density(self, trace: xr.DataTree) -> xr.Dataset | None:
         """Return the log-likelihood that NUTS used at each chain's last draws, in the data's units.
 
         It is what remains of the sampler's own record of the density, less the priors. A fit of a

@@ -67,7 +67,7 @@ def summary(
     probability = as_probability(probability, "probability")
     held = [str(name) for name in draws if name not in [names.error_of(str(k)) for k in draws]]
     if var_names is None:
-        var_names = [name for name in held if name != names.Z]
+        var_names = [name for name in held if name not in (names.Z, names.CHECKED_Z)]
     tables = []
     for name in [var_names] if isinstance(var_names, str) else var_names:
         check_choice(name, "Each of var_names", held)

@@ -93,7 +93,8 @@ class JointModel:
         rewired = Rewired(self.model, self.blocks, gauges, self.point)
         starts = [rewired.start(self._start(chain, gauges, rng)) for chain in range(effort.chains)]
         jitter = jitter_for(self.n_rows)
-        trace = sample(rewired.model, starts, effort, rng, jitter, report, keep_free=False)
+        flat = [each.name for each in rewired.model.free_RVs]
+        trace = sample(rewired.model, starts, effort, rng, jitter, report, unrecorded=flat)
         pinned = {names.scoped(b.name, "n_pinned"): gauge.n_pinned for b, gauge in gauges.items()}
         trace["sample_stats"].attrs |= asdict(effort) | pinned
         return self._labelled(trace)

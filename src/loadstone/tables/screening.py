@@ -1,5 +1,6 @@
 """Columns that a model cannot use: empty, constant and duplicated ones."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from loadstone.core.wording import listing
 from loadstone.tables.table import Table
 
 
-def usable(table: Table, family: Family, drop: bool) -> Table:
-    """Refuse the columns that a model cannot use or, if `drop`, leave them out."""
+def usable(table: Table, family: Family, drop: bool, may_repeat: Collection[str] = ()) -> Table:
+    """Refuse the columns that a model cannot use or, if `drop`, leave them out.
+
+    The columns that `may_repeat` another are ordinal: two votes can agree by chance.
+    """
     n_rows = table.statistics.n_rows
     if n_rows < 3:
         raise InputError(f"A fit needs at least 3 rows, but there is data in {n_rows}.")
-    reasons = _unusable(table, family)
+    reasons = _unusable(table, family, may_repeat)
     if reasons and not drop:
         first = [f"column {listing([name])} {why}" for name, why in list(reasons.items())[:5]]
         more = f"; and so on, for {len(reasons)} columns" if len(reasons) > 5 else ""
@@ -48,14 +52,14 @@ def duplicates(table: Table) -> dict[Any, str]:
     }
 
 
-def _unusable(table: Table, family: Family) -> dict[Any, str]:
+def _unusable(table: Table, family: Family, may_repeat: Collection[str]) -> dict[Any, str]:
     empty = table.statistics.counts == 0
     reasons = dict.fromkeys(table.columns[empty], "is empty")
     if not family.keeps_units:
         constant = (table.statistics.variance == 0) & ~empty
         reasons |= dict.fromkeys(table.columns[constant], "is constant")
     if not family.allows_duplicates:
-        reasons |= duplicates(table)
+        reasons |= {k: why for k, why in duplicates(table).items() if str(k) not in may_repeat}
     return reasons
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from loadstone.analytic.statistics import Statistics
+from loadstone.core.categories import Categories, as_numbers
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 from loadstone.tables.frames import as_frame, check_names, numeric
@@ -34,6 +35,8 @@ class Table:
     """The codes that meant missing in the table's file."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """What the file says that a column is, such as an item's question, by the column's name."""
+    categories: Categories | None = None
+    """The scales of any ordinal columns. In the rows, a number stands for each category."""
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -78,7 +81,10 @@ class Table:
             raise InputError(
                 f"The new rows must have the {len(wanted)} fitted columns, not {len(given)}."
             )
-        return numeric(frame.set_axis(self.columns, axis=1))
+        frame = frame.set_axis(self.columns, axis=1)
+        return numeric(
+            as_numbers(frame, self.categories.as_listing()) if self.categories else frame
+        )
 
     def _matches_by_name(self, given: pd.Index) -> bool:
         all_there = bool(self.columns.map(str).isin(given.map(str)).all())

@@ -64,7 +64,7 @@ def verify(
         # Only these sample, and so need PyMC.
         from loadstone.verification import rows as by_rows
 
-        chosen = rows.iloc[by_rows.choose_rows(rows)]
+        chosen = by_rows.rows_to_check(rows)
         parameters = solution.parameters
         parts["3.7"] = by_rows.check_conditional(parameters, chosen, share, rng, stages)
         parts["3.6"] = by_rows.check_marginal(parameters, chosen.to_numpy(), share, rng)

@@ -13,6 +13,7 @@ from loadstone.models.evaluation import draw_forward, observed_log_density
 from loadstone.models.per_row_parameters import STANDARD_Z, rows_with_own_parameters
 from loadstone.models.sampling import sample
 from loadstone.tables.frames import coordinate
+from loadstone.tables.spacing import choose_rows, spaced
 from loadstone.validation.conditional import validate
 from loadstone.validation.marginal import validate_marginal
 from loadstone.validation.scores import validate_scores
@@ -30,13 +31,9 @@ _COPIES = 20  # each under this many draws of the parameters.
 _EFFORT_FOR_SCORES = Effort(draws=200, tune=200)
 
 
-def choose_rows(rows: pd.DataFrame, most: int | None = None) -> np.ndarray:
-    """Return evenly spaced positions, giving up to a quarter of the places to incomplete rows."""
-    if most is None:
-        most = int(np.clip(_MOST_CELLS // rows.shape[1], 20, _MOST_ROWS))
-    incomplete = rows.isna().any(axis=1).to_numpy()
-    gaps = _spaced(np.flatnonzero(incomplete), max(most // 4, most - int(np.sum(~incomplete))))
-    return np.sort(np.append(gaps, _spaced(np.flatnonzero(~incomplete), most - len(gaps))))
+def rows_to_check(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return as many of the rows as can be sampled in a moment."""
+    return rows.iloc[choose_rows(rows, int(np.clip(_MOST_CELLS // rows.shape[1], 20, _MOST_ROWS)))]
 
 
 def check_conditional(
@@ -57,7 +54,7 @@ def check_marginal(
     parameters: Parameters, x: Array, alpha: float, rng: np.random.Generator
 ) -> Verdict:
     """Judge the generative model's rows, and the marginal model's density, against equation 3.6."""
-    kept = _spaced(np.arange(parameters.n_features), _MOST_COLUMNS)
+    kept = spaced(np.arange(parameters.n_features), _MOST_COLUMNS)
     parameters = Parameters(
         parameters.loadings[kept],
         parameters.noise_variance[kept],
@@ -105,7 +102,3 @@ def check_scores(
         divergences=int(trace["sample_stats"]["diverging"].sum()),
         alpha=alpha,
     )
-
-
-def _spaced(items: np.ndarray, most: int) -> np.ndarray:
-    return items if len(items) <= most else items[np.arange(most) * len(items) // max(most, 1)]
