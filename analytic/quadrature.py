@@ -101,6 +101,10 @@ class Integrand:
         mean = (z.reshape(len(z), -1, z.shape[3]) @ self.loadings.mT).reshape(*z.shape[:3], -1)
         return self.lower[:, :, None] - mean, self.upper[:, :, None] - mean
 
+    def log_density(self, z: Array) -> Array:
+        """Return log p(row, z), at points of shape (draw, row, point, factor)."""
+        return np.asarray(self._gaussian_part(z) + log_probability(*self.bounds_at(z)).sum(axis=3))
+
     def mode(self, start: Array) -> Mode:
         """Climb by Newton's method, halving any step that leads down. Each row stops by itself."""
         z = np.broadcast_to(start, self.pull.shape)
@@ -129,8 +133,7 @@ class Integrand:
         reach = 0.58 + 0.12 * np.log2(rule.n_points) / q**1.5
         z = mode.z[:, :, None] + reach * special.logit(uniform) @ mode.root.mT
         log_volumes = np.log(reach / (uniform * (1 - uniform))).sum(axis=3)
-        log_weights = self._gaussian_part(z) + log_probability(*self.bounds_at(z)).sum(axis=3)
-        log_weights += log_volumes + _log_det(mode.root)[..., None]
+        log_weights = self.log_density(z) + log_volumes + _log_det(mode.root)[..., None]
 
         largest = log_weights.max(axis=2)
         weights = np.exp(log_weights - largest[..., None])

@@ -10,8 +10,10 @@ from pytensor.scalar.basic import Identity
 
 from loadstone.core import names
 from loadstone.core.arrays import Array
+from loadstone.core.categories import Categories
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Structure
+from loadstone.models import probit
 from loadstone.models.families import declared_family
 from loadstone.models.structures import structure_of
 from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
@@ -48,7 +50,9 @@ class Block:
         own = [
             name.removeprefix(prefix) for name in self.model.named_vars if name.startswith(prefix)
         ]
-        return Specification(declared_family(own), q, structure=self._structure)
+        return Specification(
+            declared_family(own), q, structure=self._structure, categories=self._categories
+        )
 
     @property
     def coordinates(self) -> dict[str, Array]:
@@ -66,6 +70,14 @@ class Block:
         return Structure.from_places(
             places.get_value(), map(str, factors or range(q)), features or range(p), correlated
         )
+
+    @property
+    def _categories(self) -> Categories | None:
+        if (x := self.get(names.X)) is None or not probit.is_probit(x):
+            return None
+        values = probit.arguments_of(x).values.eval(mode="FAST_COMPILE")
+        scales = tuple({str(each): each for each in row[~np.isnan(row)]} for row in values)
+        return Categories(tuple(range(len(values))), scales)
 
     @property
     def observed(self) -> Tensor:

@@ -15,6 +15,7 @@ from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
 from loadstone.models.generative import generate
 from loadstone.models.inputs import Rows
 from loadstone.models.priors import Priors, has_bounds, with_defaults
+from loadstone.models.probit_unknowns import declare_probit_parameters
 from loadstone.models.sampling import unconstrained
 from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.structures import structure_of
@@ -27,6 +28,7 @@ from loadstone.models.tensors import (
     is_random,
     shared,
 )
+from loadstone.models.thresholds import declare_thresholds
 from loadstone.models.unknowns import (
     declare,
     declare_noise,
@@ -43,7 +45,12 @@ def prior_model(
     """Declare the parameters alone, with default priors for columns of mean 0 and variance 1."""
     with double_precision(), new_model(specification, features) as model:
         priors = standard_priors(priors, specification, len(features))
-        declare_parameters(family_of(specification), priors, Dims())
+        if categories := specification.categories:
+            p = len(features)
+            declare_probit_parameters(categories, priors[LOADINGS], np.zeros(p), np.ones(p), Dims())
+            declare_thresholds(categories, Dims())
+        else:
+            declare_parameters(family_of(specification), priors, Dims())
         structure_of(specification).declare_factors(Dims(), shared)
     return model
 

@@ -1,16 +1,19 @@
 """The generative models Z → X (equations 3.1 and 3.2)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from loadstone.core.categories import Categories, Ordinal
 from loadstone.core.errors import InputError
 from loadstone.core.names import (
     FACTOR,
     FEATURE,
     HAS_Z_MEAN,
+    LOADINGS,
     OBS,
     Z_MEAN,
     X,
@@ -19,7 +22,7 @@ from loadstone.core.names import (
 )
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing
-from loadstone.models import marginal
+from loadstone.models import marginal, probit
 from loadstone.models.families import family_of
 from loadstone.models.inputs import (
     Known,
@@ -30,10 +33,13 @@ from loadstone.models.inputs import (
     fix_parameters,
     location_and_scale,
     specified,
+    with_categories,
 )
 from loadstone.models.priors import Priors, checked_priors, with_defaults
+from loadstone.models.probit_unknowns import check_priors, declare_probit_parameters
 from loadstone.models.structures import structure_of
 from loadstone.models.tensors import Dims, Tensor, Tensors, shared
+from loadstone.models.thresholds import declare_thresholds
 from loadstone.models.unknowns import declare_parameters
 
 
@@ -42,14 +48,34 @@ def generate(
 ) -> None:
     """Add equations 3.1 and 3.2 to the current model. `root` is chol(Φ), if Φ is not I."""
     loadings, noise_variance, intercept = parameters
-    if root is None:
-        z = pm.Normal(Z, z_mean, 1, dims=(OBS, dims.factor))
-    else:
-        z = pm.MvNormal(Z, z_mean, chol=root, dims=(OBS, dims.factor))
+    z = _factors(dims, z_mean, root)
     normal = _normal_with_gaps if np.isnan(x.values).any() else pm.Normal
     observed = shared(x.values, "x_observed") if x.observed is x.values else x.observed
     mean = intercept + z @ loadings.T
     normal(X, mean, pt.sqrt(noise_variance), observed=observed, dims=(OBS, dims.feature))
+
+
+def generate_ordinal(
+    x: Rows,
+    parameters: Tensors,
+    thresholds: Tensor,
+    categories: Categories,
+    dims: Dims,
+    z_mean: Tensor = 0,
+    root: Tensor = None,
+) -> None:
+    """Add the probit model: an ordinal column shows between which cuts λᵀz + N(0, 1) lies."""
+    z = _factors(dims, z_mean, root)
+    sd = probit.response_sd(parameters.loadings if root is None else parameters.loadings @ root)
+    cuts = thresholds * sd[categories.column_of_threshold]
+    probit.observe(x.observed, z, parameters, cuts, categories, dims)
+
+
+def _factors(dims: Dims, z_mean: Tensor, root: Tensor | None) -> Tensor:
+    """Add equation 3.1."""
+    if root is None:
+        return pm.Normal(Z, z_mean, 1, dims=(OBS, dims.factor))
+    return pm.MvNormal(Z, z_mean, chol=root, dims=(OBS, dims.factor))
 
 
 def factor_analysis(
@@ -63,6 +89,7 @@ def factor_analysis(
     name: str | None = None,
     structure: Listing | None = None,
     correlated: bool | None = None,
+    ordinal: Ordinal = False,
 ) -> pm.Model:
     """Declare factor analysis: z ~ N(0, I) and x | z ~ N(μ + Λz, Ψ), with Ψ diagonal.
 
@@ -90,6 +117,9 @@ def factor_analysis(
         so on, and the dimensions a::feature and a::factor.
     structure, correlated
         As for `fit`, in place of `n_factors`. The structure must list every column of x.
+    ordinal : bool or list
+        As for `fit`. The model then has thresholds (threshold). An ordinal column's noise variance
+        is 1 and its intercept 0, and z cannot be integrated out.
 
     Returns
     -------
@@ -98,6 +128,8 @@ def factor_analysis(
         (feature) and intercept (feature); and factor_correlation (factor_pair), if that is learned.
     """
     specification = specified("fa", x, n_factors, parameters, structure, correlated, name)
+    x, categories = with_categories(x, ordinal, name)
+    specification = replace(specification, categories=categories)
     return _declare(specification, x, parameters, marginalize, priors, z_mean, name)
 
 
@@ -133,6 +165,11 @@ def _declare(
 ) -> pm.Model:
     if known and priors:
         raise InputError("Fixed parameters have no priors. Give n_factors instead of parameters.")
+    if specification.categories and (known or marginalize):
+        raise InputError(
+            "An ordinal block learns its parameters and samples z, so it takes neither parameters "
+            "nor marginalize."
+        )
     q = specification.n_factors
     dims = Dims(scoped(name, FEATURE), scoped(name, FACTOR))
     model = pm.Model.get_context(error_if_none=False) or pm.Model()
@@ -157,10 +194,12 @@ def _declare(
             if z_mean is not None:
                 pm.Data(HAS_Z_MEAN, 1)
             marginal.observe(rows.observed, parameters, dims, z_mean, root)
-        elif z_mean is None:
-            generate(rows, parameters, dims, 0, root)
+            return model
+        z_mean = 0 if z_mean is None else pm.Deterministic(Z_MEAN, z_mean, dims=(OBS, dims.factor))
+        if categories := specification.categories:
+            thresholds = declare_thresholds(categories, dims)
+            generate_ordinal(rows, parameters, thresholds, categories, dims, z_mean, root)
         else:
-            z_mean = pm.Deterministic(Z_MEAN, z_mean, dims=(OBS, dims.factor))
             generate(rows, parameters, dims, z_mean, root)
     return model
 
@@ -171,9 +210,13 @@ def _learn_parameters(
     """Declare the parameters with their priors. Return them, and chol(Φ) if Φ is not I."""
     family = family_of(specification)
     own = checked_priors(priors, family, rows.values.shape[1], specification.n_factors)
-    center, scale = location_and_scale(family, rows.values)
+    check_priors(own, specification)
+    center, scale = location_and_scale(family, rows.values, specification.categories)
     priors = with_defaults(own, specification, center, scale, pt.constant)
-    parameters = declare_parameters(family, priors, dims)
+    if categories := specification.categories:
+        parameters = declare_probit_parameters(categories, priors[LOADINGS], center, scale, dims)
+    else:
+        parameters = declare_parameters(family, priors, dims)
     return parameters, structure_of(specification).declare_factors(dims, pt.constant)
 
 

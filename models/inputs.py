@@ -11,6 +11,7 @@ from pytensor.graph.traversal import ancestors
 
 from loadstone.core.arguments import as_count, as_finite, as_rows
 from loadstone.core.arrays import Array
+from loadstone.core.categories import Categories, Ordinal, as_numbers, declared_scales
 from loadstone.core.errors import InputError
 from loadstone.core.labels import (
     Labels,
@@ -84,6 +85,23 @@ def specified(
     return Specification(family, as_count(n_factors, "n_factors"))
 
 
+def with_categories(x: Any, ordinal: Ordinal, name: str | None) -> tuple[Any, Categories | None]:
+    """Return x with numbers for categories that are text, and its scales, if any is ordinal."""
+    if ordinal is False:
+        return x, None
+    if isinstance(x, Variable):
+        raise InputError(
+            "Ordinal columns must come as an array or a DataFrame, and not as pm.Data."
+        )
+    declared = declared_scales(x, ordinal)
+    x = as_numbers(x, declared)
+    features = _features(x, name)
+    categories = Categories.of(as_rows(with_columns(x, features)), features, ordinal, declared)
+    if constant := [k for k, scale in categories.as_listing().items() if len(scale) < 2]:
+        raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
+    return x, categories if categories.is_ordinal.any() else None
+
+
 def _features(x: Any, name: str | None) -> tuple[Any, ...]:
     """Return the labels that a block's features will have, in their order."""
     model = pm.Model.get_context(error_if_none=False) or pm.Model()
@@ -151,12 +169,16 @@ def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
     return parameters, pt.linalg.cholesky(correlation)
 
 
-def location_and_scale(family: Family, x: Array) -> tuple[Array, Array]:
+def location_and_scale(
+    family: Family, x: Array, categories: Categories | None
+) -> tuple[Array, Array]:
     """Return the centre and the scale that the default priors take for each column."""
     if empty := np.flatnonzero(np.isnan(x).all(axis=0)).tolist():
         raise InputError(f"Empty columns cannot be fitted. Remove column {listing(empty)}.")
     variance = np.nanvar(x - np.nanmin(x, axis=0), axis=0)
     scale = family.scale(variance)
+    if categories:  # An ordinal column's response is on the probit scale.
+        scale = np.where(categories.is_ordinal, 1, scale)
     if constant := np.flatnonzero(scale == 0).tolist():
         raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
     return np.nanmean(x, axis=0), scale

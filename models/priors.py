@@ -11,9 +11,10 @@ from pytensor.graph.traversal import ancestors
 
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
+from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE, THRESHOLDS
 from loadstone.core.specification import Specification
 from loadstone.core.wording import listing
+from loadstone.models import thresholds
 from loadstone.models.families import Family, family_of
 from loadstone.models.structures import structure_of
 from loadstone.models.tensors import INTERPRETED, Hold, Tensor, Tensors, is_random, shape_of
@@ -38,11 +39,14 @@ def with_defaults(
 
 def describe_defaults(specification: Specification) -> dict[str, str]:
     """Write the default priors of standardised columns as text."""
-    return {
-        **structure_of(specification).prior_descriptions,
-        INTERCEPT: "Normal(0, 1)",
-        NOISE_VARIANCE: family_of(specification).noise_prior_description,
-    }
+    descriptions = structure_of(specification).prior_descriptions
+    categories = specification.categories
+    if categories:
+        descriptions[THRESHOLDS] = thresholds.DESCRIPTION
+    if not (categories and categories.is_ordinal.all()):
+        descriptions[INTERCEPT] = "Normal(0, 1)"
+        descriptions[NOISE_VARIANCE] = family_of(specification).noise_prior_description
+    return descriptions
 
 
 def checked_priors(priors: Priors | None, family: Family, p: int, q: int) -> dict[str, Tensor]:

@@ -13,6 +13,8 @@ from loadstone.models.tensors import Dims, Hold, Tensor, Tensors, scattered_into
 FAR = 1e4
 """Stands for an infinite cut, whose gradient would be NaN."""
 
+_NAME = "Probit"
+
 
 class Arguments(NamedTuple):
     """What the distribution depends on."""
@@ -38,19 +40,28 @@ def as_bounds(cuts: Tensor, categories: Categories, hold: Hold) -> Tensor:
     return scattered_into(is_cut, cuts, hold, "cuts") + hold(ends, "open_ends")
 
 
-def observe(observed: Tensor, arguments: Arguments, dims: Dims) -> None:
+def observe(
+    x: Tensor, z: Tensor, parameters: Tensors, cuts: Tensor, categories: Categories, dims: Dims
+) -> None:
     """Add x to the current model. A missing cell adds nothing to the log-density."""
-    z, parameters, bounds, values = arguments
     pm.CustomDist(
         X,
-        *(z, *parameters, bounds, values),
+        z,
+        *parameters,
+        as_bounds(cuts, categories, pt.constant),
+        categories.values,
         dist=_draw,
         logp=log_density,
         signature="(q),(p,q),(p),(p),(p,b),(p,k)->(p)",
-        observed=observed,
+        observed=pt.as_tensor(x),  # As a tensor, its NaNs are not imputed.
         dims=(OBS, dims.feature),
-        class_name="Probit",
+        class_name=_NAME,
     )
+
+
+def is_probit(x: Tensor) -> bool:
+    """Tell whether `observe` declared a variable."""
+    return type(x.owner.op).__name__ == _NAME
 
 
 def arguments_of(x: Tensor) -> Arguments:

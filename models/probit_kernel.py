@@ -27,18 +27,18 @@ _KNEE = 5.0
 _COLUMNS_IN_A_PRODUCT = 8  # Their probabilities share one logarithm, and still cannot underflow.
 
 
-def _tail_coefficients() -> tuple[float, ...]:
+def _tail_coefficients() -> Array:
     """Fit N_cdf(−x)·exp(x²/2) / t by a polynomial in 2t − 1, for t = knee / (knee + x)."""
 
     def function(s: Array) -> Array:
         t = (s + 1) / 2
         return np.asarray(special.erfcx(_KNEE * (1 / t - 1) / np.sqrt(2)) / (2 * t))
 
-    return tuple(Chebyshev.interpolate(function, 16).convert(kind=Polynomial).coef[::-1].tolist())
+    return np.array(Chebyshev.interpolate(function, 14).convert(kind=Polynomial).coef[::-1])
 
 
 _TAIL = _tail_coefficients()
-_EXP = tuple((1 / special.factorial(range(6, -1, -1))).tolist())
+_EXP = 1 / special.factorial(range(6, -1, -1))
 
 
 def log_likelihood(
@@ -95,8 +95,8 @@ def _scaled_tail(x: float) -> float:
     t = _KNEE / (_KNEE + x)
     s = 2 * t - 1
     total = 0.0
-    for coefficient in _TAIL:
-        total = total * s + coefficient
+    for k in range(len(_TAIL)):
+        total = total * s + _TAIL[k]
     return total * t
 
 
@@ -105,8 +105,8 @@ def _decay(x: float) -> float:
     """Return exp(−x) for x ≥ 0, to an absolute error below 1e-11."""
     small = -min(x, 64.0) / 64
     total = 0.0
-    for coefficient in _EXP:
-        total = total * small + coefficient
+    for k in range(len(_EXP)):
+        total = total * small + _EXP[k]
     for _ in range(6):
         total *= total
     return total

@@ -27,7 +27,7 @@ def check_priors(priors: Priors, specification: Specification) -> None:
         )
 
 
-def declare_parameters(
+def declare_probit_parameters(
     categories: Categories, prior: Tensor, center: Array, scale: Array, dims: Dims
 ) -> Tensors:
     """Declare Λ with this prior, and Ψ and μ for continuous columns of this centre and scale."""

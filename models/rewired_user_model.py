@@ -1,6 +1,6 @@
 """A user's model, with the same posterior, in the form that samples fastest.
 
-Each marginal block gets the kernel, and each block's parameters the gauge's coordinates.
+Each marginal or ordinal block gets its kernel, and each block's parameters the gauge's coordinates.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from pytensor.graph.replace import graph_replace
 
 from loadstone.core.arrays import Array
 from loadstone.core.names import X
-from loadstone.models import kernel, marginal
+from loadstone.models import kernel, marginal, probit, probit_kernel
 from loadstone.models.blocks import Block, as_free
 from loadstone.models.compiling.density import Point
 from loadstone.models.compiling.streamline import streamlined
@@ -25,8 +25,12 @@ from loadstone.models.tensors import Tensor, Tensors, double_precision, shape_of
 def log_density(model: pm.Model, blocks: Sequence[Block], with_kernel: bool) -> Tensor:
     """Return the model's log-density. No rotation changes what is left out without the kernel."""
     marginal_blocks = {block.get(X): block for block in blocks if block.is_marginal}
-    others = [each for each in (*model.basic_RVs, *model.potentials) if each not in marginal_blocks]
-    terms = [pt.zeros(())]
+    ordinal_blocks = {
+        block.get(X): block for block in blocks if with_kernel and probit.is_probit(block.get(X))
+    }
+    replaced = marginal_blocks | ordinal_blocks
+    others = [each for each in (*model.basic_RVs, *model.potentials) if each not in replaced]
+    terms = [pt.zeros(()), *map(_ordinal_kernel, ordinal_blocks.values())]
     for x, block in marginal_blocks.items():
         parameters, z_mean = marginal.arguments_of(x)
         if with_kernel:
@@ -35,6 +39,17 @@ def log_density(model: pm.Model, blocks: Sequence[Block], with_kernel: bool) -> 
         if z_mean is not None:
             terms.append(gain_from_mean(block.observed, parameters, z_mean))
     return model.logp(others) + sum(model.replace_rvs_by_values(terms))
+
+
+def _ordinal_kernel(block: Block) -> Tensor:
+    z, parameters, bounds, _ = probit.arguments_of(block.get(X))
+    categories = block.specification.categories
+    assert categories
+    wide = Tensors(*(each.astype("float64") for each in parameters))
+    factors = z.T.astype("float64")
+    return probit_kernel.log_likelihood(
+        factors, wide, bounds.astype("float64"), block.rows, categories
+    )
 
 
 def plain_unknown(block: Block, parameter: Tensor) -> Tensor | None:

@@ -9,7 +9,7 @@ import pytest
 
 import loadstone
 from loadstone.core.threads import single_threaded
-from tests.helpers import ABILITIES, ROOT
+from tests.helpers import ABILITIES, RATED, ROOT, survey
 
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
@@ -75,3 +75,14 @@ def lavaan():
 @pytest.fixture(scope="session")
 def confirmatory_fit(holzinger):
     return loadstone.fit(holzinger, structure=ABILITIES, seed=1)
+
+
+@pytest.fixture(scope="session")
+def ordinal_reference():
+    """Exact maximum likelihood for bfi's N1 to N5, and R's ideal points of the Senate."""
+    return json.loads((ROOT / "tests/data/ordinal.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def ordinal_fit():
+    return loadstone.fit(survey(), 2, ordinal=RATED, seed=1)

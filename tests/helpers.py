@@ -4,6 +4,7 @@ from pathlib import Path
 
 import arviz_stats
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
@@ -85,3 +86,49 @@ def matched(loadings, reference):
     matrix = np.zeros_like(agreement)
     matrix[cells] = np.sign(agreement[cells])
     return matrix
+
+
+def probit(seed, counts=(2, 3, 0, 5, 2), q=2, correlated=False):
+    """Return an ordinal model with this many categories in each column; 0 is continuous."""
+    rng = np.random.default_rng(seed)
+    is_ordinal = np.array(counts) > 0
+    responses = analytic.Parameters(
+        rng.normal(0, 0.8, (len(counts), q)),
+        np.where(is_ordinal, 1, rng.uniform(0.4, 1.5, len(counts))),
+        np.where(is_ordinal, 0, rng.normal(0, 3, len(counts))),
+        factor_correlation=0.4 + 0.6 * np.eye(q) if correlated else None,
+    )
+    thresholds = np.full((len(counts), max(counts) - 1), np.nan)
+    for row, count in zip(thresholds, counts, strict=True):
+        row[: max(count - 1, 0)] = np.linspace(-1, 1, count + 1)[1:-1] + rng.normal(0, 0.4)
+    return analytic.Probit(responses, thresholds)
+
+
+def with_gaps(x, share=0.15, seed=0):
+    return np.where(np.random.default_rng(seed).random(x.shape) < share, np.nan, x)
+
+
+def survey(n=150):
+    """Return ratings as text and as numbers, yes/no answers, and one continuous column."""
+    loadings = [[1.2, 0.1], [1, 0], [0.9, 0.3], [0.1, 1.2], [0, 1], [0.2, 0.9], [3, 3]]
+    noise = [1, 1, 1, 1, 1, 1, 16]
+    thresholds = np.full((7, 4), np.nan)
+    thresholds[[0, 3]] = [-1.2, -0.4, 0.3, 1.1]
+    thresholds[[1, 4], :2] = [-0.5, 0.6]
+    thresholds[[2, 5], 0] = [0.2, -0.3]
+    model = analytic.Probit(analytic.Parameters(loadings, noise, [0] * 6 + [40]), thresholds)
+    table = pd.DataFrame(
+        with_gaps(model.simulate(n, seed=0), 0.05),
+        [f"person {i}" for i in range(n)],
+        ["calm", "often", "agrees", "tidy", "plans", "votes", "age"],
+    )
+    often = table["often"].fillna(-1).astype(int)
+    return table.assign(
+        calm=table["calm"] + 1,
+        tidy=table["tidy"] + 1,
+        often=pd.Categorical.from_codes(often, ["never", "sometimes", "always"], ordered=True),
+        agrees=table["agrees"].astype("boolean"),
+    )
+
+
+RATED = ["calm", "often", "agrees", "tidy", "plans", "votes"]

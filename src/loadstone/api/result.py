@@ -12,8 +12,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from loadstone.analytic import Estimate, Parameters
+from loadstone.analytic import Estimate, Probit
 from loadstone.analytic.estimate import labelled
+from loadstone.analytic.ordinal_draws import OrdinalDraws
 from loadstone.api import manuscript
 from loadstone.api.arguments import NOT_ROTATED, as_orientation
 from loadstone.core import files, names
@@ -94,16 +95,26 @@ class Fit:
     @property
     def estimate(self) -> Estimate:
         """The maximum-likelihood solution, not rotated or relabelled, with its rival optima."""
+        if self._solution.table.categories:
+            raise InputError("An ordinal fit has no maximum-likelihood solution. Use parameters.")
         return labelled(self._solution.optima.best, tuple(self._solution.table.columns))
 
     @property
-    def parameters(self) -> Parameters:
-        """The point estimate, for the functions of `analytic` and `models`."""
+    def parameters(self) -> Any:
+        """The point estimate: an `analytic.Parameters` or, if ordinal, an `analytic.Probit`."""
+        if categories := self._solution.table.categories:
+            thresholds = self.thresholds.reindex(self._solution.table.columns)
+            return Probit(self._solution.parameters, thresholds, categories.as_listing())
         return self._solution.parameters
 
     @property
+    def thresholds(self) -> pd.DataFrame:
+        """Each ordinal column's thresholds: the share of rows up to category k is N_cdf(τₖ)."""
+        return summaries.thresholds(self._solution.draws, self._ordinal("Thresholds").categories)
+
+    @property
     def loadings(self) -> pd.DataFrame:
-        """Λ, in the data's units; after an oblique rotation, the pattern matrix."""
+        """Λ, in the data's units or the probit's; after an oblique rotation, the pattern matrix."""
         return summaries.point(self._solution.draws, names.LOADINGS)
 
     @property
@@ -217,6 +228,11 @@ class Fit:
         return predictions.predict(
             self._solution.stacked, self._rows(new, "Imputing"), missing_only=True
         )
+
+    def category_probabilities(self, new: Any = None) -> pd.DataFrame:
+        """Return the probability of each category, for each missing cell of an ordinal column."""
+        draws = self._ordinal("Category probabilities")
+        return predictions.category_probabilities(draws, self._rows(new, "Predicting"))
 
     def reconstruct(self, new: Any = None) -> Prediction:
         """Return the mean and sd of μ + Λz for each row: the row without its noise."""
@@ -353,6 +369,9 @@ class Fit:
 
         The last three use `new`, or the fitted rows; without either they are left out. A fit that
         sampled z has those draws checked too. None of this says that the model suits the data.
+
+        An ordinal fit has the parts parameters, z given y, scores and model. They compare its own
+        draws with integrals over z, and take no `new`.
         """
         alpha = as_probability(alpha, "alpha")
         solution = replace(self._solution, draws=self.idata[self._group].to_dataset())
@@ -470,6 +489,11 @@ class Fit:
     def _rows(self, new: Any, purpose: str) -> pd.DataFrame:
         table = self._solution.table
         return table.rows(purpose) if new is None or not table.has_means else table.matching(new)
+
+    def _ordinal(self, what: str) -> OrdinalDraws:
+        if not isinstance(draws := self._solution.stacked, OrdinalDraws):
+            raise InputError(f"{what} belong to ordinal columns, so fit with ordinal=True.")
+        return draws
 
     def _check_sampled(self, purpose: str) -> None:
         if not self._solution.settings.sampled:

@@ -12,16 +12,19 @@ from loadstone.analytic.families import Family, family_of
 from loadstone.api.arguments import describe_priors
 from loadstone.core import names
 from loadstone.core.arguments import as_probability
+from loadstone.core.categories import Ordinal
 from loadstone.core.errors import InputError
 from loadstone.core.labels import with_columns
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.tables.frames import as_frame
 from loadstone.tables.intake import as_table
+from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.table import Table
 from loadstone.validation.parameter_draws import collect_parameters
 from loadstone.validation.sources import AnyDraws, count_divergences, groups_of, other_outcomes
 from loadstone.validation.verdict import Verdict, beside_other_outcomes
+from loadstone.verification.ordinal_parameters import check_ordinal_draws
 from loadstone.verification.parameters import Target, check_draws
 
 
@@ -35,6 +38,7 @@ def validate_parameters(
     parameter_names: Mapping[str, str] | None = None,
     name: str | None = None,
     structure: Listing | None = None,
+    ordinal: Ordinal = False,
 ) -> Verdict:
     """Test whether draws of Λ, Ψ and μ follow their posterior given x, by Stein's identity.
 
@@ -61,6 +65,9 @@ def validate_parameters(
     structure : dict, optional
         For a confirmatory model, as for `fit`. Its factors correlate if the draws hold a
         factor_correlation, whose prior must be LKJ(2). A block from `models` carries its own.
+    ordinal : bool or list
+        As for `fit`. The draws must then hold the standardised thresholds, column after column,
+        and give ordinal columns a noise variance of 1.
     """
     alpha = as_probability(alpha, "alpha")
     groups = groups_of(draws, block=name)
@@ -69,21 +76,29 @@ def validate_parameters(
     found, sampled = collect_parameters(groups, parameter_names or {})
     specification = Specification(model, found.sizes[names.FACTOR])
     family = family_of(specification)
-    table = _table(x, found)
-    specification = replace(specification, structure=_structure(structure, groups, found, table))
+    table = _table(x, found, ordinal)
+    listed = _structure(structure, groups, found, table)
+    specification = replace(specification, structure=listed, categories=table.categories)
     check_columns(table.statistics, family)
     _check_noise(found, family)
+    _check_thresholds(found, table)
     describe_priors(priors, specification, len(table.columns))
     notes = [] if names.INTERCEPT in found else ["The draws hold no intercept: it was taken as 0."]
     target = Target(table, specification, _separate(priors or {}), priors_in_data_units=True)
-    verdict = check_draws(found, sampled, target, count_divergences(groups), alpha, notes)
+    divergences = count_divergences(groups)
+    if table.categories:
+        rng = np.random.default_rng(0)
+        verdict = check_ordinal_draws(found, target, divergences, alpha, rng, notes)
+    else:
+        verdict = check_draws(found, sampled, target, divergences, alpha, notes)
     return beside_other_outcomes(verdict, other_outcomes(groups), "the posterior checked here")
 
 
-def _table(x: Any, draws: xr.Dataset) -> Table:
+def _table(x: Any, draws: xr.Dataset, ordinal: Ordinal) -> Table:
     """Return the rows, with their columns in the order of the draws' features."""
     rows = with_columns(as_frame(x), draws.indexes.get(names.FEATURE))
-    table = as_table(rows)
+    scales = OrdinalColumns.of(rows, ordinal, None, None)
+    table = scales.recorded_in(as_table(scales.as_numbers(rows)))
     if len(table.columns) != draws.sizes[names.FEATURE]:
         raise InputError(
             f"x has {len(table.columns)} columns, but the loadings have "
@@ -114,6 +129,15 @@ def _separate(priors: Mapping[str, Any]) -> dict[str, Any]:
     from loadstone.models.priors import depended_on  # The default priors need no PyMC.
 
     return dict(priors) | dict.fromkeys(depended_on(priors))
+
+
+def _check_thresholds(draws: xr.Dataset, table: Table) -> None:
+    needed = len(table.categories.threshold_labels) if table.categories else 0
+    if (held := draws.sizes.get(names.THRESHOLD, 0)) != needed:
+        raise InputError(
+            f"The draws hold {held} thresholds, but the ordinal columns of x need {needed}. Give "
+            "ordinal as the model had it."
+        )
 
 
 def _check_noise(draws: xr.Dataset, family: Family) -> None:

@@ -1,5 +1,6 @@
 """Does the model fit? Indices, residual correlations, and a predictive check."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from loadstone.analytic.free_parameters import FreeParameters
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.latent import marginal_covariance
 from loadstone.analytic.moments import Moments, correlation_of
+from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.parameters import factor_root, implied_variance
 from loadstone.analytic.patterns import Mask
 from loadstone.analytic.statistics import Statistics
@@ -85,6 +87,7 @@ class Assessment:
 
     def indices(self) -> pd.Series:
         """Return every index that has a meaning here; attrs["unavailable"] says why no more."""
+        self._check_gaussian("Fit indices")
         statistics = self.table.statistics
         specification = self.solution.settings.specification
         n = statistics.n_rows
@@ -120,6 +123,7 @@ class Assessment:
 
     def modification_indices(self) -> pd.DataFrame:
         """Return the score test of each loading that is held at zero, the largest first."""
+        self._check_gaussian("Modification indices")
         settings = self.solution.settings
         if settings.specification.structure is None:
             raise InputError("Only a fit with a structure holds loadings at zero.")
@@ -154,7 +158,7 @@ class Assessment:
         """Return observed less implied correlations, of varying columns observed together."""
         observed = self.observed_covariance
         draws = self.solution.stacked.thinned(200)
-        implied = sum(self._correlation(marginal_covariance(each)) for each in draws) / len(draws)
+        implied = sum(map(self._correlation, draws.covariances())) / len(draws)
         labels = self.table.columns[self.varying]
         return pd.DataFrame(self._correlation(observed) - implied, labels, labels).where(
             self.together
@@ -173,9 +177,11 @@ class Assessment:
         squares = np.zeros_like(observed)
         worse = 0
         draws = self.solution.stacked
-        for parameters in draws[np.arange(count) * len(draws) // count]:
-            implied = self._correlation(marginal_covariance(parameters))[known]
-            simulated = self._correlation(replicate(parameters, self.table, rng).covariance)[known]
+        draws = draws[np.arange(count) * len(draws) // count]
+        tables = _replicates(draws, self.table, rng)
+        for parameters, covariance, moments in zip(draws, draws.covariances(), tables, strict=True):
+            implied = self._correlation(covariance)[known]
+            simulated = self._correlation(moments.covariance)[known]
             real = _distance(parameters, pairs, observed - implied)
             worse += int(_distance(parameters, pairs, simulated - implied) >= real)
             total += simulated
@@ -188,8 +194,17 @@ class Assessment:
         )
         return PredictiveCheck(worse / count, frame.sort_values("z", key=abs, ascending=False))
 
+    def _check_gaussian(self, what: str) -> None:
+        if self.table.categories:
+            raise InputError(
+                f"{what} come from the Gaussian likelihood, so an ordinal fit has none. Use "
+                "predictive_check, residual_correlations, or ArviZ's loo."
+            )
+
     def _correlation(self, covariance: Array) -> Array:
-        return correlation_of(covariance[np.ix_(self.varying, self.varying)])
+        # A rare category may not turn up in a simulated table, whose column is then constant.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.nan_to_num(correlation_of(covariance[np.ix_(self.varying, self.varying)]))
 
 
 def _lacking(values: dict[str, float], why: str) -> pd.Series:
@@ -213,6 +228,15 @@ def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residual
     explained = analytic.posterior(standard, errors).mean @ standard.loadings.T
     weighted = (errors - explained) / standard.noise_variance
     return float(np.sum(weighted * weighted.T))
+
+
+def _replicates(draws: ParameterDraws, table: Table, rng: np.random.Generator) -> Iterator[Moments]:
+    """Yield the pairwise moments of a simulated table for each draw."""
+    if table.categories is None:
+        return (replicate(parameters, table, rng) for parameters in draws)
+    rows = table.rows("An ordinal model").to_numpy()
+    tables = draws.simulations(len(rows), rng)
+    return (Statistics.of(np.where(np.isnan(rows), np.nan, x)).pairwise for x in tables)
 
 
 def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:

@@ -52,8 +52,11 @@ def stack(draws: xr.Dataset) -> ParameterDraws:
 
 def stack_for(draws: xr.Dataset, categories: Categories | None) -> ParameterDraws:
     """Stack the draws as a model of the columns, where `stack` gives that of their responses."""
-    if categories is None:
-        return stack(draws)
+    return stack(draws) if categories is None else stack_ordinal(draws, categories)
+
+
+def stack_ordinal(draws: xr.Dataset, categories: Categories) -> OrdinalDraws:
+    """Stack the draws of an ordinal model."""
     return OrdinalDraws.cutting(stack(draws), flat(draws, names.THRESHOLDS, THRESHOLD), categories)
 
 

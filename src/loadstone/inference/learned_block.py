@@ -12,16 +12,20 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import names
 from loadstone.core.settings import Orientation
+from loadstone.core.specification import Specification
 from loadstone.core.symmetry import SIGNS, SIGNS_AND_ORDER, Turning
 from loadstone.inference.optima import find_optima
+from loadstone.inference.ordinal_model import on_probit_scale
 from loadstone.inference.standardized import gauge_around, pinnable
 from loadstone.inference.tree_alignment import OWN_TURNINGS, BlockDraws
 from loadstone.models.blocks import Block, find_blocks
 from loadstone.models.gauge import Gauge
 from loadstone.models.labelling import dims_of
+from loadstone.models.normal_scores import NormalScores
 from loadstone.models.rewired_user_model import plain_unknown
 from loadstone.models.symmetry_probe import Findings, Probe
 from loadstone.tables.intake import as_table
+from loadstone.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +94,15 @@ class LearnedBlock:
 
 def modes_of(block: Block) -> tuple[list[Parameters], int]:
     """Return the optima of a block's own likelihood, and how many factors BIC supports."""
-    table = as_table(block.rows)
     specification = block.specification
+    modes, supported = _gaussian_modes(as_table(block.rows), specification)
+    if specification.categories:
+        scores = NormalScores.of(block.rows, specification.categories)
+        modes = [on_probit_scale(mode, scores) for mode in modes]
+    return modes, supported
+
+
+def _gaussian_modes(table: Table, specification: Specification) -> tuple[list[Parameters], int]:
     if specification.structure:
         optima = find_optima(table, specification)
         return [each.parameters for each in optima.comparable], optima.supported_factors

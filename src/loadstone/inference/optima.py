@@ -37,7 +37,7 @@ class Optima:
 def find_optima(table: Table, specification: Specification, thorough: bool = True) -> Optima:
     """Search the likelihood: for its best optimum or, if not `thorough`, for any.
 
-    For ordinal columns it is the Gaussian likelihood of their normal scores: a guide for the chains.
+    For ordinal columns it is the Gaussian likelihood of their normal scores, to guide the chains.
     """
     limits.check_factors(specification.n_factors)
     if specification.categories:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone import analytic
+from loadstone.analytic.ordinal_draws import OrdinalDraws
 from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import as_count
@@ -41,6 +41,26 @@ def predict(stacked: ParameterDraws, rows: pd.DataFrame, missing_only: bool) -> 
     """Return the rows reconstructed, or with their missing cells filled."""
     parts = stacked.predictions(rows.to_numpy(), missing_only)
     return Prediction(*(pd.DataFrame(each, rows.index, rows.columns, copy=False) for each in parts))
+
+
+def category_probabilities(stacked: OrdinalDraws, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each missing ordinal cell, with a column for each category."""
+    categories = stacked.categories
+    x = rows.to_numpy()
+    wanted = np.isnan(x) & categories.is_ordinal
+    row, column = np.nonzero(wanted)
+    found = stacked.probabilities(x, wanted)
+    labels = list(
+        dict.fromkeys(
+            label for scale in sorted(categories.scales, key=len)[::-1] for label in scale
+        )
+    )
+    table = np.zeros((len(row), len(labels)))
+    for j, scale in enumerate(categories.scales):
+        places = [labels.index(label) for label in scale]
+        table[np.ix_(column == j, places)] = found[column == j, : len(scale)]
+    index = pd.MultiIndex.from_arrays([rows.index[row], rows.columns[column]], names=[OBS, FEATURE])
+    return pd.DataFrame(table, index, pd.Index(labels, name="category"))
 
 
 def score_draws(
@@ -85,8 +105,8 @@ def replicates(
     limits.check_stored(chains * len(kept) * rows.size, "Ask for fewer draws.")
     chosen = stacked[np.add.outer(np.arange(chains) * length, kept).ravel()]
     x = np.empty((len(chosen), *rows.shape))
-    for table, parameters in zip(x, chosen, strict=True):
-        table[:] = analytic.simulate(parameters, len(rows), seed=rng).x
+    for table, simulated in zip(x, chosen.simulations(len(rows), rng), strict=True):
+        table[:] = simulated
     coords = _coords(shape, rows) | {DRAW: kept, FEATURE: coordinate(rows.columns)}
     return xr.DataArray(x.reshape(chains, -1, *rows.shape), coords).to_dataset(name=names.X)
 

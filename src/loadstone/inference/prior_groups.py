@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from loadstone import analytic
+from loadstone.analytic.ordinal_draws import OrdinalDraws
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import limits, names
 from loadstone.core.errors import InputError
@@ -15,10 +15,12 @@ from loadstone.core.naming import Naming
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry
 from loadstone.core.wording import listing
-from loadstone.inference.draws import stack, unflat
+from loadstone.inference.draws import stack, stack_for, unflat
+from loadstone.inference.ordinal_model import model_class
 from loadstone.inference.orientation import orient, renamed
 from loadstone.inference.solution import Solution
 from loadstone.inference.standardized import StandardizedModel
+from loadstone.models import thresholds
 from loadstone.models.evaluation import draw_forward, log_densities
 from loadstone.models.families import family_of
 from loadstone.models.fit_model import prior_model, standard_priors
@@ -38,6 +40,8 @@ def prior_draws(solution: Solution, draws: int, rng: np.random.Generator) -> xr.
     standard = standard_prior_draws(specification, columns, solution.priors, draws, rng)
     prior = _standardized(solution).in_data_units(standard)
     labels = {CHAIN: [0], DRAW: np.arange(draws), FEATURE: coordinate(columns)}
+    if names.THRESHOLDS in prior:
+        labels[names.THRESHOLD] = solution.draws[names.THRESHOLD].to_numpy()
     return prior_like_posterior(prior.assign_coords(labels), solution)
 
 
@@ -50,7 +54,11 @@ def standard_prior_draws(
 ) -> xr.Dataset:
     """Draw the parameters of standardised columns from their priors, as one chain."""
     model = prior_model(specification, columns, priors)
-    kept = [name for name in (*Tensors._fields, names.FACTOR_CORRELATION) if name in model]
+    kept = [
+        name
+        for name in (*Tensors._fields, names.FACTOR_CORRELATION, names.THRESHOLDS)
+        if name in model
+    ]
     with double_precision():
         drawn = draw_forward([model[name] for name in kept], draws, rng)
     return xr.Dataset(
@@ -81,7 +89,7 @@ def prior_predictive(
     rows = solution.table.rows("The prior predictive")
     prior = prior.isel({DRAW: slice(draws)})
     limits.check_stored(prior.sizes[DRAW] * rows.size, "Ask for fewer draws.")
-    x = np.array([analytic.simulate(each, len(rows), seed=rng).x for each in stack(prior)])
+    x = np.array(list(stack_for(prior, solution.table.categories).simulations(len(rows), rng)))
     labels = {dim: prior[dim] for dim in (CHAIN, DRAW, FEATURE)} | {OBS: coordinate(rows.index)}
     return xr.Dataset({names.X: unflat(prior, x, OBS, FEATURE)}, labels)
 
@@ -106,15 +114,21 @@ def log_prior(solution: Solution) -> xr.Dataset:
     densities = structure_of(specification).log_priors(
         draws.loadings / model.scale[:, None], draws.factor_correlation, own.get(names.LOADINGS)
     )
+    continuous = None
+    if isinstance(draws, OrdinalDraws):
+        continuous = ~draws.categories.is_ordinal
+        densities[names.THRESHOLDS] = thresholds.log_prior(draws.thresholds)
     for name, value in values.items():
-        if name in solution.draws:
-            densities[name] = log_densities(priors[name], value)
+        if name in solution.draws and (continuous is None or continuous.any()):
+            densities[name] = log_densities(priors[name], value, continuous)
     labels = {dim: solution.draws[dim] for dim in (CHAIN, DRAW)}
     return xr.Dataset({k: unflat(solution.draws, v) for k, v in densities.items()}, labels)
 
 
 def _standardized(solution: Solution) -> StandardizedModel:
-    return StandardizedModel.of(solution.table, solution.settings, solution.optima, {})
+    return model_class(solution.settings.specification).of(
+        solution.table, solution.settings, solution.optima, {}
+    )
 
 
 def _check_known(priors: dict[str, Any]) -> None:

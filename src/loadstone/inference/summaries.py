@@ -12,6 +12,7 @@ from scipy import special
 from loadstone.analytic import rotation
 from loadstone.core import names
 from loadstone.core.arguments import as_finite, as_probability, check_choice
+from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.inference.draws import flat, stack
@@ -45,6 +46,13 @@ def structure_matrix(draws: xr.Dataset) -> pd.DataFrame:
     standardized = flat(draws, names.STANDARDIZED_LOADINGS, names.FEATURE, names.FACTOR)
     values = np.mean(standardized @ stack(draws).factor_correlation, axis=0)
     return pd.DataFrame(values, draws.indexes[names.FEATURE], draws.indexes[names.FACTOR])
+
+
+def thresholds(draws: xr.Dataset, categories: Categories) -> pd.DataFrame:
+    """Return the mean thresholds, with a row for each ordinal column and NaN after its last."""
+    values = categories.by_column(point(draws, names.THRESHOLDS).to_numpy(), np.nan)
+    ranks = pd.RangeIndex(1, values.shape[1] + 1, name=names.THRESHOLD)
+    return pd.DataFrame(values, draws.indexes[names.FEATURE], ranks)[categories.is_ordinal]
 
 
 def congruence(one: pd.DataFrame, other: Any) -> pd.DataFrame:

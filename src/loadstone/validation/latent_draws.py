@@ -78,6 +78,11 @@ def collect(
     parameter_names: Mapping[str, str],
 ) -> LatentDraws:
     """Find z, x, the parameters and the divergences in whatever a sampler returned."""
+    if fixed is None and names.THRESHOLDS in groups["posterior"]:
+        raise InputError(
+            "These draws have thresholds, and equation 3.7 does not hold for ordinal columns. Use "
+            "Fit.validate, or validate_parameters with ordinal."
+        )
     x = observed_rows(groups) if x is None else x
     sampled = {}
     notes = []

@@ -44,6 +44,9 @@ def collect_parameters(
         correlation = values(names.FACTOR_CORRELATION)
         pairs = to_pairs(correlation) if correlation.ndim == 4 else correlation
         draws[names.FACTOR_CORRELATION] = (CHAIN, DRAW, FACTOR_PAIR), pairs
+    if names.THRESHOLDS in found:
+        thresholds = values(names.THRESHOLDS).reshape(*loadings.shape[:2], -1)
+        draws[names.THRESHOLDS] = (CHAIN, DRAW, names.THRESHOLD), thresholds
     if features := features_of(found[names.LOADINGS]):
         draws = draws.assign_coords({FEATURE: list(features)})
     return draws, [name for name in sampled if name != names.FACTOR_CORRELATION]

@@ -19,7 +19,13 @@ from loadstone.core.wording import listing
 type AnyDraws = xr.DataTree | xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | ArrayLike
 
 
-PARAMETERS = (names.LOADINGS, names.NOISE_VARIANCE, names.INTERCEPT, names.FACTOR_CORRELATION)
+PARAMETERS = (
+    names.LOADINGS,
+    names.NOISE_VARIANCE,
+    names.INTERCEPT,
+    names.FACTOR_CORRELATION,
+    names.THRESHOLDS,
+)
 
 
 def groups_of(

@@ -59,9 +59,16 @@ class _Statistic(NamedTuple):
 
 
 def validate_gradients(
-    unknowns: Sequence[Unknowns], divergences: int | None, alpha: float, notes: Sequence[str]
+    unknowns: Sequence[Unknowns],
+    divergences: int | None,
+    alpha: float,
+    notes: Sequence[str],
+    watched: Array | None = None,
 ) -> Verdict:
-    """Test Stein's identity for each parameter's location and spread, sharing alpha."""
+    """Test Stein's identity for each parameter's location and spread, sharing alpha.
+
+    If these draws are thinned, `watched` holds quantities of all that show how the chains mix.
+    """
     if not unknowns:
         return conclude(SUBJECT, [], ["No parameter has a known gradient."], notes)
     for each in unknowns:
@@ -74,7 +81,9 @@ def validate_gradients(
     ]
     if divergences is None:
         notes.append("The draws came without a record of divergences.")
-    doubts = doubts_of(np.concatenate([_watched(each) for each in unknowns], axis=2), divergences)
+    if watched is None:
+        watched = np.concatenate([_watched(each) for each in unknowns], axis=2)
+    doubts = doubts_of(watched, divergences)
     if chains * length < LEAST_DRAWS or length < 2:
         return conclude(SUBJECT, [], doubts, notes)
 

@@ -1,6 +1,6 @@
 """Simulation-based calibration of the sampling in `fit`, or of a user's own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from loadstone import analytic
+from loadstone.analytic.ordinal_draws import OrdinalDraws
 from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.arrays import Array
+from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
 from loadstone.core.settings import Orientation, Sampling, Settings, as_seed
@@ -22,11 +23,11 @@ from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.core.symmetry import SIGNS
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
-from loadstone.inference.draws import stack
+from loadstone.inference.draws import stack_for
 from loadstone.inference.optima import find_optima
+from loadstone.inference.ordinal_model import model_class
 from loadstone.inference.posterior import sample_posterior
 from loadstone.inference.prior_groups import standard_prior_draws
-from loadstone.inference.standardized import StandardizedModel
 from loadstone.models.families import family_of
 from loadstone.models.priors import Priors, checked_priors
 from loadstone.tables.intake import as_table
@@ -36,18 +37,6 @@ from loadstone.validation.series import doubts_of
 from loadstone.validation.sources import AnyDraws, count_divergences, groups_of
 from loadstone.validation.verdict import Verdict
 
-# No rotation changes any of these.
-_QUANTITIES = (
-    "the log-likelihood",
-    "the strongest factor",
-    "the weakest factor",
-    "a variance",
-    "a covariance",
-    "a noise variance",
-    "an intercept",
-)
-# No change of sign changes these. The second is there only if the factors correlate.
-_OF_A_STRUCTURE = ("the size of a loading", "the size of a factor correlation")
 _MOST_UNCONVERGED = 0.2
 
 type Sampler = Callable[[Array, int], AnyDraws]
@@ -59,6 +48,7 @@ def calibrate(
     *,
     structure: Listing | None = None,
     correlated: bool | None = None,
+    categories: Sequence[int] | None = None,
     n_rows: int = 25,
     n_features: int = 6,
     runs: int = 200,
@@ -83,6 +73,9 @@ def calibrate(
         The size of each table. An error in a prior or a Jacobian shows only when rows are few.
     structure, correlated
         As for `fit`, with the columns numbered from 0. They then give n_factors and n_features.
+    categories : list of int, optional
+        For an ordinal model: each column's number of categories, or 0 if it is continuous. They
+        then give n_features. The categories are numbered from 0.
     runs : int
     priors : dict, optional
         As for `fit`.
@@ -111,13 +104,18 @@ def calibrate(
         listed = Structure.of(structure, range(p), correlated)
         q = len(listed.factors)
         specification = Specification(model, q, structure=listed)
+    if categories is not None:
+        p = p if structure else len(categories)
+        specification = replace(specification, categories=_numbered(categories, p))
     orientation = Orientation(SIGNS) if specification.structure else Orientation()
     sampling = Sampling.checked(draws=draws)
     settings = Settings(specification, "nuts", as_seed(seed), orientation, sampling)
     priors = checked_priors(priors, family_of(specification), p, q)
 
     rng = np.random.default_rng(settings.seed)
-    truths = list(stack(standard_prior_draws(specification, range(p), priors, runs, rng)))
+    prior = standard_prior_draws(specification, range(p), priors, runs, rng)
+    stacked = stack_for(prior, specification.categories)
+    truths = [stacked[run : run + 1] for run in range(runs)]
     seeds = rng.integers(2**32, size=runs).tolist()
     run = partial(_run, sampler or partial(_as_fit_does, settings, priors), specification, n_rows)
     with showing(progress) as stages, single_threaded():
@@ -135,15 +133,28 @@ def calibrate(
         doubts.append(
             f"{unconverged} of {runs} fits did not converge. Use more draws or more rows."
         )
-    quantities = (_QUANTITIES + _OF_A_STRUCTURE)[: len(ranks[0])]
+    quantities = list(_quantities(truths[0], specification, np.full((1, p), np.nan)))
     return validate_ranks(np.array(ranks), quantities, alpha, doubts, [note])
 
 
+def _numbered(counts: Sequence[int], p: int) -> Categories:
+    counts = [as_count(count, "Each of categories", least=0) for count in counts]
+    if len(counts) != p or 1 in counts or not any(counts):
+        raise InputError(
+            f"categories needs a number for each of {p} columns: at least 2, or 0 in some."
+        )
+    limits.check_categories(max(counts), str(np.argmax(counts)))
+    scales = tuple({str(k): float(k) for k in range(count)} for count in counts)
+    return Categories(tuple(range(p)), scales)
+
+
 def _as_fit_does(settings: Settings, priors: Priors, x: Array, seed: int) -> xr.DataTree:
-    table = as_table(x)
+    table = replace(as_table(x), categories=settings.specification.categories)
     optima = find_optima(table, settings.specification)
     settings = replace(settings, seed=seed)
-    model = StandardizedModel.of(table, settings, optima, priors, standardize=False)
+    model = model_class(settings.specification).of(
+        table, settings, optima, priors, standardize=False
+    )
     posterior = sample_posterior(model, Stages())
     groups = {"posterior": posterior.draws, "sample_stats": posterior.sample_stats}
     return xr.DataTree.from_dict(groups)
@@ -153,41 +164,50 @@ def _run(
     sampler: Sampler,
     specification: Specification,
     n_rows: int,
-    truth: analytic.Parameters,
+    truth: ParameterDraws,
     seed: int,
 ) -> tuple[Array, bool]:
     """Return the true values' ranks among the draws, and whether those mixed well enough."""
     rng = np.random.default_rng([seed, 1])
-    x = analytic.simulate(truth, n_rows, seed=rng).x
+    (x,) = truth.simulations(n_rows, rng)
     groups = groups_of(sampler(x.copy(), seed))
     draws, _ = collect_parameters(groups, {})
-    if (shape := draws[names.LOADINGS].shape[2:]) != truth.loadings.shape:
-        raise InputError(f"The sampler's loadings have shape {shape}, not {truth.loadings.shape}.")
-    true = _quantities(ParameterDraws.of(truth), specification, x)
-    drawn = _quantities(stack(draws), specification, x)
+    wanted = truth.loadings.shape[1:]
+    if (shape := draws[names.LOADINGS].shape[2:]) != wanted:
+        raise InputError(f"The sampler's loadings have shape {shape}, not {wanted}.")
+    sampled = stack_for(draws, specification.categories)
+    true, drawn = (
+        np.column_stack(list(_quantities(each, specification, x).values()))
+        for each in (truth, sampled)
+    )
     ranks = (np.sum(drawn < true, axis=0) + rng.random(true.size)) / (len(drawn) + 1)
     by_chain = drawn.reshape(draws.sizes[names.CHAIN], -1, true.size)
     return ranks, not doubts_of(by_chain, count_divergences(groups))
 
 
-def _quantities(draws: ParameterDraws, specification: Specification, x: Array) -> Array:
+def _quantities(draws: ParameterDraws, specification: Specification, x: Array) -> dict[str, Array]:
+    """Return quantities that no rotation changes or, under a structure, no change of sign."""
     loadings = draws.uncorrelated_loadings
     noise = draws.noise_variance
     strengths = np.linalg.svd(loadings / np.sqrt(noise)[:, :, None], compute_uv=False)
-    own = []
+    quantities = {
+        "the log-likelihood": draws.log_likelihoods(x).sum(axis=1),
+        "the strongest factor": strengths[:, 0],
+        "the weakest factor": strengths[:, -1],
+        "a variance": np.sum(loadings[:, 0] ** 2, axis=1) + noise[:, 0],
+        "a covariance": np.sum(loadings[:, 0] * loadings[:, 1], axis=1),
+    }
+    continuous = np.arange(noise.shape[1])
+    if isinstance(draws, OrdinalDraws):
+        continuous = continuous[~draws.categories.is_ordinal]
+        quantities["the first threshold"] = draws.thresholds[:, 0]
+        quantities["the last threshold"] = draws.thresholds[:, -1]
+    if len(continuous):
+        quantities["a noise variance"] = noise[:, continuous[0]]
+        quantities["an intercept"] = draws.intercept[:, continuous[0]]
     if structure := specification.structure:
-        own.append(np.abs(draws.loadings[:, structure.markers[-1], -1]))
+        quantities["the size of a loading"] = np.abs(draws.loadings[:, structure.markers[-1], -1])
         if structure.correlated:
-            own.append(np.abs(draws.factor_correlation[:, -2, -1]))
-    return np.column_stack(
-        [
-            draws.log_likelihoods(x).sum(axis=1),
-            strengths[:, 0],
-            strengths[:, -1],
-            np.sum(loadings[:, 0] ** 2, axis=1) + noise[:, 0],
-            np.sum(loadings[:, 0] * loadings[:, 1], axis=1),
-            noise[:, 0],
-            draws.intercept[:, 0],
-            *own,
-        ]
-    )
+            last = draws.factor_correlation[:, -2, -1]
+            quantities["the size of a factor correlation"] = np.abs(last)
+    return quantities

@@ -30,7 +30,7 @@ def check_density(solution: Solution) -> Verdict:
     """Compare the log-likelihood that the fit was made with, and its summaries, with 3.6."""
     subject = "the fit's own log-likelihood and standardised values, against equation 3.6"
     draws, claimed = _claimed_log_likelihoods(solution)
-    explained = [_judge_summaries(draws)]
+    explained = [judge_summaries(draws)]
     if claimed is None:
         note = "The fit holds no record of the density that was sampled, so that was not compared."
         return conclude(subject, explained, (), [note])
@@ -130,7 +130,8 @@ def _log_density_of_z(parameters: Parameters, x: Array, z: Array) -> float:
     return float(-(z.size * LOG_2PI + log_det.sum() + quadratic) / 2)
 
 
-def _judge_summaries(draws: xr.Dataset) -> tuple[Check, str]:
+def judge_summaries(draws: xr.Dataset) -> tuple[Check, str]:
+    """Compare the standardised values with what the parameters imply."""
     stacked = stack(draws)
     variance = np.array([implied_variance(each) for each in stacked])
     exact = {

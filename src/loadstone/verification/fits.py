@@ -32,6 +32,12 @@ def verify(
     stages: Stages,
 ) -> Verdict:
     """Check the fit's own numbers and, given rows, its scores and its PyMC models."""
+    if solution.table.categories:
+        if rows is not solution.table.frame:
+            raise InputError("An ordinal fit is checked by its own draws of z, so leave out new.")
+        from loadstone.verification.ordinal_fits import verify_ordinal  # It needs PyMC.
+
+        return verify_ordinal(solution, score, alpha, rng, stages)
     if rows is not None and rows.empty:
         raise InputError("Validation needs at least one row.")
     sampled = solution.settings.sampled

@@ -11,6 +11,7 @@ from loadstone.analytic import gradient as exact
 from loadstone.analytic.families import Family, family_of
 from loadstone.analytic.parameter_draws import ParameterDraws
 from loadstone.analytic.structures import structure_of
+from loadstone.core.arrays import Array
 from loadstone.core.names import (
     CHAIN,
     DRAW,
@@ -23,6 +24,7 @@ from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import listing
 from loadstone.inference.draws import stack
+from loadstone.inference.units import units_of_priors
 from loadstone.tables.table import Table
 from loadstone.validation.stein import Unknowns, impossible, validate_gradients
 from loadstone.validation.verdict import Verdict
@@ -62,7 +64,7 @@ def check_draws(
         return broken
     with single_threaded():
         likelihood = _likelihood_gradient(stacked, target)
-        found = {name: _unknowns(name, stacked, likelihood, target) for name in sampled}
+        found = {name: unknowns_of(name, stacked, likelihood, target) for name in sampled}
         if sampled and structure_of(target.specification).correlated:
             found[FACTOR_CORRELATION] = factor_unknowns.of_correlations(
                 stacked, likelihood.loadings, target.specification
@@ -90,6 +92,7 @@ def judge_unknowns(
     divergences: int | None,
     alpha: float,
     notes: Sequence[str],
+    watched: Array | None = None,
 ) -> Verdict:
     """Judge each parameter whose gradient is known, and name the others."""
     notes = list(notes)
@@ -105,7 +108,7 @@ def judge_unknowns(
         )
     unknowns = [_by_chain(each, shape) for each in found.values() if each]
     return replace(
-        validate_gradients(unknowns, divergences, alpha, notes), unchecked=tuple(skipped)
+        validate_gradients(unknowns, divergences, alpha, notes, watched), unchecked=tuple(skipped)
     )
 
 
@@ -117,7 +120,7 @@ def _likelihood_gradient(draws: ParameterDraws, target: Target) -> exact.Gradien
     return exact.likelihood_gradient_without_intercept(draws, statistics.complete, prior_sd)
 
 
-def _unknowns(
+def unknowns_of(
     name: str, draws: ParameterDraws, likelihood: exact.Gradient, target: Target
 ) -> Unknowns | None:
     """Return one parameter's draws with the log-posterior's gradient; None if that is unknown."""
@@ -138,10 +141,8 @@ def _in_units_of_prior(
     name: str, draws: ParameterDraws, likelihood: exact.Gradient, target: Target
 ) -> Unknowns:
     """Return one parameter's draws and the likelihood's gradient, on the scale of its prior."""
-    statistics = target.table.statistics
     family = target.family
-    center = statistics.mean
-    scale = family.scale(statistics.variance)
+    center, scale = units_of_priors(target.table, target.specification)
     if name in target.priors and target.priors_in_data_units:
         center = np.zeros_like(center)
         scale = np.ones_like(scale)
