@@ -1,9 +1,9 @@
 """Integrals over z given a row with ordinal cells, by adaptive importance sampling.
 
 z given y is log-concave, but not Gaussian. Newton's method finds its mode and curvature. Sobol
-points, through the logistic quantile, are placed around that mode and weighted by the density.
-The logistic's tails are the heavier, so the weights are bounded. With one factor the points are
-an even grid, and the error falls faster than any power of their number.
+points, through the quantiles of a stretched logistic, are placed around that mode and weighted by
+the density. Their tails are the heavier, so the weights are bounded. With one factor the points
+come from an even grid, and the error falls faster than any power of their number.
 
 Each set of points is shifted at random, so it gives the likelihood without bias, and the spread
 between sets states the error.
@@ -20,6 +20,7 @@ from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.intervals import interval, log_probability
 from loadstone.core.arrays import Array
 
+_STRETCH = 0.25  # Beside a steep wall the mode is narrow, but the other tail is the prior's.
 _MOST_STEPS = 100
 _CLOSE = 1e-4  # The squared distance from the mode, in sds, at which a row stops.
 
@@ -131,8 +132,9 @@ class Integrand:
         uniform = uniform.reshape(*shifts.shape[:2], rule.size, q)
         # In few dimensions the points are dense, and can afford to reach far into the tails.
         reach = 0.58 + 0.12 * np.log2(rule.n_points) / q**1.5
-        z = mode.z[:, :, None] + reach * special.logit(uniform) @ mode.root.mT
-        log_volumes = np.log(reach / (uniform * (1 - uniform))).sum(axis=3)
+        stretched = _STRETCH * reach * special.logit(uniform)
+        z = mode.z[:, :, None] + np.sinh(stretched) / _STRETCH @ mode.root.mT
+        log_volumes = np.log(reach * np.cosh(stretched) / (uniform * (1 - uniform))).sum(axis=3)
         log_weights = self.log_density(z) + log_volumes + _log_det(mode.root)[..., None]
 
         largest = log_weights.max(axis=2)

@@ -205,7 +205,7 @@ def test_what_it_cannot_fit_is_refused_with_its_cause(change, options, message):
 
 @pytest.mark.parametrize(("shape", "q"), [((50_001, 20), 1), ((20_000, 20), 3)])
 def test_past_the_size_limit_it_refuses_at_once(shape, q):
-    with pytest.raises(InputError, match="The limit is .* Fit a random sample of the rows"):
+    with pytest.raises(InputError, match=r"The limit is .* Fit a random sample of the rows"):
         loadstone.fit(np.random.default_rng(0).integers(2, size=shape), q, ordinal=True)
 
 

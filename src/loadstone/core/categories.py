@@ -141,13 +141,14 @@ def as_numbers(frame: Any, scales: Mapping[str, Scale]) -> Any:
     for position, name in enumerate(getattr(frame, "columns", ())):
         column = frame.iloc[:, position]
         scale = scales.get(str(name))
-        if scale and column.dtype.kind not in "fiub":
-            texts = [cell for cell in column.dropna().unique() if not _is_number(cell)]
+        if scale and column.dtype != float:
+            cells = column.astype(object)
+            texts = [cell for cell in cells.dropna().unique() if not _is_number(cell)]
             if unknown := [cell for cell in texts if str(cell) not in scale]:
                 raise unseen(name, str(unknown[0]), scale)
-            numbers = column.astype(object).replace({cell: scale[str(cell)] for cell in texts})
+            numbers = cells.replace({cell: scale[str(cell)] for cell in texts})
             frame = frame.copy(deep=False)
-            frame.isetitem(position, numbers.astype("Float64").astype(float))
+            frame.isetitem(position, numbers.to_numpy(float, na_value=np.nan))
     return frame
 
 
