@@ -58,7 +58,7 @@ _by_key: dict[str, Any] = {}
 _by_node: WeakKeyDictionary[Apply, Any] = WeakKeyDictionary()
 
 
-def lower(node: Apply, inputs: list[Any]) -> tuple[Arrays, list[Step]]:
+def lower(node: Apply, inputs: list[Any], varies: list[bool]) -> tuple[Arrays, list[Step]]:
     """Return the arrays that hold a node's outputs, and the steps that keep them current.
 
     The outputs get the shapes that they have at these inputs. Should a shape later differ, the
@@ -69,9 +69,10 @@ def lower(node: Apply, inputs: list[Any]) -> tuple[Arrays, list[Step]]:
     function = _by_node[node]
     steps: list[Step] = []
     arguments: list[int | np.ndarray] = []
-    for variable, array in zip(node.inputs, inputs, strict=True):
+    for variable, array, changes in zip(node.inputs, inputs, varies, strict=True):
         if not _is_in_code(variable):
-            arguments += [contiguous(steps, array), *array.shape]
+            packed = contiguous(steps, array) if changes else np.asarray(array, order="C")
+            arguments += [packed, *array.shape]
 
     n_axes = [getattr(each.type, "ndim", 0) for each in node.outputs]
     trial = Step(function, arguments + [0] * (len(n_axes) + sum(n_axes)))

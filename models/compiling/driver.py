@@ -1,4 +1,7 @@
-"""The two C functions that nutpie calls. Each runs the steps of a program, whatever the model."""
+"""The two C functions that nutpie calls. Each runs the steps of a program, whatever the model.
+
+nutpie panics at an error, so neither reports one. They note it in their table instead.
+"""
 
 import ctypes
 from collections.abc import Iterator
@@ -40,7 +43,7 @@ class _Entry(IntEnum):
 
 
 class Driver:
-    """The table through which the C functions find two programs, and the position that they read."""
+    """The table through which the C functions find two programs, and the position for both."""
 
     def __init__(self, position: Array, density: Program, record: Program) -> None:
         arrays = [position, _listed(density), *density.results, _listed(record), *record.results]
@@ -72,7 +75,7 @@ def density_function() -> Function:
         with _on_failure(builder, table, _Entry.DENSITY_STEPS) as status:
             with builder.if_then(builder.icmp_signed("==", status, INTEGER(ERROR))):
                 _note_error(builder, table)
-            builder.ret(status)
+            builder.ret(INTEGER(DIVERGENCE))
         _copy(builder, builder.entry(table, _Entry.LOGP, POINTER), logp, INTEGER(1), finite=True)
         _copy(builder, builder.entry(table, _Entry.GRADIENT, POINTER), gradient, n, finite=True)
 
@@ -89,7 +92,7 @@ def record_function() -> Function:
         _copy(builder, position, builder.entry(table, _Entry.POSITION, POINTER), n)
         with _on_failure(builder, table, _Entry.RECORD_STEPS):
             _note_error(builder, table)
-            builder.ret(INTEGER(SUCCESS))  # nutpie would panic at anything else.
+            builder.ret(INTEGER(SUCCESS))
         _copy(builder, builder.entry(table, _Entry.RECORDED, POINTER), out, size)
 
     return assemble(write, ir.FunctionType(INTEGER, [INTEGER, INTEGER, *[POINTER] * 3]))

@@ -9,6 +9,7 @@ from pytensor.compile.ops import DeepCopyOp, TypeCastingOp
 from pytensor.graph.basic import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, subtensor
+from pytensor.tensor.blas import BatchedDot
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
@@ -111,7 +112,7 @@ def _linear_algebra(steps: list[Step], node: Apply, inputs: Arrays) -> Arrays:
     if any(each.dtype != "float64" for each in node.outputs):
         raise NotImplementedError(node.op)
     match op := node.op:
-        case Dot() | Blockwise(core_op=Dot()):
+        case Dot() | BatchedDot() | Blockwise(core_op=Dot()):
             return [matrices.product(steps, x, y)]
         case _ if x.size == 0:  # LAPACK refuses an empty matrix.
             pass

@@ -17,7 +17,7 @@ DOUBLE = ir.DoubleType()
 INTEGER = ir.IntType(64)
 POINTER = ir.PointerType()
 
-# What a step returns, in nutpie's codes.
+# What a step returns. The first two are nutpie's codes.
 SUCCESS = 0
 DIVERGENCE = 3
 ERROR = -1

@@ -68,7 +68,7 @@ class Program:
         try:
             results, steps = lower(node, inputs, varies)
         except NotImplementedError:
-            results, steps = by_numba.lower(node, inputs)
+            results, steps = by_numba.lower(node, inputs, varies)
         for step in steps:  # numba's nodes need real inputs, to show their outputs' shapes.
             step.run()
         if not is_fixed:

@@ -69,9 +69,8 @@ def test_operations_that_differ_only_inside_have_different_keys():
 def test_damaged_cached_code_is_compiled_again(monkeypatch, ending, spoil):
     def is_loaded_in_a_new_process():
         monkeypatch.setattr(by_numba, "_by_key", {})
-        (result,), (step,) = by_numba.lower(
-            (pt.dvector() % np.array([4.0])).owner, [np.arange(3.0, 6), None]
-        )
+        node = (pt.dvector() % np.array([4.0])).owner
+        (result,), (step,) = by_numba.lower(node, [np.arange(3.0, 6), None], [True, False])
         step.run()
         assert_array_equal(result, [3, 0, 1])
         return step.function.cache_hits == 1

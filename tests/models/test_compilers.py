@@ -17,7 +17,6 @@ from loadstone.models.compiling.density import Density
 from loadstone.models.compiling.native import NativeCode
 from loadstone.models.compiling.public import PublicCode
 from loadstone.models.sampling import sample
-from loadstone.models.tensors import INTERPRETED
 from tests.helpers import assert_same_mean, covariances, parameters, rows
 from tests.models.helpers import in_gauge, interpret
 
@@ -53,8 +52,8 @@ def test_an_exploratory_model_of_any_shape_needs_numba_for_the_kernel_alone(monk
     compiled = set()
     lower = by_numba.lower
 
-    def noting(node, inputs):
-        results, steps = lower(node, inputs)
+    def noting(*arguments):
+        results, steps = lower(*arguments)
         compiled.add(steps[-1].function)
         return results, steps
 
@@ -65,7 +64,7 @@ def test_an_exploratory_model_of_any_shape_needs_numba_for_the_kernel_alone(monk
 
 
 def with_an_outcome(x, y):
-    models.factor_analysis(x, 2, marginalize=True)
+    models.factor_analysis(np.nan_to_num(x), 2, marginalize=True)
     mean, covariance = models.z_given_x()
     slopes = pm.Normal("slopes", 0, 1, dims="factor")
     sd = pt.sqrt(pm.HalfNormal("sigma", 1) ** 2 + covariance @ slopes @ slopes)
@@ -100,8 +99,7 @@ def confirmatory(x, y):
 def declared(declare):
     with pm.Model() as model:
         declare(rows(parameters(0), 12, missing=0.1), np.linspace(-2, 2, 12))
-    with pytensor.config.change_flags(mode=INTERPRETED):
-        return model, model.initial_point(0)
+    return model, model.initial_point(0)
 
 
 @pytest.mark.parametrize("declare", [confirmatory, with_counts_on_explicit_z])
@@ -110,6 +108,7 @@ def test_a_users_model_has_the_density_that_pymc_gives_it(declare):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")  # PyMC's initial point
 @pytest.mark.parametrize(
     "declare",
     [confirmatory, with_an_outcome, with_ordered_answers, with_a_covariance_and_a_mixture],

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose
 from pytensor.raise_op import Assert
+from pytensor.tensor.blas import BatchedDot
 from pytensor.tensor.linalg.summary import SLogDet
 
 from loadstone.models.compiling.machine import DIVERGENCE, SUCCESS
@@ -147,6 +148,8 @@ def test_products_of_matrices_and_of_stacks(inputs, m, k, n, stack):
     left = inputs.random((*stack, m, k), inputs.draw(st.sampled_from(["float64", "bool"])))
     right = inputs.random((*stack[inputs.draw(st.integers(0, 2)) :], k, n))
     inputs.check(left @ right, right.mT @ right)
+    if right.ndim == 3:
+        inputs.check(BatchedDot()(right, right.mT))
 
 
 @given(INPUTS, LENGTHS.filter(bool), st.sampled_from([(), (1,), (4,)]), st.booleans())

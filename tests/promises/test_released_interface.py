@@ -1,17 +1,19 @@
 """A program written against a release keeps working, and keeps its results."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, matched
 from tests.promises import surface
 
 # This default became None: still varimax, unless a prior has an orientation that it would undo.
 NEW_DEFAULTS = {"loadstone.fit": {"rotation"}}
+BY_FACTOR = ["loadings", "standardized_loadings", "variance_explained"]
 
 
 @pytest.fixture(params=sorted(ROOT.glob("tests/data/release_*.json")), ids=lambda path: path.stem)
@@ -80,6 +82,10 @@ def test_a_seeded_fit_gives_the_released_posterior(release, model):
     # Another processor rounds differently and so draws differently: hence Monte Carlo error.
     then, now = release["posterior"][model], surface.posterior(model)
     assert then["settings"].items() <= now["settings"].items()
+    # Two factors explain shares of variance that are equal within that error, so either may lead.
+    order = matched(now["mean"]["loadings"], then["mean"]["loadings"]).argmax(axis=0)
+    for part, name in product(("mean", "error"), BY_FACTOR):
+        now[part][name] = np.take(now[part][name], order, axis=-1)
     gaps = [
         np.subtract(now["mean"][name], mean) / np.hypot(now["error"][name], then["error"][name])
         for name, mean in then["mean"].items()
