@@ -1,7 +1,5 @@
 """The probability that a standard normal variable lies in an interval, far tails included."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import special
 
@@ -12,14 +10,6 @@ FAR = 1e8
 """Stands for an infinite bound, which times a density of zero would be NaN."""
 
 _UNDERFLOW = -30
-
-
-class Interval(NamedTuple):
-    """For bounds a < b: log P, with P = N_cdf(b) − N_cdf(a), and the densities at both over P."""
-
-    log_probability: Array
-    at_lower: Array
-    at_upper: Array
 
 
 def log_probability(lower: Array, upper: Array) -> Array:
@@ -35,8 +25,10 @@ def log_probability(lower: Array, upper: Array) -> Array:
     return result
 
 
-def interval(lower: Array, upper: Array) -> Interval:
-    """Return log P with its slopes: −at_lower in the lower bound, and at_upper in the upper."""
-    log_p = log_probability(lower, upper)
-    log_scale = log_p + LOG_2PI / 2
-    return Interval(log_p, np.exp(-(lower**2) / 2 - log_scale), np.exp(-(upper**2) / 2 - log_scale))
+def edges(lower: Array, upper: Array, log_probability: Array) -> tuple[Array, Array]:
+    """Return the normal density at each bound, over the interval's probability P.
+
+    The slopes of log P are minus the first in the lower bound, and the second in the upper.
+    """
+    log_scale = log_probability + LOG_2PI / 2
+    return np.exp(lower**2 / -2 - log_scale), np.exp(upper**2 / -2 - log_scale)

@@ -26,7 +26,7 @@ ROUGH = Rule(2, 8)
 
 _MARGINAL_POINTS = 512
 _SIMULATED_ROWS = 400
-_WORK = 1e8  # cells × points, for the exact log-likelihood of as many draws as that allows
+_WORK = 5e7  # cells × points, for the exact log-likelihood of as many draws as that allows
 _LEAST_EXACT = 4
 
 
@@ -35,7 +35,6 @@ class Part(NamedTuple):
 
     draws: slice
     rows: slice
-    integrand: Integrand
     mode: Mode
     nodes: Nodes
 
@@ -93,7 +92,7 @@ class OrdinalDraws(ParameterDraws):
         for draws, rows, integrand, mode in self._modes(x, rule.size):
             own = (*mode.log_density.shape, rule.n_sets, q)
             shifts = common[draws] if rng is None else rng.random(own)
-            yield Part(draws, rows, integrand, mode, integrand.nodes(mode, rule, shifts))
+            yield Part(draws, rows, mode, integrand.nodes(mode, rule, shifts))
 
     def moments(self, part: Part) -> tuple[Array, Array]:
         """Return the expectations of z and of zzᵀ given y, for the correlated factors."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loadstone.analytic.intervals import interval
+from loadstone.analytic.intervals import edges
 from loadstone.analytic.ordinal_draws import OrdinalDraws, Part
 from loadstone.analytic.quadrature import Rule
 from loadstone.core.arrays import Array
@@ -78,13 +78,13 @@ def unbounded_thresholds(
 def _of_ordinal_cells(part: Part, codes: np.ndarray, n_cuts: int) -> tuple[Array, Array]:
     nodes = part.nodes
     count, _, _, q = nodes.z.shape
-    cells = interval(*part.integrand.bounds_at(nodes.z))
-    pushes = (cells.at_lower - cells.at_upper).reshape(count, -1, codes.shape[1])
+    at_lower, at_upper = edges(*nodes.cells)
+    pushes = (at_lower - at_upper).reshape(count, -1, codes.shape[1])
     by_slopes = pushes.mT @ (nodes.z * nodes.weights[..., None]).reshape(count, -1, q)
     is_below = codes[..., None] == np.arange(n_cuts)
     is_above = codes[..., None] == np.arange(n_cuts) + 1
-    by_cuts = np.einsum("dnj,njk->djk", nodes.mean_of(cells.at_upper), is_below)
-    by_cuts -= np.einsum("dnj,njk->djk", nodes.mean_of(cells.at_lower), is_above)
+    by_cuts = np.einsum("dnj,njk->djk", nodes.mean_of(at_upper), is_below)
+    by_cuts -= np.einsum("dnj,njk->djk", nodes.mean_of(at_lower), is_above)
     return by_slopes, by_cuts
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 
 from loadstone.analytic.gaussian import LOG_2PI
-from loadstone.analytic.intervals import interval, log_probability
+from loadstone.analytic.intervals import edges, log_probability
 from loadstone.core.arrays import Array
 
 _STRETCH = 0.25  # Beside a steep wall the mode is narrow, but the other tail is the prior's.
@@ -48,6 +48,14 @@ class Mode(NamedTuple):
     """That of the row, with z integrated out."""
 
 
+class Cells(NamedTuple):
+    """The bounds of ε in each ordinal cell at some points, with the probability between them."""
+
+    lower: Array
+    upper: Array
+    log_probability: Array
+
+
 class Nodes(NamedTuple):
     """Weighted points that stand for z given y, as (draw, row, point, factor)."""
 
@@ -57,6 +65,7 @@ class Nodes(NamedTuple):
     """That of the row, with z integrated out."""
     error: Array
     """The standard error of `log_density`."""
+    cells: Cells
 
     def mean_of(self, values: Array) -> Array:
         """Return the expectation of values whose first axes are (draw, row, point)."""
@@ -97,14 +106,14 @@ class Integrand:
         precision = np.eye(q) + _weighted_products(seen, slopes)
         return cls(loadings, lower, upper, constant, residuals @ slopes, precision)
 
-    def bounds_at(self, z: Array) -> tuple[Array, Array]:
-        """Return the bounds of ε, at points of shape (draw, row, point, factor)."""
+    def at(self, z: Array) -> tuple[Array, Cells]:
+        """Return log p(row, z) and the cells, at points of shape (draw, row, point, factor)."""
         mean = (z.reshape(len(z), -1, z.shape[3]) @ self.loadings.mT).reshape(*z.shape[:3], -1)
-        return self.lower[:, :, None] - mean, self.upper[:, :, None] - mean
-
-    def log_density(self, z: Array) -> Array:
-        """Return log p(row, z), at points of shape (draw, row, point, factor)."""
-        return np.asarray(self._gaussian_part(z) + log_probability(*self.bounds_at(z)).sum(axis=3))
+        bounds = self.lower[:, :, None] - mean, self.upper[:, :, None] - mean
+        cells = Cells(*bounds, log_probability(*bounds))
+        slope = self.pull[:, :, None] - z @ self.precision / 2
+        gaussian = self.constant[..., None] + np.linalg.vecdot(slope, z)
+        return gaussian + cells.log_probability.sum(axis=3), cells
 
     def mode(self, start: Array) -> Mode:
         """Climb by Newton's method, halving any step that leads down. Each row stops by itself."""
@@ -135,7 +144,8 @@ class Integrand:
         stretched = _STRETCH * reach * special.logit(uniform)
         z = mode.z[:, :, None] + np.sinh(stretched) / _STRETCH @ mode.root.mT
         log_volumes = np.log(reach * np.cosh(stretched) / (uniform * (1 - uniform))).sum(axis=3)
-        log_weights = self.log_density(z) + log_volumes + _log_det(mode.root)[..., None]
+        log_density, cells = self.at(z)
+        log_weights = log_density + log_volumes + _log_det(mode.root)[..., None]
 
         largest = log_weights.max(axis=2)
         weights = np.exp(log_weights - largest[..., None])
@@ -143,23 +153,19 @@ class Integrand:
         mean = by_set.mean(axis=2)
         error = by_set.std(axis=2, ddof=1) / (mean * np.sqrt(rule.n_sets))
         weights *= np.repeat(_normalisers(by_set), rule.n_points, axis=2)
-        return Nodes(z, weights, largest + np.log(mean / rule.n_points), error)
-
-    def _gaussian_part(self, z: Array) -> Array:
-        slope = self.pull[:, :, None] - z @ self.precision / 2
-        return np.asarray(self.constant[..., None] + np.linalg.vecdot(slope, z))
+        return Nodes(z, weights, largest + np.log(mean / rule.n_points), error, cells)
 
     def _newton(self, z: Array) -> tuple[Array, Array, Array, Array]:
         """Return the log-density, Newton's step, the curvature, and the step's squared length."""
-        lower, upper = (each[:, :, 0] for each in self.bounds_at(z[:, :, None]))
-        cells = interval(lower, upper)
-        slopes = cells.at_lower - cells.at_upper
-        bends = (slopes**2 - lower * cells.at_lower + upper * cells.at_upper).clip(0, 1)
-        height = self._gaussian_part(z[:, :, None])[..., 0] + cells.log_probability.sum(axis=2)
+        height, cells = self.at(z[:, :, None])
+        lower, upper, log_p = (each[:, :, 0] for each in cells)
+        at_lower, at_upper = edges(lower, upper, log_p)
+        slopes = at_lower - at_upper
+        bends = (slopes**2 - lower * at_lower + upper * at_upper).clip(0, 1)
         gradient = self.pull - np.matvec(self.precision, z) + slopes @ self.loadings
         curvature = self.precision + _weighted_products(bends, self.loadings)
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        return height, step, curvature, np.linalg.vecdot(step, gradient)
+        return height[..., 0], step, curvature, np.linalg.vecdot(step, gradient)
 
 
 def _normalisers(by_set: Array) -> Array:

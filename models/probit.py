@@ -86,8 +86,8 @@ def log_density(
     mean = intercept + pt.matvec(loadings, z)
     chosen = pt.eq(x[..., None], values)
     is_category = chosen.any(axis=-1)
-    lower = pt.where(is_category, pt.sum(chosen * bounds[..., :-1], axis=-1), -FAR)
-    upper = pt.where(is_category, pt.sum(chosen * bounds[..., 1:], axis=-1), FAR)
+    lower = pt.where(is_category, pt.where(chosen, bounds[..., :-1], 0).sum(axis=-1), -FAR)
+    upper = pt.where(is_category, pt.where(chosen, bounds[..., 1:], 0).sum(axis=-1), FAR)
     of_category = pt.where(is_category, _log_normal_between(lower - mean, upper - mean), -np.inf)
 
     normal = pm.Normal.dist(mean, pt.sqrt(noise_variance))

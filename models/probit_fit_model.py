@@ -82,7 +82,7 @@ class Coordinates:
         is_ordinal = self.categories.is_ordinal
         weights = is_ordinal / (self.working_noise * self.sd**2)
         size_at_estimate = shared(1 + weights @ np.sum(self.loadings**2, axis=1), "overall_size")
-        squares = shared(is_ordinal, "is_ordinal") * pt.sum(loadings**2, axis=1)
+        squares = shared(1.0 * is_ordinal, "is_ordinal") * pt.sum(loadings**2, axis=1)
         size = 1 + pt.sum(shared(weights, "size_weights") * squares)
         return pt.sqrt(1 + squares * size_at_estimate / size)
 
@@ -114,11 +114,10 @@ class Coordinates:
         pm.modelcontext(None).add_coord("row", range(n))
         white = fit_model_guards.coordinates(WHITE_Z, (FACTOR, "row"))
         weighted = working.loadings.T / working.noise_variance
-        covariance = pt.linalg.inv(
-            shared(np.eye(q), "prior_precision") + weighted @ working.loadings
-        )
-        root = pt.linalg.cholesky(covariance)
-        gain = covariance @ weighted
+        identity = shared(np.eye(q), "prior_precision")
+        triangle = pt.linalg.cholesky(identity + weighted @ working.loadings)
+        root = pt.linalg.solve_triangular(triangle, identity, lower=True).T
+        gain = root @ (root.T @ weighted)
         mean = gain @ shared(self._filled_scores.T, "scores") - gain @ working.intercept[:, None]
         factors = mean + root @ white
         pm.Potential("z_jacobian", shared(n, "n_rows") * pt.sum(pt.log(pt.diagonal(root))))
@@ -163,7 +162,7 @@ def probit_model(
         loadings = loadings if root is None else loadings @ root
         noise = declare_noise(categories, np.ones(p), Dims(), shared)
         location = at.declare_location()
-        is_continuous = shared(~categories.is_ordinal, "is_continuous")
+        is_continuous = shared(1.0 - categories.is_ordinal, "is_continuous")
         intercept = pm.Deterministic(INTERCEPT, is_continuous * location, dims=FEATURE)
         pm.Potential("intercept_prior", pm.logp(priors[INTERCEPT], intercept).sum())
 

@@ -59,7 +59,7 @@ def log_likelihood(
     mean = intercept[others, None] + loadings[others] @ factors
     deviance = (shared(np.nan_to_num(cells), "cells") - mean) ** 2 / variance
     deviance += pt.log(2 * np.pi * variance)
-    return total - pt.sum(shared(~np.isnan(cells), "is_seen") * deviance) / 2
+    return total - pt.sum(shared(1.0 - np.isnan(cells), "is_seen") * deviance) / 2
 
 
 class _Kernel(Op):  # type: ignore[misc]

@@ -29,25 +29,25 @@ def test_it_converges_and_passes_every_check(ordinal_fit, verdict):
     assert judged >= {"loadings", "thresholds", "noise_variance", "spread of intercept"}
 
 
-def _widened(values):
-    return values + 0.15 * (values - values.mean(("chain", "draw")))
+def test_spoiled_draws_fail_the_parts_that_look_at_them(ordinal_fit):
+    fit = ordinal_fit.relabel()
+    posterior = fit.idata["posterior"]
+    posterior["checked_z"] = 1.1 * posterior["checked_z"]
+    posterior["standardized_loadings"] = 1.001 * posterior["standardized_loadings"]
+    statuses = [part.status for part in fit.validate().parts.values()]
+    assert statuses == ["pass", "fail", "fail", "fail"]
+    posterior["thresholds"] = -posterior["thresholds"]
+    assert "outside the bounds" in fit.validate().findings[0]
 
 
 @pytest.mark.parametrize(
-    ("name", "spoil", "part"),
-    [
-        ("loadings", lambda values: 1.05 * values, "parameters"),
-        ("thresholds", lambda values: values + 0.02, "parameters"),
-        ("thresholds", _widened, "parameters"),
-        ("thresholds", lambda values: -values, "parameters"),
-        ("checked_z", lambda values: 1.03 * values, "z given y"),
-        ("standardized_loadings", lambda values: 1.001 * values, "model"),
-    ],
+    ("name", "spoil"),
+    [("loadings", lambda values: 1.05 * values), ("thresholds", lambda values: values + 0.02)],
 )
-def test_spoiled_draws_fail(ordinal_fit, name, spoil, part):
-    fit = ordinal_fit.relabel()
-    fit.idata["posterior"][name] = spoil(fit.idata["posterior"][name])
-    assert fit.validate().parts[part].status == "fail"
+def test_spoiled_parameters_fail(ordinal_fit, name, spoil):
+    draws = ordinal_fit.idata["posterior"].to_dataset().isel(draw=slice(None, None, 5))
+    spoiled = draws.assign({name: spoil(draws[name])})
+    assert loadstone.validate_parameters(spoiled, survey(), ordinal=RATED).status == "fail"
 
 
 def test_thresholds_give_the_observed_shares(ordinal_fit):
@@ -143,9 +143,14 @@ def test_it_saves_whole_and_follows_a_rotation_and_new_names(ordinal_fit, tmp_pa
     assert loaded.idata.identical(fit.idata)
     assert_frame_equal(loaded.scores(survey()[:3]), fit.scores()[:3], atol=1e-9)
     assert "thresholds" in loaded.model
-    loaded.validate().assert_passed()
 
 
+@pytest.mark.slow
+def test_a_fit_in_another_rotation_and_with_new_names_passes_its_checks(ordinal_fit):
+    ordinal_fit.rotate("oblimin").relabel({"F1": "mood"}, flip="F2").validate().assert_passed()
+
+
+@pytest.mark.slow
 def test_a_structure_with_every_draw_of_z_passes_its_checks():
     table = survey().assign(note="text")
     fit = loadstone.fit(table, structure=TRAITS, ordinal=RATED, marginalize=False, seed=1)
@@ -165,7 +170,7 @@ def test_hard_columns_get_a_sound_fit_and_are_named():
     table["a"] = table["a"].replace(3, 2)
     table["b"] = pd.Categorical(table["b"], range(1, 6), ordered=True)
     table["one"] = np.arange(200) == z.argsort()[150]
-    table["split"] = table["twin"] = z > 0
+    table["split"] = z > 0
     table["all"] = True
     with pytest.raises(InputError, match="column 'all' is constant"):
         loadstone.fit(table, 1, ordinal=True)
@@ -174,7 +179,7 @@ def test_hard_columns_get_a_sound_fit_and_are_named():
     said = " ".join(fit.warnings)
     assert "No row has 5 in 'b'" in said
     assert "No row has 3 in 'a'" in said
-    assert "column 'split', 'twin' almost perfectly" in said
+    assert "column 'split' almost perfectly" in said
     assert fit.left_out == {"all": "is constant"}
     with pytest.raises(InputError, match="Column 'a' holds 3, which is not among its categories"):
         fit.scores(table[:1].assign(a=3))

@@ -31,14 +31,18 @@ def suspicions(table: Table) -> list[str]:
     if totals:
         sentences.append(_about_totals(totals))
     sentences += _about_codes(codes, table.columns)
-    if unlike := unlike_columns(_without(codes, sample), len(x)):
+    # A user who has listed the ordinal columns knows that the others are unlike them.
+    is_ordinal = table.categories.is_ordinal if table.categories else np.zeros(x.shape[1], bool)
+    is_mixed = is_ordinal.any() and not is_ordinal.all()
+    if not is_mixed and (unlike := unlike_columns(_without(codes, sample), len(x))):
         sentences.append(_about_unlike(unlike, table.columns))
 
     # Sums and codes lie far out too, and have had their say.
     if totals is None or totals.kind == "means":
         for positions in codes.values():
             sample[:, positions] = np.nan
-        if outliers := find_outliers(x, table.statistics, sample):
+        outliers = find_outliers(x, table.statistics, sample)
+        if outliers and not is_ordinal[outliers.column]:
             sentences.append(_about_outliers(outliers, table.columns))
     return sentences
 

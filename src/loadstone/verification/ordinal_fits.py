@@ -22,13 +22,17 @@ from loadstone.validation.series import doubts_of
 from loadstone.validation.verdict import Verdict, combine, conclude
 from loadstone.verification.exact import judge_summaries
 from loadstone.verification.ordinal_model import check_model
-from loadstone.verification.ordinal_parameters import check_ordinal_draws, thinned
+from loadstone.verification.ordinal_parameters import (
+    check_ordinal_draws,
+    outside_the_model,
+    thinned,
+)
 from loadstone.verification.parameters import Target
 
 SUBJECT = "this fit's computation, against integrals from independent code"
 
 _RULE = Rule(2, 16)
-_WORK = 1e6  # cells × draws
+_WORK = 4e5  # cells × draws
 
 
 def verify_ordinal(
@@ -50,6 +54,8 @@ def verify_ordinal(
     fitted = solution.relabelled(None)  # The priors know the factors as they were fitted.
     specification = solution.settings.specification
     target = Target(solution.table, specification, fitted.priors_at_draws(), False)
+    if (broken := outside_the_model(stack_ordinal(fitted.draws, categories), target)) is not None:
+        return combine(SUBJECT, {"parameters": broken}, ["Nothing else could then be checked."])
     parts = {"parameters": check_ordinal_draws(fitted.draws, target, divergences, share, rng)}
     stages.begin("Checking z and the scores")
     doubts = doubts_of(

@@ -31,7 +31,7 @@ def check_model(
         )
     root = np.linalg.cholesky(draw.factor_correlation[0])
     uncorrelated = np.linalg.solve(root, z.T).T[None, :, None]
-    exact = draw.integrand(x).log_density(uncorrelated).ravel() - np.log(np.diag(root)).sum()
+    exact = draw.integrand(x).at(uncorrelated)[0].ravel() - np.log(np.diag(root)).sum()
     density = judge_exactly("density", (claimed - exact) / np.abs(exact).clip(1), ROUNDING)
     sentence = (
         f"The PyMC model gives a row and its z the log-density {claimed[density.member]:.10g}, "

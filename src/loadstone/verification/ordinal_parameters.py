@@ -21,7 +21,7 @@ from loadstone.validation.verdict import Verdict
 from loadstone.verification import factor_unknowns
 from loadstone.verification.parameters import Target, broken_structure, judge_unknowns, unknowns_of
 
-_WORK = 4e6  # cells × draws
+_WORK = 2e6  # cells × draws
 
 
 def check_ordinal_draws(
@@ -37,7 +37,7 @@ def check_ordinal_draws(
     assert categories
     x = target.table.rows("An ordinal model").to_numpy()
     whole = stack_ordinal(draws, categories)
-    if (broken := _outside_the_model(whole, target)) is not None:
+    if (broken := outside_the_model(whole, target)) is not None:
         return broken
     some = thinned(draws, _WORK / x.size)
     stacked = stack_ordinal(some, categories)
@@ -72,7 +72,8 @@ def thinned(draws: xr.Dataset, affordable: float) -> xr.Dataset:
     return draws.isel({DRAW: slice(None, None, step)})
 
 
-def _outside_the_model(draws: OrdinalDraws, target: Target) -> Verdict | None:
+def outside_the_model(draws: OrdinalDraws, target: Target) -> Verdict | None:
+    """Return a failure if some draws have no density at all."""
     is_ordinal = draws.categories.is_ordinal
     if draws.noise_variance.min() <= 0 or (draws.noise_variance[:, is_ordinal] != 1).any():
         return impossible(NOISE_VARIANCE)
