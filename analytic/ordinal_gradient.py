@@ -64,13 +64,16 @@ def unbounded_thresholds(
 ) -> tuple[Array, Array]:
     """Return each column's first threshold and log gaps, and the log-posterior's gradient in them.
 
-    `by_thresholds` is the likelihood's gradient. The default prior is that of sorted standard
-    normals, and each gap adds 1 for its Jacobian.
+    `by_thresholds` is the likelihood's gradient. The prior is a t with 4 degrees of freedom and the
+    scale matrix (I + 11ᵀ)/2, and each gap adds 1 for its Jacobian.
     """
     has = categories.has_threshold
     is_gap = np.nonzero(has)[1] > 0
     gaps = np.where(is_gap, np.diff(thresholds, prepend=0), 1)
-    by_column = categories.by_column(by_thresholds - thresholds, 0)
+    count = thresholds.shape[-1]
+    pull = 2 * (thresholds - thresholds.sum(axis=-1, keepdims=True) / (count + 1))
+    of_prior = -(count + 4) * pull / (4 + np.sum(thresholds * pull, axis=-1, keepdims=True))
+    by_column = categories.by_column(by_thresholds + of_prior, 0)
     of_all_later = np.flip(np.cumsum(np.flip(by_column, -1), axis=-1), -1)[..., has]
     return np.where(is_gap, np.log(gaps), thresholds), of_all_later * gaps + is_gap
 

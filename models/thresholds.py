@@ -1,7 +1,9 @@
 """The thresholds of ordinal columns, on the scale where each response has variance 1.
 
-By default a column's thresholds are sorted standard normals. Then the shares of its categories
-are uniform on the simplex, whatever its loadings are.
+Before each column's are sorted, all are normal with one unknown mean and variance, which are
+integrated out. That leaves a multivariate t, with density proportional to (1 + Q/2)^(−(T + 4)/2)
+for T thresholds and Q = Στ² − (Στ)²/(T + 1). A normal prior of fixed mean and scale would, with
+more columns than rows, set the location and the size of the factors itself.
 """
 
 import numpy as np
@@ -10,12 +12,13 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import Transform
 from scipy import special
 
-from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.names import THRESHOLDS
 from loadstone.models.tensors import Dims, Tensor
 
-DESCRIPTION = "Sorted Normal(0, 1), under which a column's shares of categories are Dirichlet(1)"
+DESCRIPTION = "Multivariate t, under which each is Student-t with 4 df and scale 1, and then sorted"
+
+_DEGREES_OF_FREEDOM = 4
 
 
 def declare_thresholds(categories: Categories, dims: Dims) -> Tensor:
@@ -26,11 +29,13 @@ def declare_thresholds(categories: Categories, dims: Dims) -> Tensor:
     evenly_spread = special.ndtri((ranks + 1) / (counts + 1))
 
     def draw(_spread: Tensor, _size: Tensor) -> Tensor:
-        return pt.sort(pt.where(has, pm.Normal.dist(shape=has.shape), np.inf), axis=1)[has]
+        normals = pm.Normal.dist() + pm.Normal.dist(shape=has.shape)
+        unsorted = normals * pt.sqrt(2 / pm.ChiSquared.dist(_DEGREES_OF_FREEDOM))
+        return pt.sort(pt.where(has, unsorted, np.inf), axis=1)[has]
 
     def logp(value: Tensor, _spread: Tensor) -> Tensor:
         rises = (ranks[1:] == 0) | (value[1:] > value[:-1])
-        return pt.where(rises.all(), log_prior(value) + log_orderings(categories), -np.inf)
+        return pt.where(rises.all(), log_prior(value) + _log_constant(categories), -np.inf)
 
     pm.modelcontext(None).add_coord(dims.threshold, categories.threshold_labels)
     return pm.CustomDist(
@@ -42,18 +47,24 @@ def declare_thresholds(categories: Categories, dims: Dims) -> Tensor:
         signature="(t)->(t)",
         default_transform=_FirstAndLogGaps(ranks),
         dims=dims.threshold,
-        class_name="SortedNormals",
+        class_name="SortedT",
     )
 
 
-def log_prior(thresholds: Tensor | Array) -> Tensor:
-    """Return the log-density of thresholds that rise, but for `log_orderings`."""
-    return (-(thresholds**2 + np.log(2 * np.pi)) / 2).sum(axis=-1)
+def log_prior(thresholds: Tensor) -> Tensor:
+    """Return the log-density of thresholds that rise, but for a constant."""
+    count = thresholds.shape[-1]
+    squares = (thresholds**2).sum(axis=-1) - thresholds.sum(axis=-1) ** 2 / (count + 1)
+    return -(count + _DEGREES_OF_FREEDOM) / 2 * np.log1p(squares / 2)
 
 
-def log_orderings(categories: Categories) -> float:
-    """Return the logarithm of the number of ways in which the thresholds could be ordered."""
-    return float(special.gammaln(categories.has_threshold.sum(axis=1) + 1).sum())
+def _log_constant(categories: Categories) -> float:
+    counts = categories.has_threshold.sum(axis=1)
+    total = counts.sum()
+    half = _DEGREES_OF_FREEDOM / 2
+    of_t = special.gammaln(half + total / 2) - special.gammaln(half)
+    of_t -= (total * np.log(2 * np.pi) + np.log(total + 1)) / 2
+    return float(of_t + special.gammaln(counts + 1).sum())  # Sorting joins that many orders.
 
 
 class _FirstAndLogGaps(Transform):  # type: ignore[misc]

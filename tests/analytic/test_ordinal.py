@@ -115,7 +115,8 @@ def test_the_thresholds_unbounded_gradient_is_the_slope_of_their_prior():
     def log_density(at):
         by_column = np.split(at, np.cumsum([1, 2, 4]))
         thresholds = np.concatenate([np.cumsum([u[0], *np.exp(u[1:])]) for u in by_column])
-        return stats.norm.logpdf(thresholds).sum() + sum(u[1:].sum() for u in by_column)
+        prior = stats.multivariate_t(shape=(np.eye(8) + 1) / 2, df=4)
+        return prior.logpdf(thresholds) + sum(u[1:].sum() for u in by_column)
 
     assert_allclose(gradient, slope(log_density, values), atol=1e-6)
 

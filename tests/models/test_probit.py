@@ -77,7 +77,7 @@ def test_the_plain_density_is_pymcs_ordered_probit():
         assert_allclose(plain(z, [[0.7]], [1], [0], cuts)[0], interpret([], theirs)())
 
 
-def test_the_thresholds_prior_makes_the_shares_uniform_and_has_their_density():
+def test_the_thresholds_prior_is_a_sorted_multivariate_t():
     model = models.factor_analysis(survey(), 2, ordinal=RATED)
     assert model.coords["threshold"][3:7] == (
         "calm: 4|5",
@@ -86,10 +86,12 @@ def test_the_thresholds_prior_makes_the_shares_uniform_and_has_their_density():
         "agrees: False|True",
     )
     (drawn,) = draw_forward([model["thresholds"]], 1000, np.random.default_rng(0))
-    shares = np.diff(stats.norm.cdf(drawn[:, :4]), prepend=0, append=1)
-    for share in shares.T:
-        assert stats.kstest(share, stats.beta(1, 4).cdf).pvalue > 0.001 / 5
-    expected = stats.norm.logpdf(drawn[0]).sum() + 2 * np.log(24) + 2 * np.log(2)
+    prior = stats.multivariate_t(shape=(np.eye(14) + 1) / 2, df=4)
+    theirs = prior.rvs(20_000, random_state=0)
+    theirs[:, :4].sort(axis=1)
+    for weights in (np.eye(14)[0], np.eye(14)[6], np.ones(14), np.eye(14)[3] - np.eye(14)[0]):
+        assert stats.ks_2samp(drawn @ weights, theirs @ weights).pvalue > 0.001 / 4
+    expected = prior.logpdf(drawn[0]) + 2 * np.log(24) + 2 * np.log(2)
     assert_allclose(interpret([], pm.logp(model["thresholds"], drawn[0]))(), expected)
     assert interpret([], pm.logp(model["thresholds"], drawn[0][::-1]))() == -np.inf
 
