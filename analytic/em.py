@@ -9,6 +9,7 @@ from scipy import optimize
 
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.stacks import inverses
 from loadstone.analytic.statistics import Block, Statistics
 from loadstone.core.arrays import Array
 
@@ -93,7 +94,7 @@ def accelerated_em(
     history = [sums.log_likelihood]
     for _ in range(40):
         parameters = maximise(parameters, sums, floor, tied)
-        parameters = _quasi_newton(statistics, parameters, floor, tied, tolerance)
+        parameters = _quasi_newton(statistics, parameters, floor, tied, tolerance, history[-1])
         sums = expect(statistics, parameters)
         history.append(sums.log_likelihood)
         if history[-1] - history[-2] < 10 * tolerance * sums.counts.sum():
@@ -102,7 +103,8 @@ def accelerated_em(
 
 
 def _expect_block(parameters: Parameters, block: Block) -> Expectations:
-    deviations = (block.values - parameters.intercept) * block.seen
+    deviations = block.values - parameters.intercept
+    deviations *= block.seen
     weights = np.ones(len(deviations))
     return _expect(parameters, deviations, weights, block.masks, block.counts, block.which)
 
@@ -121,19 +123,20 @@ def _expect(
     scaled = loadings / noise[:, None]
     seen = masks[which]
     cells = counts @ masks
-    precision = np.eye(q) + _weighted(masks, scaled[:, :, None] * loadings[:, None, :])
-    covariance = np.linalg.inv(precision)
-    mean = np.einsum("njk,nk->nj", covariance[which], deviations @ scaled)
-    residual = (deviations - mean @ loadings.T) * seen
+    precision = np.eye(q)[..., None] + np.tensordot(_products(scaled.T, loadings.T), masks.T, 1)
+    covariance, log_dets = inverses(precision)
+    mean = np.einsum("jkn,kn->jn", covariance.take(which, axis=2), scaled.T @ deviations.T)
+    residual = deviations - mean.T @ loadings.T
+    residual *= seen
     squares = np.einsum("ni,ni->i", residual, residual)
-    log_det = counts @ np.linalg.slogdet(precision)[1] + cells @ np.log(noise)
+    log_det = counts @ log_dets + cells @ np.log(noise)
     quadratic = squares @ (1 / noise) + np.sum(mean**2)
 
-    w = np.column_stack([mean, weights])
-    regressors = _weighted(seen.T, w[:, :, None] * w[:, None, :])
-    cross = residual.T @ w
+    w = np.vstack([mean, weights])
+    regressors = _summed(_products(w, w), seen)
+    cross = (w @ residual).T
     # The uncertainty of z adds to each of the three sums.
-    spread = _weighted(masks.T * counts, covariance)
+    spread = _summed(covariance * counts, masks)
     leak = np.einsum("ijk,ik->ij", spread, loadings)
     regressors[:, :q, :q] += spread
     cross[:, :q] -= leak
@@ -141,15 +144,25 @@ def _expect(
     return Expectations(log_likelihood, regressors, cross, squares + np.sum(leak * loadings, 1))
 
 
-def _weighted(weights: Array, matrices: Array) -> Array:
-    """Return one weighted sum of the matrices for each row of weights."""
-    return np.tensordot(weights, matrices, axes=1)
+def _products(one: Array, other: Array) -> Array:
+    """Return the outer product of each pair of columns, stacked along the last axis."""
+    return one[:, None, :] * other[None, :, :]
+
+
+def _summed(matrices: Array, seen: Array) -> Array:
+    """Add up, for each feature, the matrices of the rows in which it is observed."""
+    return np.moveaxis(np.tensordot(matrices, seen, axes=1), -1, 0)
 
 
 def _quasi_newton(
-    statistics: Statistics, start: Parameters, floor: Array, tied: bool, tolerance: float
+    statistics: Statistics,
+    start: Parameters,
+    floor: Array,
+    tied: bool,
+    tolerance: float,
+    reference: float,
 ) -> Parameters:
-    """Climb by L-BFGS. By Fisher's identity the E step holds the likelihood's gradient.
+    """Climb by L-BFGS from a height near `reference`. The E step holds the gradient (Fisher).
 
     The coordinates make the information at `start` nearly the identity: (Λ, μ) moves in units of
     a square root of ΛΛᵀ + Ψ, and ψᵢ in units of feature i's variance given the others.
@@ -169,8 +182,6 @@ def _quasi_newton(
         both = origin + sd * (move + stretch @ (basis.T @ move))
         noise = np.maximum(start.noise_variance + point[:k] * unit, floor)
         return Parameters(both[:, :q], noise, both[:, q])
-
-    reference = expect(statistics, start).log_likelihood
 
     def loss(point: Array) -> tuple[float, Array]:
         parameters = at(point)

@@ -1,11 +1,13 @@
 """Where to start climbing the likelihood of an exploratory model, and how far to climb."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
 from loadstone.analytic.em import Climb, accelerated_em, expect
 from loadstone.analytic.moments import Moments
-from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.parameters import Parameters, implied_variance
 from loadstone.analytic.profile import Profile
 from loadstone.analytic.statistics import Statistics
 from loadstone.core.arrays import Array
@@ -13,6 +15,13 @@ from loadstone.core.arrays import Array
 # With missing cells, this many cells' worth of extra starts are tried on the exact likelihood.
 _SEARCH_CELLS = 400_000
 _MOST_STARTS = 40
+# Past this many cells in incomplete rows, only the most promising starts are followed to the end.
+_SMALL_TABLE = 10_000
+_LEAST_FOLLOWED = 3
+# Tolerances, in log-likelihood for each cell.
+_BRIEFLY = 1e-4
+_ROUGHLY = 1e-8
+_CLOSELY = 1e-12
 
 
 def _tipping_bishop(moments: Moments, q: int, floor: float) -> Parameters:
@@ -67,7 +76,46 @@ def _affordable_starts(statistics: Statistics, q: int) -> int:
 def _climb_all(
     statistics: Statistics, starts: list[Parameters], floors: Array, tied: bool
 ) -> list[Climb]:
-    """Climb roughly from every start, and then closely from the best."""
-    climbs = [accelerated_em(statistics, start, floors, tied, tolerance=1e-8) for start in starts]
-    best, *others = sorted(climbs, key=lambda climb: -climb.history[-1])
-    return [accelerated_em(statistics, best.parameters, floors, tied), *others]
+    """Climb a little from every start, further from the promising, and closely from the best."""
+
+    def climb(start: Parameters, tolerance: float) -> Climb:
+        return accelerated_em(statistics, start, floors, tied, tolerance)
+
+    if statistics.complete.count == 0:
+        starts = _off_the_saddle(starts, statistics.variance)
+    if len(starts) == 1:
+        return [climb(starts[0], _CLOSELY)]
+    most = max(_affordable_starts(statistics, starts[0].n_factors) // 2, _LEAST_FOLLOWED)
+    # Optima of PPCA may share their noise, by which `_distinct` tells them apart.
+    if not tied and len(starts) > most and statistics.n_incomplete * len(floors) > _SMALL_TABLE:
+        starts = _distinct(_best_first([climb(start, _BRIEFLY) for start in starts]))[:most]
+    best, *others = _best_first([climb(start, _ROUGHLY) for start in starts])
+    return [climb(best.parameters, _CLOSELY), *others]
+
+
+def _best_first(climbs: list[Climb]) -> list[Climb]:
+    return sorted(climbs, key=lambda climb: -climb.history[-1])
+
+
+def _distinct(climbs: list[Climb]) -> list[Parameters]:
+    """Return where the climbs stand, less those that are bound for an earlier one's optimum."""
+    kept: list[Parameters] = []
+    for parameters, _, _ in climbs:
+        gaps = (np.abs(parameters.noise_variance - each.noise_variance) for each in kept)
+        if all(np.max(gap / implied_variance(parameters)) > 0.05 for gap in gaps):
+            kept.append(parameters)
+    return kept
+
+
+def _off_the_saddle(starts: list[Parameters], variance: Array) -> list[Parameters]:
+    """Disturb the starts' loadings.
+
+    Columns that are never observed together look uncorrelated, so a start may give a factor to one
+    set of them alone. The other set's loadings of zero then have no gradient.
+    """
+    rng = np.random.default_rng(2)
+    size = 0.05 * np.sqrt(variance)[:, None]
+    return [
+        replace(each, loadings=each.loadings + size * rng.standard_normal(each.loadings.shape))
+        for each in starts
+    ]
