@@ -13,11 +13,12 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.free_parameters import FreeParameters
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.latent import marginal_covariance
-from loadstone.analytic.moments import Moments, correlation_of
+from loadstone.analytic.moments import Moments, correlation_of, root_of
 from loadstone.analytic.parameters import factor_root, implied_variance
 from loadstone.analytic.patterns import Mask
 from loadstone.analytic.statistics import Statistics
 from loadstone.analytic.structures import free_parameters, structure_of
+from loadstone.analytic.unrestricted import unrestricted
 from loadstone.core import limits
 from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
@@ -73,15 +74,7 @@ class Assessment:
             return covariance, indices.saturated_log_likelihood(covariance, statistics.n_rows)
         if frame is None or min(statistics.n_incomplete, 2**p) * (p**3 + 50_000) > _SATURATED_WORK:
             return None
-        if not self.together.all():
-            return None
-        try:
-            gaussian = analytic.Gaussian.fit(frame)
-        except InputError:  # The likelihood has no maximum.
-            return None
-        if np.linalg.eigvalsh(correlation_of(gaussian.covariance))[0] < 1e-6:
-            return None
-        return gaussian.covariance, float(gaussian.log_density(frame).sum())
+        return unrestricted(statistics) if self.together.all() else None
 
     def indices(self) -> pd.Series:
         """Return every index that has a meaning here; attrs["unavailable"] says why no more."""
@@ -215,14 +208,25 @@ def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residual
     return float(np.sum(weighted * weighted.T))
 
 
+def _pairwise(x: Array, seen: Mask, n: int) -> Moments:
+    """Return `Statistics.pairwise` of the seen cells, without sorting rows. It overwrites x."""
+    if n <= x.shape[1]:
+        return Statistics.of(np.where(seen, x, np.nan)).pairwise
+    weights = seen.astype(float, order="C")
+    pairs = (weights.T @ weights).clip(1)
+    mean = np.einsum("ni,ni->i", x, weights) / np.diag(pairs)
+    x -= mean
+    x *= weights
+    return Moments(n, mean, root_of(n * (x.T @ x) / pairs))
+
+
 def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:
     """Return the pairwise moments of a simulated table with this one's size and missing cells."""
     n = table.statistics.n_rows
     p, q = parameters.loadings.shape
     if table.statistics.total and table.frame is not None:
-        rows = table.frame.to_numpy()
-        x = analytic.simulate(parameters, len(rows), seed=rng).x
-        return Statistics.of(np.where(np.isnan(rows), np.nan, x)).pairwise
+        seen = ~np.isnan(table.frame.to_numpy())
+        return _pairwise(analytic.simulate(parameters, len(seen), seed=rng).x, seen, n)
     # A triangle of normals and chi-squares has the scatter of n standard normal rows (Bartlett).
     root = np.triu(rng.standard_normal((min(n - 1, p + q), p + q)), 1)
     np.fill_diagonal(root, np.sqrt(rng.chisquare(n - 1 - np.arange(len(root)))))
