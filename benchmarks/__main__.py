@@ -6,12 +6,15 @@ import click
 
 from benchmarks import (
     calibration,
+    coverage,
     data_warnings,
     efficiency,
+    factor_count,
     faults,
     joint,
     optima,
     peers,
+    reports,
     scaling,
     startup,
     validator,
@@ -25,6 +28,7 @@ SPEED = {
     "startup": startup.startup,
     "judging": verdicts.judging,
     "peers": peers.peers,
+    "reports": reports.reports,
     "scaling": scaling.scaling,
     "blocks": scaling.blocks,
 }
@@ -36,6 +40,8 @@ STUDIES = {
     "faults": faults.faults,
     "calibration": calibration.calibration,
     "data-warnings": data_warnings.data_warnings,
+    "coverage": coverage.coverage,
+    "factor-count": factor_count.factor_count,
     "optima": optima.optima,
 }
 

@@ -7,11 +7,10 @@ from functools import partial
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
-from loadstone.core.settings import Sampling
 from loadstone.inference import predictions
 from loadstone.inference.assessment import Assessment
 from loadstone.inference.reliability import reliability
-from loadstone.inference.selection import weigh
+from loadstone.inference.selection import weigh_around
 from loadstone.inference.solution import Solution
 from loadstone.presentation.appraisal import (
     Appraisal,
@@ -92,16 +91,9 @@ def check_without_sampling(solution: Solution) -> Verdict:
 
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:
-    specification = solution.settings.specification
-    if specification.structure:
+    if solution.settings.specification.structure:
         return None
-    settings = replace(
-        solution.settings, method="ml", sampling=Sampling(), priors={}, relabelled=None
-    )
-    least = specification.n_factors + 2
-    return recommend(
-        weigh(solution.table, [specification.family], settings, {}, stages, least=least)
-    )
+    return recommend(weigh_around(solution, stages))
 
 
 def _predictive_p(assessment: Assessment) -> float | None:

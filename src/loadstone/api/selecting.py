@@ -36,11 +36,14 @@ def select(
 ) -> Selection:
     """Set parallel analysis, BIC and predictive accuracy side by side, from 0 factors up.
 
+    It recommends the number of major factors; see `Selection.n_factors`.
+
     Parameters
     ----------
     data : array, DataFrame or Dask collection of shape (N, p)
     max_factors : int, optional
-        By default 8, or two more than parallel analysis finds, as far as the table allows.
+        By default 8, or two more than parallel analysis finds, as far as the table allows;
+        and more, for as long as all that were tried are recommended.
     model : {"fa", "ppca"}, or both in a list
     method : {"nuts", "ml"}
         Whether to predict by PSIS-LOO on NUTS draws or, much faster, by cross-validating maximum

@@ -1,5 +1,6 @@
 """Evidence for a number of factors: parallel analysis, and how well each number predicts."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,6 +11,7 @@ from loadstone.analytic.estimation import estimate
 from loadstone.analytic.families import Family
 from loadstone.analytic.moments import Moments
 from loadstone.analytic.parameter_draws import ParameterDraws
+from loadstone.analytic.parameters import implied_variance
 from loadstone.analytic.statistics import Statistics
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
@@ -18,17 +20,21 @@ from loadstone.tables.table import Table
 
 FOLDS = 5
 LOO_ROWS = 5000
+MAJOR_COLUMNS = 3
+MAJOR_LOADING = 0.3
 
 _SIMULATIONS = 100
 _LEAST_SIMULATIONS = 20
 _SIMULATED_CELLS = 20_000_000
 
 
-def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.DataFrame:
+def parallel_analysis(table: Table, count: int) -> pd.DataFrame:
     """Return the leading eigenvalues of the correlations, and the 95th percentiles of pure noise.
 
-    The noise has the table's size and, if the rows are in memory, its missing cells.
+    The noise has the table's size and, if the rows are in memory, its missing cells. It is always
+    the same, so that one table gets one answer. Within `doubt` of it, other noise might differ.
     """
+    rng = np.random.default_rng(0)
     statistics = table.statistics
     p = len(table.columns)
     varying = statistics.variance > 0
@@ -46,6 +52,7 @@ def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.
     columns = {
         "eigenvalue": eigenvalues(statistics.pairwise)[: len(null[0])],
         "noise": np.quantile(null, 0.95, axis=0),
+        "doubt": np.std(null, axis=0) / 2,
     }
     return pd.DataFrame(columns, pd.RangeIndex(1, len(null[0]) + 1, name="n_factors"))
 
@@ -53,6 +60,39 @@ def parallel_analysis(table: Table, count: int, rng: np.random.Generator) -> pd.
 def count_above_noise(eigenvalues: pd.DataFrame) -> int:
     """Count the eigenvalues before the first that does not stand above noise."""
     return int((eigenvalues["eigenvalue"] > eigenvalues["noise"]).cumprod().sum())
+
+
+def close_call(eigenvalues: pd.DataFrame) -> int | None:
+    """Return the factor at which parallel analysis could have gone either way, if there is one."""
+    count = count_above_noise(eigenvalues)
+    edge = eigenvalues.loc[count : count + 1]
+    close = edge.index[(edge["eigenvalue"] - edge["noise"]).abs() < edge["doubt"]]
+    return int(close[0]) if len(close) else None
+
+
+def all_major(parameters: analytic.Parameters) -> bool:
+    """Tell whether each factor, after promax, holds three columns' largest loadings, from 0.3."""
+    p, q = parameters.loadings.shape
+    if p < MAJOR_COLUMNS * q:
+        return False
+    standardized = parameters.loadings / np.sqrt(implied_variance(parameters))[:, None]
+    if np.linalg.matrix_rank(standardized) < q:
+        return False
+    sizes = np.abs(analytic.rotate(standardized, "promax").loadings)
+    owners = sizes.argmax(axis=1)[sizes.max(axis=1) >= MAJOR_LOADING]
+    return bool(np.bincount(owners, minlength=q).min() >= MAJOR_COLUMNS)
+
+
+def major_factors(solutions: Sequence[analytic.Parameters], one: int, other: int) -> int:
+    """Settle between two criteria's choices, given the solutions with 0, 1, 2, … factors.
+
+    If they differ, take the most factors, up to the higher choice, that are all major. If no number
+    is such, take the lower choice.
+    """
+    if one == other:
+        return one
+    major = (q for q in range(max(one, other), 0, -1) if all_major(solutions[q]))
+    return next(major, min(one, other))
 
 
 def leave_one_out(draws: ParameterDraws, x: Array) -> tuple[Array, Array]:

@@ -1,51 +1,30 @@
 """Weigh the evidence for each number of factors, and for each family."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from statistics import median_low
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loadstone.analytic.estimation import most_factors, n_parameters
 from loadstone.analytic.families import family_of
-from loadstone.analytic.indices import bic
 from loadstone.analytic.profile import WHOLE_SEARCH
-from loadstone.core import limits
 from loadstone.core.arrays import Array
 from loadstone.core.names import LOADINGS
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
-from loadstone.core.wording import counted
 from loadstone.inference import criteria
+from loadstone.inference.candidates import Evidence, Search
 from loadstone.inference.draws import stack
-from loadstone.inference.optima import Optima, find_optima
-from loadstone.inference.solution import check_sampling
-from loadstone.tables.suspicions import suspicions
+from loadstone.inference.optima import Optima
+from loadstone.inference.solution import Solution, check_sampling
 from loadstone.tables.table import Table
 
 USUAL_MOST = 8
 
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What each criterion says of each candidate."""
-
-    family: str
-    """The family that BIC prefers."""
-    choices: Mapping[str, int]
-    """The number of factors that each criterion chooses for it."""
-    candidates: pd.DataFrame
-    eigenvalues: pd.DataFrame
-    warnings: tuple[str, ...]
-
-    @property
-    def n_factors(self) -> int:
-        """The middle one of the choices."""
-        return median_low(self.choices.values())
+_NO_ROWS = "Predictive accuracy needs the rows in memory, so it was not weighed."
 
 
 def weigh(
@@ -55,58 +34,41 @@ def weigh(
     priors: Mapping[str, Any],
     stages: Stages,
     max_factors: int | None = None,
-    least: int = USUAL_MOST,
 ) -> Evidence:
-    """Fit each family with each number of factors: up to `max_factors`, or else `least` or more.
+    """Fit each family with each number of factors: up to `max_factors`, or else as far as needed.
 
     Each candidate has these settings, but for its family and its number of factors.
     """
     rng = np.random.default_rng(settings.seed)
-    stages.begin("Parallel analysis")
-    eigenvalues = criteria.parallel_analysis(table, limits.FACTORS + 1, rng)
-    above_noise = criteria.count_above_noise(eigenvalues)
-    asked = max_factors or max(least, above_noise + 2)
+    specifications = [replace(settings.specification, family=name) for name in families]
+    # With many columns, BIC's penalty for a factor dwarfs the gaps between local optima.
+    thorough = len(table.columns) <= WHOLE_SEARCH
+    search = Search(table, specifications, stages, thorough)
+    evidence = search.run(max_factors, USUAL_MOST)
+    if table.frame is None:
+        return replace(evidence, warnings=(_NO_ROWS, *evidence.warnings))
 
-    candidates = []
-    most = {}
-    for name in families:
-        specification = replace(settings.specification, family=name)
-        most[name] = min(most_factors(table.statistics, family_of(specification)), limits.FACTORS)
-        candidates += [
-            replace(specification, n_factors=q) for q in range(min(asked, most[name]) + 1)
-        ]
-    largest = max(candidates, key=lambda each: each.n_factors)
-
-    predictor: _LeaveOneOut | _CrossValidation | None = None
-    if table.frame is not None and settings.sampled:
+    predictor: _LeaveOneOut | _CrossValidation
+    if settings.sampled:
+        largest = max(search.optima, key=lambda each: each.n_factors)
         check_sampling(table, replace(settings, specification=largest))
         predictor = _LeaveOneOut(table, settings, priors, rng)
-    elif table.frame is not None:
+    else:
         predictor = _CrossValidation(table, settings.specification.standardize, rng)
-    results, pointwise = _fit_each(table, candidates, predictor, stages)
+    elpd = {}
+    for key in stages.track(list(evidence.candidates.index), "Predicting unseen rows"):
+        candidate = search.candidate(*key)
+        elpd[key] = predictor.log_densities(candidate, search.optima[candidate])
+    evidence = replace(evidence, warnings=(*evidence.warnings, *predictor.warnings()))
+    return _with_prediction(evidence, predictor.name, pd.DataFrame(elpd).dropna(axis=1))
 
-    family = results["bic"].idxmin()[0]
-    own = results.loc[family]
-    choices = {
-        "parallel analysis": int(min(above_noise, own.index[-1])),
-        "BIC": int(own["bic"].idxmin()),
-    }
-    if predictor and family in pointwise:
-        gaps = _differences(pointwise[family])
-        choices[predictor.name] = int((gaps["elpd_diff"] >= -2 * gaps["elpd_diff_se"]).idxmax())
 
-    warnings = ["Predictive accuracy needs the rows in memory, so it was not weighed."]
-    if predictor:
-        warnings = predictor.warnings()
-    if at_edge := [name for name, q in choices.items() if q == asked < most[family]]:
-        warnings.append(
-            f"{' and '.join(at_edge)} chose the most factors that were tried, and might choose "
-            "more. Run select with a higher max_factors."
-        )
-    if max_factors and max_factors > most[family]:
-        warnings.append(f"The table allows at most {counted(most[family], 'factor')}.")
-    shown = eigenvalues.iloc[: largest.n_factors + 1]
-    return Evidence(family, choices, results, shown, (*suspicions(table), *warnings))
+def weigh_around(solution: Solution, stages: Stages) -> Evidence:
+    """Weigh a fit's number of factors quickly: with no prediction, and one start for the others."""
+    specification = solution.settings.specification
+    search = Search(solution.table, [specification], stages, thorough=False)
+    search.optima[specification] = solution.optima
+    return search.run(None, specification.n_factors + 2)
 
 
 class _CrossValidation:
@@ -181,30 +143,18 @@ class _LeaveOneOut:
         return sentences
 
 
-def _fit_each(
-    table: Table,
-    candidates: list[Specification],
-    predictor: _LeaveOneOut | _CrossValidation | None,
-    stages: Stages,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return each candidate's criteria, and its predictive log-density of each row."""
-    p = len(table.columns)
-    rows = {}
-    elpd = {}
-    for each in stages.track(candidates, "Fitting each number of factors"):
-        key = each.family, each.n_factors
-        # With many columns, BIC's penalty for a factor dwarfs the gaps between local optima.
-        optima = find_optima(table, each, thorough=p <= WHOLE_SEARCH)
-        height = optima.best.log_likelihood
-        free = n_parameters(family_of(each), p, each.n_factors)
-        rows[key] = {"log_likelihood": height, "bic": bic(height, table.statistics.n_rows, free)}
-        if predictor:
-            elpd[key] = predictor.log_densities(each, optima)
-    results = pd.DataFrame(rows).T.rename_axis(["model", "n_factors"])
-    pointwise = pd.DataFrame(elpd).dropna(axis=1)
-    if len(pointwise.columns):
-        results = results.join(_differences(pointwise).rename_axis(results.index.names))
-    return results, pointwise
+def _with_prediction(evidence: Evidence, name: str, pointwise: pd.DataFrame) -> Evidence:
+    """Add a criterion, from each candidate's predictive log-density of each row."""
+    if evidence.family not in pointwise:
+        return evidence
+    gaps = _differences(pointwise[evidence.family])
+    choice = int((gaps["elpd_diff"] >= -2 * gaps["elpd_diff_se"]).idxmax())
+    results = evidence.candidates
+    return replace(
+        evidence,
+        choices={**evidence.choices, name: choice},
+        candidates=results.join(_differences(pointwise).rename_axis(results.index.names)),
+    )
 
 
 def _differences(pointwise: pd.DataFrame) -> pd.DataFrame:

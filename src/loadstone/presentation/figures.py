@@ -14,7 +14,7 @@ from loadstone.core import names
 from loadstone.core.errors import InputError
 from loadstone.inference.summaries import summary
 from loadstone.presentation.estimates import PROBABILITY
-from loadstone.presentation.selection import Selection
+from loadstone.presentation.selection import Selection, or_more
 from loadstone.presentation.text import for_plot
 
 _MOST_ROWS = 300
@@ -68,7 +68,7 @@ def selection(found: Selection) -> Figure:
         axes[1].legend(frameon=False)
     for axis, (name, choice) in zip(axes, found.choices.items(), strict=True):
         axis.axvline(choice, color="C3", linewidth=0.8, zorder=0)
-        axis.set(title=f"{name}: {choice}", xlabel="factors")
+        axis.set(title=f"{name}: {or_more(choice, found.ceiling)}", xlabel="factors")
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 

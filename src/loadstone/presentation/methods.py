@@ -42,7 +42,7 @@ def methods(solution: Solution, probability: float) -> str:
     structure = settings.specification.structure
     sentences = [
         _model(solution),
-        structure and _structure(structure),
+        _structure(structure) if structure else None,
         _missing_cells(solution),
         _scaling(settings),
     ]

@@ -40,10 +40,10 @@ def with_appraisal(solution: Solution, probability: float, appraisal: Appraisal)
     blocks = [
         title(solution),
         *_tables(solution, probability),
-        appraisal.reliability and as_text(appraisal.reliability),
+        as_text(appraisal.reliability) if appraisal.reliability else None,
         None if appraisal.indices is None else as_lines(appraisal.indices),
-        appraisal.kmo and paragraph(appraisal.kmo),
-        appraisal.modifications and as_text(appraisal.modifications),
+        paragraph(appraisal.kmo) if appraisal.kmo else None,
+        as_text(appraisal.modifications) if appraisal.modifications else None,
         _status(solution),
     ]
     return "\n\n".join(filter(None, blocks))

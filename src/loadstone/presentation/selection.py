@@ -10,7 +10,8 @@ import pandas as pd
 
 from loadstone.core.specification import FAMILIES
 from loadstone.core.wording import counted
-from loadstone.inference.selection import Evidence
+from loadstone.inference.candidates import BIC, PARALLEL_ANALYSIS, Evidence
+from loadstone.inference.criteria import MAJOR_COLUMNS, MAJOR_LOADING
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,7 +19,12 @@ class Selection:
     """The evidence for each number of factors, and a recommendation."""
 
     n_factors: int
-    """The recommended number, which is the middle one of the criteria's choices."""
+    """The recommended number: that of the major factors. It does not depend on the seed.
+
+    If parallel analysis and BIC agree, it is their choice. If not, it is the most, up to the higher
+    choice, at which every factor after promax holds the largest loadings of three columns, each 0.3
+    or more in size; or, if there is no such number, the lower choice.
+    """
     model: str
     """The recommended model."""
     reason: str
@@ -31,6 +37,8 @@ class Selection:
     """The eigenvalues of the correlation matrix, beside the 95th percentiles of pure noise."""
     warnings: tuple[str, ...]
     """What weakens the evidence, in plain sentences."""
+    ceiling: int | None = None
+    """The most factors that were tried, if the table allows more. To choose it means "or more"."""
 
     def __repr__(self) -> str:
         sentences = [self.reason, *(f"Warning: {each}" for each in self.warnings)]
@@ -47,22 +55,27 @@ def recommend(evidence: Evidence) -> Selection:
     return Selection(
         n_factors=evidence.n_factors,
         model=evidence.family,
-        reason=_reason(evidence.n_factors, evidence.family, evidence.choices, evidence.candidates),
+        reason=_reason(evidence),
         choices=evidence.choices,
         table=evidence.candidates,
         eigenvalues=evidence.eigenvalues,
-        warnings=evidence.warnings,
+        warnings=(*evidence.warnings, *_cut_short(evidence)),
+        ceiling=evidence.ceiling,
     )
 
 
+def or_more(q: int, ceiling: int | None) -> str:
+    """Write a choice. One at the ceiling of the search is no optimum."""
+    return f"{q} or more" if q == ceiling else str(q)
+
+
 def objection(selection: Selection, q: int) -> str | None:
-    """Say so if every criterion chooses more factors than q, or every one fewer."""
-    least = min(selection.choices.values())
-    most = max(selection.choices.values())
-    if q < least:
-        return f"Every criterion chooses more than {counted(q, 'factor')}: at least {least}."
-    if q > most:
-        return f"Every criterion chooses fewer than {counted(q, 'factor')}: at most {most}."
+    """Say so if all the evidence is for more factors than q, or all of it for fewer."""
+    choices = [selection.n_factors, *selection.choices.values()]
+    if q < min(choices):
+        return f"Every criterion chooses more than {counted(q, 'factor')}: at least {min(choices)}."
+    if q > max(choices):
+        return f"Every criterion chooses fewer than {counted(q, 'factor')}: at most {max(choices)}."
     return None
 
 
@@ -75,27 +88,48 @@ def as_table(selection: Selection) -> pd.DataFrame:
     for name, spec in formats.items():
         shown[name] = [format(v, spec) if np.isfinite(v) else "" for v in table[name]]
     shown["chosen by"] = [
-        ", ".join(k for k, v in selection.choices.items() if (model, q) == (selection.model, v))
+        _chosen_by(selection, q) if model == selection.model else ""
         for model, q in selection.table.index
     ]
     return shown
 
 
-def _reason(q: int, model: str, choices: Mapping[str, int], results: pd.DataFrame) -> str:
-    reason = f"Recommended: {counted(q, 'factor')}."
+def _chosen_by(selection: Selection, q: int) -> str:
+    names = ", ".join(name for name, choice in selection.choices.items() if choice == q)
+    return f"{names} (or more)" if names and q == selection.ceiling else names
+
+
+def _cut_short(evidence: Evidence) -> list[str]:
+    names = [name for name, q in evidence.choices.items() if q == evidence.ceiling]
+    if not names:
+        return []
+    return [
+        f"The choice of {' and '.join(names)} is the most factors that were tried, and might be "
+        "more. To find out, run select with a higher max_factors."
+    ]
+
+
+def _reason(evidence: Evidence) -> str:
+    choices = evidence.choices
+    q = evidence.n_factors
+    bound = "at least " if q == evidence.ceiling else ""
+    sentences = [f"Recommended: {bound}{counted(q, 'factor')}."]
     if len(set(choices.values())) == 1:
-        reason += f" The criteria agree on it: {', '.join(choices)}."
+        sentences.append(f"The criteria agree on it: {', '.join(choices)}.")
     else:
-        each = ", ".join(f"{name} chooses {number}" for name, number in choices.items())
-        reason += (
-            f" The criteria disagree: {each}. This is the "
-            f"{'middle' if len(choices) == 3 else 'lower'} choice."
+        each = (f"{name} chooses {or_more(n, evidence.ceiling)}" for name, n in choices.items())
+        sentences.append(f"The criteria disagree: {', '.join(each)}.")
+    if q < max(choices[PARALLEL_ANALYSIS], choices[BIC]):
+        sentences.append(
+            f"Further factors are minor: with them, some factor holds fewer than {MAJOR_COLUMNS} "
+            f"columns' largest loadings of {MAJOR_LOADING} or more."
         )
-        if choices["parallel analysis"] == min(choices.values()):
-            reason += (
-                " Parallel analysis counts strong factors; with many rows, the others also reward "
-                "minor ones."
-            )
-    if len(best := results["bic"].groupby("model").min()) > 1:
-        reason += f" BIC prefers {FAMILIES[model]}, by {best.max() - best.min():,.1f}."
-    return reason
+    elif choices[PARALLEL_ANALYSIS] != choices[BIC]:
+        sentences.append(
+            f"Each of them is major: it holds at least {MAJOR_COLUMNS} columns' largest loadings "
+            f"of {MAJOR_LOADING} or more."
+        )
+    if len(best := evidence.candidates["bic"].groupby("model").min()) > 1:
+        gap = best.max() - best.min()
+        sentences.append(f"BIC prefers {FAMILIES[evidence.family]}, by {gap:,.1f}.")
+    return " ".join(sentences)
