@@ -46,6 +46,20 @@ def test_an_spss_file_gives_the_fit_of_its_items_at_the_first_try(survey, bfi):
     assert list(fit.left_out) == ["id", "gender", "age", "when"]
 
 
+def test_a_background_variable_is_told_from_the_items_by_its_answers(bfi, tmp_path):
+    frame = bfi.loc[:, "A1":"A5"].assign(education=bfi["C1"])
+    answers = dict.fromkeys(frame, ANSWERS) | {"education": {1: "School", 6: "Doctorate"}}
+    answers["A1"] = {7 - code: text for code, text in ANSWERS.items()}
+    pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=answers)
+    with pytest.warns(UserWarning, match="answers that no other column has: 'education'"):
+        assert list(read_table(tmp_path / "t.sav")) == list(frame)[:5]
+    assert list(read_table(tmp_path / "t.sav", columns="*")) == list(frame)
+
+    each_its_own = {name: {1: f"No {name}", 6: f"Much {name}"} for name in frame}
+    pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=each_its_own)
+    assert list(read_table(tmp_path / "t.sav")) == list(frame)
+
+
 def test_a_declared_code_holds_only_in_its_own_column(survey):
     with pytest.warns(UserWarning, match="declares missing"):
         frame = read_table(survey, columns=["A*", "age"])

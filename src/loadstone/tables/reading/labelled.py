@@ -3,6 +3,7 @@
 A labelled answer is read as its code, so ordered categories keep their order and their spacing.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,24 @@ def _read(reader: Callable[..., Any], program: str, path: Path, options: Options
         named=True,
         notes=(note,) if coded else (),
         labels={name: text for name, text in described.column_names_to_labels.items() if text},
-        set_aside=_beside_the_items(frame, described.variable_measure),
+        set_aside=_with_answers_of_their_own(frame, described.variable_value_labels)
+        | _beside_the_items(frame, described.variable_measure),
     )
+
+
+def _with_answers_of_their_own(
+    frame: pd.DataFrame, value_labels: dict[str, dict[Any, str]]
+) -> dict[str, str]:
+    """Return the columns whose labelled answers no other has, if most columns share theirs."""
+    numeric = frame.select_dtypes("number").columns
+    answers = {
+        name: frozenset(value_labels[name].values()) for name in numeric if name in value_labels
+    }
+    uses = Counter(answers.values())
+    own = [name for name, each in answers.items() if uses[each] == 1]
+    if len(answers) - len(own) <= len(numeric) / 2:
+        return {}
+    return dict.fromkeys(own, "has answers that no other column has")
 
 
 def _beside_the_items(frame: pd.DataFrame, measures: dict[str, str]) -> dict[str, str]:
