@@ -20,6 +20,7 @@ _SMALL_TABLE = 10_000
 _LEAST_FOLLOWED = 3
 # Tolerances, in log-likelihood for each cell.
 _BRIEFLY = 1e-4
+_FOR_COMPARING = 1e-6
 _ROUGHLY = 1e-8
 _CLOSELY = 1e-12
 
@@ -42,7 +43,7 @@ def with_common_noise(statistics: Statistics, q: int, floors: Array, thorough: b
         Parameters(sd * rng.standard_normal((len(sd), q)), np.mean(sd**2), statistics.mean)
         for _ in range(_affordable_starts(statistics, q) // 3 if thorough else 0)
     ]
-    return _climb_all(statistics, [start, *extra], floors, tied=True)
+    return _climb_all(statistics, [start, *extra], floors, tied=True, thorough=thorough)
 
 
 def with_separate_noise(
@@ -64,7 +65,9 @@ def with_separate_noise(
     if thorough and missing > 0.02 and not profile.is_clear(optima[0]):
         extra = profile.random_starts(np.random.default_rng(1), _affordable_starts(statistics, q))
         starts += [profile.parameters(noise) for noise in extra]
-    return _climb_all(statistics, starts, floor * statistics.variance, tied=False)
+    return _climb_all(
+        statistics, starts, floor * statistics.variance, tied=False, thorough=thorough
+    )
 
 
 def _affordable_starts(statistics: Statistics, q: int) -> int:
@@ -74,7 +77,7 @@ def _affordable_starts(statistics: Statistics, q: int) -> int:
 
 
 def _climb_all(
-    statistics: Statistics, starts: list[Parameters], floors: Array, tied: bool
+    statistics: Statistics, starts: list[Parameters], floors: Array, tied: bool, thorough: bool
 ) -> list[Climb]:
     """Climb a little from every start, further from the promising, and closely from the best."""
 
@@ -84,7 +87,7 @@ def _climb_all(
     if statistics.complete.count == 0:
         starts = _off_the_saddle(starts, statistics.variance)
     if len(starts) == 1:
-        return [climb(starts[0], _CLOSELY)]
+        return [climb(starts[0], _CLOSELY if thorough else _FOR_COMPARING)]
     most = max(_affordable_starts(statistics, starts[0].n_factors) // 2, _LEAST_FOLLOWED)
     # Optima of PPCA may share their noise, by which `_distinct` tells them apart.
     if not tied and len(starts) > most and statistics.n_incomplete * len(floors) > _SMALL_TABLE:

@@ -14,7 +14,6 @@ from loadstone.inference.selection import weigh_around
 from loadstone.inference.solution import Solution
 from loadstone.presentation.appraisal import (
     Appraisal,
-    kmo_sentence,
     modifications_exhibit,
     reliability_exhibit,
 )
@@ -69,7 +68,7 @@ def appraise(assessment: Assessment, probability: float) -> Appraisal:
     """Gather the indices, the reliabilities and whatever else this model and this table have."""
     kmo = modifications = None
     with suppress(InputError):  # The indices say why.
-        kmo = kmo_sentence(assessment.kmo())
+        kmo = assessment.kmo()
     with suppress(InputError):  # There is no structure, or it is past the limit.
         modifications = modifications_exhibit(assessment.modification_indices())
     return Appraisal(

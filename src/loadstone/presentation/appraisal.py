@@ -16,6 +16,7 @@ _COEFFICIENTS = {
     "determinacy": "Determinacy",
 }
 _MOST_MODIFICATIONS = 5
+_MOST_KMO = 30
 _MOST_NAMED = 80
 
 
@@ -24,16 +25,18 @@ class Appraisal:
     """What the report and the command say beside the estimates. What is None is not shown."""
 
     indices: pd.Series | None = None
-    kmo: str | None = None
+    kmo: pd.Series | None = None
     reliability: Exhibit | None = None
     modifications: Exhibit | None = None
 
 
 def kmo_sentence(kmo: pd.Series) -> str:
-    """List each column's sampling adequacy, the lowest first."""
-    lowest = kmo.sort_values(kind="stable")[:_MOST_NAMED]
+    """List the columns' sampling adequacy, from the lowest."""
+    lowest = kmo.sort_values(kind="stable")[:_MOST_KMO]
     listed = ", ".join(f"{one_line(name)} {value:.2f}" for name, value in lowest.items())
-    rest = f"; Fit.kmo has the other {len(kmo) - len(lowest):,}" if len(lowest) < len(kmo) else ""
+    rest = (
+        f"; the report has the other {len(kmo) - len(lowest):,}" if len(lowest) < len(kmo) else ""
+    )
     return f"KMO by column, from the lowest: {listed}{rest}."
 
 
@@ -49,12 +52,13 @@ def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
     sentences = [
         "A factor's scale is the sum of its columns, whose number is in parentheses. They were "
         f"assigned by {table['assigned_by'].iloc[0]}.",
-        f"Reverse-keyed first: {listing(turned, _MOST_NAMED)}." if turned else "None was reversed.",
+        f"Reversed before summing: {listing(turned, _MOST_NAMED) or 'none'}.",
         "Determinacy is the correlation of a factor with its scores.",
     ]
     if any(cell and cell.ends for row in rows for cell in row.cells):
         sentences.append(f"The intervals are {level(probability)}.")
-    return Exhibit("Reliability", [_COEFFICIENTS[k] for k in shown], [rows], " ".join(sentences))
+    headings = [_COEFFICIENTS[name] for name in shown]
+    return Exhibit("Reliability of each factor's scale", headings, [rows], " ".join(sentences))
 
 
 def modifications_exhibit(table: pd.DataFrame) -> Exhibit | None:

@@ -9,7 +9,7 @@ from loadstone.presentation.text import for_print, one_line
 _COLUMNS = 10
 _COLUMNS_WITH_INTERVALS = 6
 _WIDTH = 7  # Of a column of numbers, as a percentage of the page.
-_WIDTH_WITH_INTERVAL = 12
+_WIDTH_WITH_INTERVAL = 11
 
 _ABOVE = "border-top:1px solid black;"
 _BELOW = "border-bottom:1px solid black;"
@@ -31,6 +31,7 @@ def as_document(exhibits: Sequence[Exhibit]) -> str:
 
 def as_html(exhibit: Exhibit) -> str:
     """Write a table under its title. Strong cells are bold, and muted ones grey."""
+    exhibit = exhibit.for_a_page()
     most = _COLUMNS_WITH_INTERVALS if exhibit.has_intervals else _COLUMNS
     note = exhibit.note
     if exhibit.cutoff:
@@ -43,7 +44,8 @@ def _panel(exhibit: Exhibit) -> str:
     # Word fits a table to the page only if it is told the widths.
     least = _WIDTH_WITH_INTERVAL if exhibit.has_intervals else _WIDTH
     widths = [max(least, min(len(each) + 3, 15)) for each in exhibit.headings]
-    stub = max(100 - sum(widths), 10) if exhibit.has_long_stubs else 19
+    longest = max(len(row.stub) for row in exhibit.rows)
+    stub = max(min(100 - sum(widths), longest + 5), 19)
     total = stub + sum(widths)
     headings = "".join(
         f'<th width="{100 * width // total}%" align="right" style="{_ABOVE}{_BELOW}">'

@@ -30,7 +30,7 @@ _ESCAPES = str.maketrans(
 def as_latex(exhibit: Exhibit) -> str:
     """Write a table that may run over pages. Strong cells are bold, and muted ones smaller."""
     most = _COLUMNS_WITH_INTERVALS if exhibit.has_intervals else _COLUMNS
-    return "\n\n".join(map(_panel, exhibit.panels(most)))
+    return "\n\n".join(map(_panel, exhibit.for_a_page().panels(most)))
 
 
 def _panel(exhibit: Exhibit) -> str:

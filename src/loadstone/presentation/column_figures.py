@@ -78,7 +78,7 @@ def intervals(solution: Solution, probability: float) -> Figure:
         for boundary in np.flatnonzero(own.to_numpy()[1:] != own.to_numpy()[:-1]):
             axis.axhline(boundary + 0.5, color="0.75", linewidth=0.6)
         axis.set(xlim=(-reach, reach), ylim=(p - 0.4, -0.6))
-        axis.set_title(for_plot(factor, 16), fontsize=_FONT_SIZE + 1)
+        axis.set_title(for_plot(factor, 19), fontsize=_FONT_SIZE + 1)
         axis.set_xticks([-1, -0.5, 0, 0.5, 1], ["−1", "", "0", "", "1"])
         axis.tick_params(labelsize=_FONT_SIZE, left=False)
         axis.grid(color="0.93", linewidth=0.5)
@@ -109,7 +109,7 @@ def residuals(table: pd.DataFrame) -> Figure:
 
 def _labels(solution: Solution, columns: pd.Index) -> list[str]:
     said = column_labels(solution.table)
-    return [for_plot(said.beside(name), _LONGEST_LABEL) for name in columns]
+    return [for_plot(said.beside(name, _LONGEST_LABEL), _LONGEST_LABEL) for name in columns]
 
 
 def _width(labels: Sequence[str]) -> float:

@@ -21,7 +21,11 @@ from loadstone.presentation.methods import rotation_name
 
 type Weight = Literal["strong", "plain", "muted", "fixed"]
 
+# In letters.
 _LONGEST_SHORT_STUB = 18
+_NARROW = 6
+_ROOM = 48
+_ROOM_BESIDE_LONG_STUBS = 36
 
 
 class Cell(NamedTuple):
@@ -56,6 +60,8 @@ class Exhibit:
     note: str = ""
     cutoff: float | None = None
     """The size from which its cells are strong. Each format says how it shows that."""
+    n_factors: int = 0
+    """How many of its first headings are factors' names."""
 
     @property
     def rows(self) -> list[Row]:
@@ -76,6 +82,17 @@ class Exhibit:
     def has_long_stubs(self) -> bool:
         """Whether the first column needs all the width that the numbers leave."""
         return any(len(row.stub) > _LONGEST_SHORT_STUB for row in self.rows)
+
+    def for_a_page(self) -> "Exhibit":
+        """Move the factors' names to the note, and number them, if they would crowd a page."""
+        factors = self.headings[: self.n_factors]
+        room = _ROOM_BESIDE_LONG_STUBS if self.has_long_stubs else _ROOM
+        if sum(len(each) for each in factors if len(each) > _NARROW) <= room:
+            return self
+        numbers = [str(j + 1) for j in range(len(factors))]
+        key = "; ".join(map(" = ".join, zip(numbers, factors, strict=True)))
+        headings = [*numbers, *self.headings[self.n_factors :]]
+        return replace(self, headings=headings, note=f"{key}. {self.note}")
 
     def panels(self, most: int) -> list["Exhibit"]:
         """Split a wide table evenly into tables of at most so many columns."""
@@ -133,6 +150,7 @@ def _loadings(solution: Solution, probability: float, cutoff: float, labels: Lab
         groups=[*groups.values(), [total]],
         note=" ".join(sentences),
         cutoff=cutoff,
+        n_factors=q,
     )
 
 
@@ -157,7 +175,8 @@ def _correlations(solution: Solution, probability: float) -> Exhibit:
     pairs = zip(*np.triu_indices(q, 1), cells, strict=True)
     below = {(k, j): cell for j, k, cell in pairs} | {(j, j): Cell(1) for j in range(q)}
     rows = [Row(name, [below.get((j, k)) for k in range(q)]) for j, name in enumerate(factors)]
-    return Exhibit("Factor correlations", factors, [rows], _what_cells_are(solution, probability))
+    note = _what_cells_are(solution, probability)
+    return Exhibit("Factor correlations", factors, [rows], note, n_factors=q)
 
 
 def cells_of(found: Estimates) -> list[Cell]:

@@ -40,6 +40,16 @@ def described(indices: pd.Series) -> list[Index]:
     return found
 
 
+def poor_fit(indices: pd.Series) -> list[str]:
+    """Return a sentence for each index that is past its usual limit."""
+    sentences = []
+    if indices.get("rmsea", 0) > 0.08:
+        sentences.append(f"RMSEA is {indices.rmsea:.3f}. Above 0.08 is usually read as a poor fit.")
+    if indices.get("cfi", 1) < 0.9:
+        sentences.append(f"CFI is {indices.cfi:.3f}. Below 0.9 is usually read as a poor fit.")
+    return sentences
+
+
 def as_lines(indices: pd.Series) -> str:
     """Return the indices as a block of plain text."""
     found = described(indices)

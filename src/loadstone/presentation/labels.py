@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from loadstone.presentation.text import shortened
 from loadstone.tables.table import Table
 
 _SHORTEST_STEM = 4  # In words.
@@ -15,9 +16,12 @@ class Labels(NamedTuple):
     by_name: Mapping[Any, str]
     stem: str = ""
 
-    def beside(self, name: Any) -> str:
-        """Return a column's name, followed by its label if it has one."""
-        return f"{name}: {self.by_name[name]}" if name in self.by_name else str(name)
+    def beside(self, name: Any, most: int) -> str:
+        """Return a column's name, and as much of any label as fits in so many letters."""
+        if name not in self.by_name:
+            return str(name)
+        short = shortened(name, most // 2)
+        return f"{short}: {shortened(self.by_name[name], most - len(short) - 2)}"
 
 
 def column_labels(table: Table) -> Labels:

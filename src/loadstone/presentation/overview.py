@@ -5,7 +5,7 @@ from dataclasses import replace
 from loadstone.core.settings import METHODS
 from loadstone.core.wording import counted, listing
 from loadstone.inference.solution import Solution
-from loadstone.presentation.appraisal import Appraisal
+from loadstone.presentation.appraisal import Appraisal, kmo_sentence
 from loadstone.presentation.as_text import as_text
 from loadstone.presentation.estimates import PROBABILITY
 from loadstone.presentation.exhibits import Exhibit, exhibits
@@ -42,7 +42,7 @@ def with_appraisal(solution: Solution, probability: float, appraisal: Appraisal)
         *_tables(solution, probability),
         as_text(appraisal.reliability) if appraisal.reliability else None,
         None if appraisal.indices is None else as_lines(appraisal.indices),
-        paragraph(appraisal.kmo) if appraisal.kmo else None,
+        None if appraisal.kmo is None else paragraph(kmo_sentence(appraisal.kmo)),
         as_text(appraisal.modifications) if appraisal.modifications else None,
         _status(solution),
     ]

@@ -24,11 +24,12 @@ from loadstone.presentation.appraisal import Appraisal
 from loadstone.presentation.as_html import as_html
 from loadstone.presentation.estimates import level
 from loadstone.presentation.exhibits import exhibits
-from loadstone.presentation.indices import described
+from loadstone.presentation.indices import described, poor_fit
 from loadstone.presentation.methods import methods
 from loadstone.presentation.privacy import without_row_labels
 from loadstone.presentation.repeating import python_call
 from loadstone.presentation.selection import Selection
+from loadstone.presentation.verdicts import with_factor_names
 from loadstone.tables.table import Table
 from loadstone.validation import verdict
 from loadstone.validation.verdict import Verdict
@@ -93,6 +94,8 @@ def render(contents: Contents) -> str:
     environment.filters["counted"] = counted
     rows = solution.table.frame
     shown = contents.verdict
+    if shown is not None:
+        shown = with_factor_names(shown, solution.factors)
     if shown is not None and not contents.show_rows:
         shown = without_row_labels(shown, None if rows is None else rows.index)
     return environment.get_template("report.html").render(
@@ -130,9 +133,8 @@ def _attention(contents: Contents) -> list[str]:
     q = solution.settings.specification.n_factors
     if contents.selection and (doubt := selection.objection(contents.selection, q)):
         sentences.append(doubt)
-    indices = contents.appraisal.indices
-    if indices is not None and indices.get("rmsea", 0) > 0.08:
-        sentences.append(f"RMSEA is {indices.rmsea:.3f}. Above 0.08 is usually read as a poor fit.")
+    if contents.appraisal.indices is not None:
+        sentences += poor_fit(contents.appraisal.indices)
     return sentences
 
 
@@ -141,6 +143,9 @@ def _image(plot: Callable[..., Figure], *arguments: Any) -> str:
     with plt.style.context(["default", _STYLE]), plt.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = plot(*arguments)
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)  # Left to savefig, the layout would cost a second drawing.
+            figure.set_layout_engine(None)
         buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", metadata={"Date": None})
         plt.close(figure)

@@ -49,7 +49,7 @@ def whitened(verdict: Verdict) -> Figure:
         right.plot(normal, np.quantile(values, special.ndtr(normal)), ".", markersize=4)
     left.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), "k", linewidth=0.8)
     left.set(xlabel="whitened draw", ylabel="density")
-    _legend(left, [*left.patches, *left.lines], [*u.factor.data, "N(0, 1)"])
+    _legend(right, [*left.patches, *left.lines], [*u.factor.data, "N(0, 1)"])
     right.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     right.set(xlabel="normal quantile", ylabel="sampled quantile")
     return figure
@@ -107,7 +107,7 @@ def ranks(verdict: Verdict) -> Figure:
 
 def _legend(axis: Axes, marks: Sequence[Artist], labels: Sequence[str]) -> None:
     shown = [for_plot(each, 18) for each in labels]
-    axis.legend(marks, shown, frameon=False, ncols=1 + len(shown) // 9)
+    axis.legend(marks, shown, frameon=False, loc="upper left", ncols=1 + len(shown) // 9)
 
 
 def _evidence(verdict: Verdict, name: str) -> xr.Dataset:

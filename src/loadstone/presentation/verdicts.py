@@ -1,10 +1,22 @@
-"""A passing verdict in a few lines, for the command line."""
+"""A verdict as users see it: with their names for the factors, and in a few lines."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from textwrap import fill
 
+from loadstone.core.names import FACTOR
 from loadstone.validation.verdict import Verdict, headline
 
 _LIMIT = "That checks the arithmetic, not whether the model suits the data."
+
+
+def with_factor_names(verdict: Verdict, factors: Sequence[str]) -> Verdict:
+    """Return a verdict whose evidence, and so whose plots, call the factors by these names."""
+    evidence = verdict.evidence
+    if evidence.sizes.get(FACTOR) == len(factors):
+        evidence = evidence.assign_coords({FACTOR: list(factors)})
+    parts = {name: with_factor_names(part, factors) for name, part in verdict.parts.items()}
+    return replace(verdict, evidence=evidence, parts=parts)
 
 
 def briefly(verdict: Verdict) -> str:
