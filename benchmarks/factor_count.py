@@ -17,7 +17,7 @@ KINDS = (
     "no simple structure",
 )
 ROWS = (150, 500, 3000)
-_TABLES = 20
+_TABLES = 10
 
 
 def questionnaire(kind, n, rng):
