@@ -18,7 +18,7 @@ import xarray as xr
 import loadstone
 from benchmarks import validator
 from loadstone.cli import main
-from tests.helpers import ROOT, TWO_MODES
+from tests.helpers import ABILITIES, ROOT, TWO_MODES
 
 OUTPUTS = [
     "fit.nc",
@@ -45,6 +45,12 @@ def results():
     return {path.name: path.read_bytes() for path in sorted(Path("results").iterdir())}
 
 
+def repeating(written):
+    return html.unescape(
+        re.search(r"<pre>loadstone (.*)</pre>", written["report.html"].decode())[1]
+    )
+
+
 def test_the_demo_prints_loadings_convergence_and_the_verdict(capsys):
     assert run("demo") == 0
     out, err = capsys.readouterr()
@@ -58,14 +64,11 @@ def test_the_demo_prints_loadings_convergence_and_the_verdict(capsys):
 
 
 def test_fit_chooses_a_number_says_how_and_gives_the_command_that_repeats_it(capsys):
-    assert run("fit table.csv --method ml --exclude x1 --missing=-99 --rotation promax") == 0
+    assert run("fit table.csv --method ml --exclude x1 --missing=-99 --rotation geomin") == 0
     out, first = capsys.readouterr().out, results()
     assert "Left out, as it was excluded: 'x1'" in out
     assert re.search(r"Recommended: 3 factors.*parallel analysis", out)
-    command = html.unescape(
-        re.search(r"<pre>loadstone (.*)</pre>", first["report.html"].decode())[1]
-    )
-    assert run(command) == 0
+    assert run(repeating(first)) == 0
     assert results()["scores.csv"] == first["scores.csv"]
 
 
@@ -129,6 +132,35 @@ def test_a_flag_gives_maximum_likelihood_the_whole_check(capsys):
     assert "parameters, density, scores, 3.6, 3.7" in capsys.readouterr().out
 
 
+def test_a_structure_comes_from_options_and_a_file_and_only_its_columns_are_read(holzinger, capsys):
+    names = {"x1": "visual perception", "x2": "cubes, turned", "x7": "speeded addition"}
+    table = holzinger.rename(columns=names).assign(age=[13] * 300 + ["unknown"])
+    table.to_csv("table.csv", index=False)
+    Path("model.txt").write_text(
+        '# Abilities\nvisual: "visual perception" "cubes, turned" x3\n\ntextual =~ x4 + x[56]\n'
+    )
+    line = "fit table.csv --method ml --structure-file model.txt --flip textual --name speed=pace"
+    assert run(f"{line} --structure 'speed: speeded addition, x8, x9'") == 0
+    out, first = capsys.readouterr().out, results()
+    assert "Left out, as it is not in the structure: 'age'." in out
+    assert re.search(r"Factor correlations.*Omega.*85\.3 on 24 df.*x9 on visual", out, re.DOTALL)
+    expected = loadstone.fit(holzinger, structure=ABILITIES, method="ml").standardized_loadings
+    written = pd.read_csv("results/loadings.csv")
+    np.testing.assert_allclose(written[["visual", "textual", "pace"]], expected * [1, -1, 1], 1e-5)
+    assert (written["pace_lower"] < written["pace"])[6:].all()
+    assert run(repeating(first)) == 0
+    assert results()["scores.csv"] == first["scores.csv"]
+
+
+def test_a_matrix_takes_a_structure_of_uncorrelated_factors(holzinger):
+    holzinger.corr().to_csv("table.csv")
+    line = "fit table.csv --n-rows 301 --method ml --uncorrelated"
+    assert run(f"{line} --structure 'a: x1 x2 x3' --structure 'b: x7 x8 x9'") == 0
+    fit = loadstone.load("results/fit.nc")
+    assert list(fit.loadings.index) == ["x1", "x2", "x3", "x7", "x8", "x9"]
+    assert fit.fit_indices()["df"] == 9
+
+
 def test_select_prints_the_number_alone_when_quiet(capsys):
     assert run("select table.csv --method ml --max-factors 4 --seed 1 --quiet") == 0
     assert capsys.readouterr().out == "3\n"
@@ -178,6 +210,15 @@ def test_the_senate_works_as_it_is(capsys):
         ("fit table.csv --factors 2 --id nobody", "no column 'nobody'"),
         ("fit table.csv --factors 2 --draws 2", "draws must be"),
         ("fit table.csv --factors 2 --probability 95", "--probability"),
+        ("fit table.csv --structure 'x1 x2 x3'", "as in 'visual: x1 x2 x3'"),
+        ("fit table.csv --structure 'a: x1 x2 y3'", "no column 'y3'"),
+        ("fit table.csv --structure 'a: x1 x2'", "identif"),
+        ("fit table.csv --structure 'a: x?' --structure 'a: x1'", "'a' twice"),
+        ("fit table.csv --structure 'a: x?' --factors 2", "structure has 1"),
+        ("fit table.csv --structure 'a: x?' --rotation promax", "nor --rotation"),
+        ("fit table.csv --uncorrelated", "goes with --structure"),
+        ("fit table.csv --factors 2 --name Anxiety", "OLD=NEW"),
+        ("fit table.csv --factors 2 --flip F3", "the factors are 'F1', 'F2'"),
         ("score table.csv table.csv", "not a NetCDF file"),
         ("validate table.csv", "not a NetCDF file"),
     ],

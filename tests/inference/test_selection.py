@@ -3,7 +3,7 @@ import pytest
 
 import loadstone
 from loadstone import analytic
-from tests.helpers import parameters, rows
+from tests.helpers import parameters, rows, with_correlations
 
 
 @pytest.mark.parametrize("method", ["ml", "nuts"])
@@ -32,7 +32,48 @@ def test_on_bfi_the_criteria_disagree_and_it_says_so(bfi_complete):
     assert "disagree: parallel analysis chooses 5, BIC chooses 8" in found.reason
     assert "Recommended" in str(found)
     titles = [axis.get_title() for axis in loadstone.plots.selection(found).axes]
-    assert titles == [f"{name}: {q}" for name, q in found.choices.items()]
+    assert titles[:2] == ["parallel analysis: 5", "BIC: 8"]
+    assert found.n_factors == 5
+
+
+def test_a_choice_at_the_ceiling_of_the_search_is_not_offered_as_an_optimum(bfi):
+    found = loadstone.select(bfi.corr(), n_rows=2800, seed=1)
+    assert (found.n_factors, found.ceiling) == (5, 8)
+    assert "BIC chooses 8 or more" in found.reason
+    assert loadstone.plots.selection(found).axes[1].get_title() == "BIC: 8 or more"
+    assert "at least 3 factors" in loadstone.select(bfi.corr(), 3, n_rows=2800).reason
+
+
+def test_the_search_goes_on_while_every_factor_is_major():
+    """The factors correlate so highly that parallel analysis sees one."""
+    loadings = np.kron(np.eye(9), np.full((3, 1), 0.8))
+    covariance = loadings @ (0.75 + 0.25 * np.eye(9)) @ loadings.T + 0.36 * np.eye(27)
+    found = loadstone.select(covariance, n_rows=5000)
+    assert (found.choices["parallel analysis"], found.n_factors) == (1, 9)
+
+
+def test_a_pair_of_like_columns_is_no_major_factor():
+    loadings = np.kron(np.eye(2), np.full((6, 1), 0.7))
+    covariance = loadings @ loadings.T + 0.51 * np.eye(12)
+    covariance[0, 1] = covariance[1, 0] = 0.7
+    found = loadstone.select(covariance, 4, n_rows=3000)
+    assert (found.choices["BIC"], found.n_factors) == (3, 2)
+
+
+def test_a_borderline_factor_gets_one_answer_and_is_called_close():
+    """The third eigenvalue is set to that of noise, where any seed could tip it."""
+
+    def table(size):
+        loadings = np.kron(np.diag([0.7, 0.6, size]), np.ones((4, 1)))
+        common = loadings @ loadings.T
+        return with_correlations(common + np.diag(1 - np.diag(common)), 200)
+
+    clear = loadstone.select(table(0.5), 4, method="ml", seed=0)
+    assert clear.warnings == ()
+    borderline = table(np.sqrt((clear.eigenvalues.loc[3, "noise"] - 1) / 3))
+    found = [loadstone.select(borderline, 3, method="ml", seed=seed) for seed in range(4)]
+    assert len({(each.n_factors, each.eigenvalues.loc[3, "noise"]) for each in found}) == 1
+    assert "factor 3 is too close to call" in found[0].warnings[0]
 
 
 @pytest.mark.parametrize("model", ["fa", "ppca"])

@@ -72,7 +72,7 @@ def test_the_tables_hold_the_draws_means_and_quantiles_at_the_chosen_level(holzi
 
 
 def test_phi_is_the_lower_triangle_of_the_matrix(survey_fit):
-    shown = [[sum(numbers(cell)) for cell in row[1:]] for row in html_tables(survey_fit)[1]]
+    shown = [[sum(numbers(cell)[:1]) for cell in row[1:]] for row in html_tables(survey_fit)[1]]
     np.testing.assert_allclose(shown, np.tril(survey_fit.factor_correlation), atol=0.0051)
 
 
@@ -141,7 +141,9 @@ def test_the_paragraph_of_an_estimate_counts_missing_cells_and_claims_no_sampler
     assert not re.search("PyMC|posterior|varimax", paragraph)
 
 
-@pytest.mark.parametrize("rotation", ["varimax", "quartimax", "promax", "oblimin", "target"])
+@pytest.mark.parametrize(
+    "rotation", ["varimax", "quartimax", "promax", "oblimin", "geomin", "target"]
+)
 def test_the_stated_variant_of_a_rotation_is_the_one_that_was_used(holzinger, rotation):
     target = np.kron(np.eye(3), np.full((3, 1), 0.7)) if rotation == "target" else None
     fit = loadstone.fit(holzinger, 3, "fa", "ml", rotation, target=target)

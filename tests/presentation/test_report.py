@@ -1,4 +1,5 @@
 import base64
+import html
 import re
 import shutil
 from xml.etree import ElementTree
@@ -47,7 +48,7 @@ def show(browser, tmp_path):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert [heading[:2] for heading in page.locator("h2").all_inner_texts()] == [
-            f"{i}." for i in range(1, 8)
+            f"{i}." for i in range(1, 10)
         ]
         return page
 
@@ -97,6 +98,34 @@ def test_the_report_stays_short_and_light_for_a_large_table(show, tmp_path, n, p
 def test_the_report_of_a_matrix_says_what_it_lacks(show, holzinger):
     text = show(loadstone.fit(holzinger.corr(), 3, method="ml", n_rows=301)).inner_text("body")
     assert re.search("The estimates agree.*Scores need the rows.*n_rows=301", text, re.DOTALL)
+
+
+def written(fit, folder, **options):
+    fit.report(folder / "report.html", **options)
+    return html.unescape((folder / "report.html").read_text())
+
+
+@pytest.mark.parametrize(("q", "objections"), [(2, ["more than 2"]), (5, [])])
+def test_the_report_argues_with_a_given_number_only_against_all_evidence(
+    bfi, tmp_path, q, objections
+):
+    page = written(loadstone.fit(bfi, q, method="ml", seed=1), tmp_path)
+    assert re.findall(r"Every criterion chooses (\w+ than \d)", page) == objections
+
+
+def test_a_confirmatory_report_has_its_own_sections_and_the_factors_names(
+    confirmatory_fit, tmp_path
+):
+    fit = confirmatory_fit.relabel({"speed": "_<pace> $1$"})
+    page = written(fit, tmp_path, show_rows=True)
+    assert "Number of factors" not in page
+    for each in ("x9 on visual", "SRMR", "KMO by column", "assigned by the structure", "LKJ(2)"):
+        assert each in page
+    images = [base64.b64decode(each) for each in re.findall(r'base64,([^"]*)', page)]
+    named = ["_<pace> $1$" in ElementTree.fromstring(each).itertext() for each in images]
+    # Both plots of loadings, the scores, and the verdict's agreement and whitened draws.
+    assert sum(named) == 5
+    assert not any(re.search(rb">(F\d|speed)<", each) for each in images)
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,8 @@ def kmo_sentence(kmo: pd.Series) -> str:
     """List the columns' sampling adequacy, from the lowest."""
     lowest = kmo.sort_values(kind="stable")[:_MOST_KMO]
     listed = ", ".join(f"{one_line(name)} {value:.2f}" for name, value in lowest.items())
-    rest = (
-        f"; the report has the other {len(kmo) - len(lowest):,}" if len(lowest) < len(kmo) else ""
-    )
+    hidden = len(kmo) - len(lowest)
+    rest = f"; the report has the other {hidden:,}" if hidden else ""
     return f"KMO by column, from the lowest: {listed}{rest}."
 
 

@@ -31,6 +31,12 @@ _LONGEST_LABEL = 56
 _FONT_SIZE = 8
 _LINE = 0.17  # In inches, like the next.
 _LETTER = 0.06
+_IN_A_CELL: dict[str, Any] = {
+    "ha": "center",
+    "va": "center",
+    "size": _FONT_SIZE,
+    "in_layout": False,
+}
 
 
 def loadings(solution: Solution) -> Figure:
@@ -50,7 +56,7 @@ def loadings(solution: Solution) -> Figure:
     if p <= MOST_NAMED and q <= 15:
         for (i, j), value in np.ndenumerate(table.to_numpy()):
             text = "0" if np.isnan(value) else f"{value:z.2f}"
-            axis.text(j, i, text, ha="center", va="center", color=_ink(value), fontsize=_FONT_SIZE)
+            axis.text(j, i, text, color=_ink(value), **_IN_A_CELL)
     return figure
 
 
@@ -65,9 +71,7 @@ def intervals(solution: Solution, probability: float) -> Figure:
     down = -(-q // _MOST_PANELS)
     across = -(-q // down)
     size = (_width(labels) + max(1.45 * across, 3.5), down * _height(p))
-    figure, axes = plt.subplots(
-        down, across, figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
-    )
+    figure, axes = plt.subplots(down, across, figsize=size, squeeze=False, layout="constrained")
     reach = 1.05 * np.nanmax(np.abs([value, lower, upper]), initial=1)
     size_of_mark = 45 if p <= MOST_NAMED else 2
     for axis, factor in zip(axes.flat, value.columns, strict=False):
@@ -77,15 +81,17 @@ def intervals(solution: Solution, probability: float) -> Figure:
         axis.axvline(0, color="0.3", linewidth=0.6)
         for boundary in np.flatnonzero(own.to_numpy()[1:] != own.to_numpy()[:-1]):
             axis.axhline(boundary + 0.5, color="0.75", linewidth=0.6)
-        axis.set(xlim=(-reach, reach), ylim=(p - 0.4, -0.6))
+        axis.hlines(range(p) if p <= MOST_NAMED else [], -reach, reach, "0.93", lw=0.5, zorder=0)
+        axis.set(xlim=(-reach, reach), ylim=(p - 0.4, -0.6), yticks=[])
         axis.set_title(for_plot(factor, 19), fontsize=_FONT_SIZE + 1)
         axis.set_xticks([-1, -0.5, 0, 0.5, 1], ["−1", "", "0", "", "1"])
         axis.tick_params(labelsize=_FONT_SIZE, left=False)
-        axis.grid(color="0.93", linewidth=0.5)
+        axis.grid(axis="x", color="0.93", linewidth=0.5)
         axis.set_axisbelow(True)
     for axis in axes.flat[q:]:
         axis.remove()
-    _name(axes[0, 0].set_yticks, labels)
+    for axis in axes[:, 0]:
+        _name(axis.set_yticks, labels)
     meaning = "standardised loading"
     if has_intervals(solution.with_errors):
         meaning += f", with its {level(probability)} interval"
