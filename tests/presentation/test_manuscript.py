@@ -43,6 +43,8 @@ def test_a_very_long_table_prints_the_head_of_each_factor_and_has_all_in_its_tab
     fit = loadstone.fit(frame, 2, "ppca", "ml")
     assert f"the other {300 - str(fit).count('\nitem')}." in " ".join(str(fit).split())
     assert fit.table().count("\nitem") == 300
+    assert "[" not in str(fit)  # So many standard errors are computed only when asked for.
+    assert "[" in fit.table()
 
 
 @pytest.mark.parametrize("cutoff", [0.3, 0.5])
@@ -78,13 +80,13 @@ def test_phi_is_the_lower_triangle_of_the_matrix(survey_fit):
 
 def test_many_factors_are_split_into_panels_that_lose_no_cell():
     fit = loadstone.fit(rows(parameters(0, p=20, q=14), 100), 14, "ppca", "ml")
-    left, right = html_tables(fit)
-    for one, other in zip(left[:-1], right, strict=False):
-        shown = [numbers(cell)[0] for cell in (*one[1:], *other[1:-1])]
+    left, middle, right = html_tables(fit)
+    for one, two, three in zip(left[:-1], middle, right, strict=False):
+        shown = [numbers(cell)[0] for cell in (*one[1:], *two[1:], *three[1:-1])]
         assert shown == pytest.approx(
             list(fit.standardized_loadings.loc[int(text(one[0]))]), abs=0.0051
         )
-    assert fit.table("latex").count(r"\begin{longtable}") == 2
+    assert fit.table("latex").count(r"\begin{longtable}") == 3
 
 
 def test_users_text_is_escaped(holzinger):

@@ -21,11 +21,11 @@ class Estimates(NamedTuple):
     upper: Any
 
 
-def estimates(solution: Solution, name: str, probability: float) -> Estimates:
-    """Return a variable's estimates and the ends of their intervals."""
-    draws = solution.with_errors
+def estimates(solution: Solution, name: str, probability: float | None) -> Estimates:
+    """Return a variable's estimates and, given a level, the ends of their intervals."""
+    draws = solution.with_errors if probability else solution.draws
     value = point(draws, name)
-    if has_intervals(draws):
+    if probability and has_intervals(draws):
         return Estimates(value, *interval(draws, name, probability))
     return Estimates(value, value * np.nan, value * np.nan)
 

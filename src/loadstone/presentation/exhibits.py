@@ -110,7 +110,7 @@ class Exhibit:
 
 def exhibits(
     solution: Solution,
-    probability: float = PROBABILITY,
+    probability: float | None = PROBABILITY,
     cutoff: float = CUTOFF,
     labels: bool = True,
 ) -> list[Exhibit]:
@@ -122,7 +122,9 @@ def exhibits(
     return found
 
 
-def _loadings(solution: Solution, probability: float, cutoff: float, labels: Labels) -> Exhibit:
+def _loadings(
+    solution: Solution, probability: float | None, cutoff: float, labels: Labels
+) -> Exhibit:
     cells = _loading_cells(solution, probability, cutoff)
     communalities = cells_of(estimates(solution, names.COMMUNALITY, probability))
     explained = cells_of(estimates(solution, names.VARIANCE_EXPLAINED, probability))
@@ -154,7 +156,7 @@ def _loadings(solution: Solution, probability: float, cutoff: float, labels: Lab
     )
 
 
-def _loading_cells(solution: Solution, probability: float, cutoff: float) -> list[Cell]:
+def _loading_cells(solution: Solution, probability: float | None, cutoff: float) -> list[Cell]:
     """Weigh each loading. A structure's free loadings are its claims, so none of them is muted."""
     small: Weight = "plain" if solution.settings.specification.structure else "muted"
 
@@ -168,7 +170,7 @@ def _loading_cells(solution: Solution, probability: float, cutoff: float) -> lis
     return list(map(weighed, cells, np.ravel(held_at_zero(solution))))
 
 
-def _correlations(solution: Solution, probability: float) -> Exhibit:
+def _correlations(solution: Solution, probability: float | None) -> Exhibit:
     factors = list(map(str, solution.draws.indexes[names.FACTOR]))
     cells = cells_of(estimates(solution, names.FACTOR_CORRELATION, probability))
     q = len(factors)
@@ -187,7 +189,9 @@ def cells_of(found: Estimates) -> list[Cell]:
     ]
 
 
-def _what_cells_are(solution: Solution, probability: float) -> str:
+def _what_cells_are(solution: Solution, probability: float | None) -> str:
+    if probability is None:
+        return "Fit.table adds the intervals of these estimates."
     if solution.settings.sampled:
         return f"Posterior means, with {level(probability)} intervals."
     if isinstance(why_not := solution.neighbourhood, str):

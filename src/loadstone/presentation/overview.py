@@ -14,6 +14,8 @@ from loadstone.presentation.text import paragraph
 from loadstone.tables.table import Table
 
 _PRINTED_ROWS = 200
+_QUICK_PARAMETERS = 600
+_QUICK_WORK = 20_000_000
 
 
 def title(solution: Solution) -> str:
@@ -30,7 +32,7 @@ def title(solution: Solution) -> str:
 
 def overview(solution: Solution) -> str:
     """Return the fit's tables, its unused columns, its convergence and its warnings, as text."""
-    tables = _tables(solution, PROBABILITY)
+    tables = _tables(solution, PROBABILITY if _has_quick_intervals(solution) else None)
     unused = "\n".join(map(paragraph, left_out(solution.table)))
     return "\n\n".join(filter(None, [title(solution), *tables, unused, _status(solution)]))
 
@@ -55,7 +57,19 @@ def left_out(table: Table) -> list[str]:
     return [f"Left out, as it {why}: {listing(group)}." for why, group in groups]
 
 
-def _tables(solution: Solution, probability: float) -> list[str]:
+def _has_quick_intervals(solution: Solution) -> bool:
+    """Tell whether printing can afford intervals. Standard errors pass over the rows many times."""
+    table = solution.table
+    incomplete_cells = table.statistics.n_incomplete * len(table.columns)
+    if solution.settings.sampled:
+        return True
+    if incomplete_cells and table.frame is None:
+        return False
+    n_parameters = len(table.columns) * (len(solution.factors) + 2)
+    return n_parameters <= _QUICK_PARAMETERS and n_parameters * incomplete_cells <= _QUICK_WORK
+
+
+def _tables(solution: Solution, probability: float | None) -> list[str]:
     return [as_text(_abridged(each)) for each in exhibits(solution, probability)]
 
 
