@@ -13,6 +13,8 @@ from loadstone.models.tensors import Dims, Hold, Tensor, Tensors, scattered_into
 FAR = 1e4
 """Stands for an infinite cut, whose gradient would be NaN."""
 
+_NAME = "Probit"
+
 
 class Arguments(NamedTuple):
     """What the distribution depends on."""
@@ -38,31 +40,37 @@ def as_bounds(cuts: Tensor, categories: Categories, hold: Hold) -> Tensor:
     return scattered_into(is_cut, cuts, hold, "cuts") + hold(ends, "open_ends")
 
 
-def observe(observed: Tensor, arguments: Arguments, dims: Dims) -> None:
+def observe(
+    x: Tensor, z: Tensor, parameters: Tensors, cuts: Tensor, categories: Categories, dims: Dims
+) -> None:
     """Add x to the current model. A missing cell adds nothing to the log-density."""
-    z, parameters, bounds, values = arguments
     pm.CustomDist(
         X,
-        *(z, *parameters, bounds, values),
+        z,
+        *parameters,
+        as_bounds(cuts, categories, pt.constant),
+        categories.values,
         dist=_draw,
         logp=log_density,
         signature="(q),(p,q),(p),(p),(p,b),(p,k)->(p)",
-        observed=observed,
+        observed=pt.as_tensor(x),  # As a tensor, its NaNs are not imputed.
         dims=(OBS, dims.feature),
-        class_name="Probit",
+        class_name=_NAME,
     )
+
+
+def is_probit(x: Tensor) -> bool:
+    """Tell whether `observe` declared a variable."""
+    return type(x.owner.op).__name__ == _NAME
 
 
 def arguments_of(x: Tensor) -> Arguments:
     """Undo `observe`."""
-    inputs = x.owner.op.dist_params(x.owner)
-    z, *parameters, bounds, values = inputs
-    plain = (
-        each.reshape(each.shape[-ndim:], ndim=ndim)
-        for each, ndim in zip([*parameters, bounds, values], (2, 1, 1, 2, 2), strict=True)
-    )
-    *parameters, bounds, values = plain
-    return Arguments(z, Tensors(*parameters), bounds, values)
+    z, loadings, noise, intercept, bounds, values = x.owner.op.dist_params(x.owner)
+    # PyMC adds a leading axis of length one, to broadcast over the rows.
+    loadings, bounds, values = (each[(0,) * (each.ndim - 2)] for each in (loadings, bounds, values))
+    noise, intercept = (each[(0,) * (each.ndim - 1)] for each in (noise, intercept))
+    return Arguments(z, Tensors(loadings, noise, intercept), bounds, values)
 
 
 def log_density(

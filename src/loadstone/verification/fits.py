@@ -32,6 +32,12 @@ def verify(
     stages: Stages,
 ) -> Verdict:
     """Check the fit's own numbers and, given rows, its scores and its PyMC models."""
+    if solution.table.categories:
+        if rows is not solution.table.frame:
+            raise InputError("An ordinal fit is checked by its own draws of z, so leave out new.")
+        from loadstone.verification.ordinal_fits import verify_ordinal  # It needs PyMC.
+
+        return verify_ordinal(solution, score, alpha, rng, stages)
     if rows is not None and rows.empty:
         raise InputError("Validation needs at least one row.")
     sampled = solution.settings.sampled
@@ -64,7 +70,7 @@ def verify(
         # Only these sample, and so need PyMC.
         from loadstone.verification import rows as by_rows
 
-        chosen = rows.iloc[by_rows.choose_rows(rows)]
+        chosen = by_rows.rows_to_check(rows)
         parameters = solution.parameters
         parts["3.7"] = by_rows.check_conditional(parameters, chosen, share, rng, stages)
         parts["3.6"] = by_rows.check_marginal(parameters, chosen.to_numpy(), share, rng)
