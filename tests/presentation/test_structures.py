@@ -6,8 +6,9 @@ import pytest
 
 import loadstone
 from loadstone import plots
-from loadstone.api.access import assessment_of, solution_of
+from loadstone.api.access import solution_of
 from loadstone.api.reporting import appraise
+from loadstone.inference.assessment import Assessment
 from loadstone.presentation.overview import with_appraisal
 from loadstone.presentation.repeating import python_call
 from tests.helpers import ABILITIES, parameters, rows
@@ -22,7 +23,8 @@ def abilities(holzinger):
 
 
 def printed(fit):
-    output = with_appraisal(solution_of(fit), 0.9, appraise(assessment_of(fit), 0.9))
+    solution = solution_of(fit)
+    output = with_appraisal(solution, 0.9, appraise(Assessment(solution), 0.9))
     return " ".join(output.split())
 
 

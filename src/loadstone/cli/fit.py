@@ -7,6 +7,7 @@ from textwrap import fill
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import loadstone
 from loadstone.cli import options
@@ -46,7 +47,7 @@ _OUTPUTS = (
     help="Factor analysis, or probabilistic PCA.",
 )
 @options.method
-@click.option("--rotation", type=click.Choice(_ROTATIONS), help="[default: varimax]")
+@click.option("--rotation", type=click.Choice(_ROTATIONS), default="varimax", show_default=True)
 @options.together(structuring, labelling)
 @click.option(
     "--probability",
@@ -80,13 +81,16 @@ def fit(
 
     Text, ID, constant and duplicated columns stay out of the model, and the output names them.
     """
-    from loadstone.api.access import assessment_of, solution_of
+    from loadstone.api.access import solution_of
     from loadstone.api.reporting import appraise, check_without_sampling
     from loadstone.cli.request import Request
+    from loadstone.inference.assessment import Assessment
     from loadstone.presentation.overview import with_appraisal
     from loadstone.presentation.verdicts import briefly
 
     reading = options.take_reading(given)
+    if click.get_current_context().get_parameter_source("rotation") is ParameterSource.DEFAULT:
+        given["rotation"] = None  # A structure takes none.
     seed = as_seed(seed)
     command = _command(table, given | _changed(reading) | {"seed": seed, "out": out})
     # Click lets NaN through.
@@ -123,7 +127,7 @@ def fit(
         for sentence in (*result.warnings, *verdict.findings):
             say(f"Warning: {sentence}", error=True)
     else:
-        appraisal = appraise(assessment_of(result), probability)
+        appraisal = appraise(Assessment(solution), probability)
         say(f"{with_appraisal(solution, probability, appraisal)}\n")
         say(f"{verdict if details else briefly(verdict)}\n")
         if data.frame is None:
