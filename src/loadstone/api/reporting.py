@@ -7,15 +7,13 @@ from functools import partial
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
-from loadstone.core.settings import Sampling
 from loadstone.inference import predictions
 from loadstone.inference.assessment import Assessment
 from loadstone.inference.reliability import reliability
-from loadstone.inference.selection import weigh
+from loadstone.inference.selection import weigh_around
 from loadstone.inference.solution import Solution
 from loadstone.presentation.appraisal import (
     Appraisal,
-    kmo_sentence,
     modifications_exhibit,
     reliability_exhibit,
 )
@@ -70,7 +68,7 @@ def appraise(assessment: Assessment, probability: float) -> Appraisal:
     """Gather the indices, the reliabilities and whatever else this model and this table have."""
     kmo = modifications = None
     with suppress(InputError):  # The indices say why.
-        kmo = kmo_sentence(assessment.kmo())
+        kmo = assessment.kmo()
     with suppress(InputError):  # There is no structure, or it is past the limit.
         modifications = modifications_exhibit(assessment.modification_indices())
     return Appraisal(
@@ -92,16 +90,9 @@ def check_without_sampling(solution: Solution) -> Verdict:
 
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:
-    specification = solution.settings.specification
-    if specification.structure:
+    if solution.settings.specification.structure:
         return None
-    settings = replace(
-        solution.settings, method="ml", sampling=Sampling(), priors={}, relabelled=None
-    )
-    least = specification.n_factors + 2
-    return recommend(
-        weigh(solution.table, [specification.family], settings, {}, stages, least=least)
-    )
+    return recommend(weigh_around(solution, stages))
 
 
 def _predictive_p(assessment: Assessment) -> float | None:

@@ -21,7 +21,11 @@ from loadstone.presentation.methods import rotation_name
 
 type Weight = Literal["strong", "plain", "muted", "fixed"]
 
+# In letters.
 _LONGEST_SHORT_STUB = 18
+_NARROW = 6
+_ROOM = 48
+_ROOM_BESIDE_LONG_STUBS = 36
 
 
 class Cell(NamedTuple):
@@ -56,6 +60,8 @@ class Exhibit:
     note: str = ""
     cutoff: float | None = None
     """The size from which its cells are strong. Each format says how it shows that."""
+    n_factors: int = 0
+    """How many of its first headings are factors' names."""
 
     @property
     def rows(self) -> list[Row]:
@@ -77,6 +83,17 @@ class Exhibit:
         """Whether the first column needs all the width that the numbers leave."""
         return any(len(row.stub) > _LONGEST_SHORT_STUB for row in self.rows)
 
+    def for_a_page(self) -> "Exhibit":
+        """Move the factors' names to the note, and number them, if they would crowd a page."""
+        factors = self.headings[: self.n_factors]
+        room = _ROOM_BESIDE_LONG_STUBS if self.has_long_stubs else _ROOM
+        if sum(len(each) for each in factors if len(each) > _NARROW) <= room:
+            return self
+        numbers = [str(j + 1) for j in range(len(factors))]
+        key = "; ".join(map(" = ".join, zip(numbers, factors, strict=True)))
+        headings = [*numbers, *self.headings[self.n_factors :]]
+        return replace(self, headings=headings, note=f"{key}. {self.note}")
+
     def panels(self, most: int) -> list["Exhibit"]:
         """Split a wide table evenly into tables of at most so many columns."""
         positions = np.arange(len(self.headings))
@@ -93,7 +110,7 @@ class Exhibit:
 
 def exhibits(
     solution: Solution,
-    probability: float = PROBABILITY,
+    probability: float | None = PROBABILITY,
     cutoff: float = CUTOFF,
     labels: bool = True,
 ) -> list[Exhibit]:
@@ -105,7 +122,9 @@ def exhibits(
     return found
 
 
-def _loadings(solution: Solution, probability: float, cutoff: float, labels: Labels) -> Exhibit:
+def _loadings(
+    solution: Solution, probability: float | None, cutoff: float, labels: Labels
+) -> Exhibit:
     cells = _loading_cells(solution, probability, cutoff)
     communalities = cells_of(estimates(solution, names.COMMUNALITY, probability))
     explained = cells_of(estimates(solution, names.VARIANCE_EXPLAINED, probability))
@@ -133,10 +152,11 @@ def _loadings(solution: Solution, probability: float, cutoff: float, labels: Lab
         groups=[*groups.values(), [total]],
         note=" ".join(sentences),
         cutoff=cutoff,
+        n_factors=q,
     )
 
 
-def _loading_cells(solution: Solution, probability: float, cutoff: float) -> list[Cell]:
+def _loading_cells(solution: Solution, probability: float | None, cutoff: float) -> list[Cell]:
     """Weigh each loading. A structure's free loadings are its claims, so none of them is muted."""
     small: Weight = "plain" if solution.settings.specification.structure else "muted"
 
@@ -150,14 +170,15 @@ def _loading_cells(solution: Solution, probability: float, cutoff: float) -> lis
     return list(map(weighed, cells, np.ravel(held_at_zero(solution))))
 
 
-def _correlations(solution: Solution, probability: float) -> Exhibit:
+def _correlations(solution: Solution, probability: float | None) -> Exhibit:
     factors = list(map(str, solution.draws.indexes[names.FACTOR]))
     cells = cells_of(estimates(solution, names.FACTOR_CORRELATION, probability))
     q = len(factors)
     pairs = zip(*np.triu_indices(q, 1), cells, strict=True)
     below = {(k, j): cell for j, k, cell in pairs} | {(j, j): Cell(1) for j in range(q)}
     rows = [Row(name, [below.get((j, k)) for k in range(q)]) for j, name in enumerate(factors)]
-    return Exhibit("Factor correlations", factors, [rows], _what_cells_are(solution, probability))
+    note = _what_cells_are(solution, probability)
+    return Exhibit("Factor correlations", factors, [rows], note, n_factors=q)
 
 
 def cells_of(found: Estimates) -> list[Cell]:
@@ -168,7 +189,9 @@ def cells_of(found: Estimates) -> list[Cell]:
     ]
 
 
-def _what_cells_are(solution: Solution, probability: float) -> str:
+def _what_cells_are(solution: Solution, probability: float | None) -> str:
+    if probability is None:
+        return "Fit.table adds the intervals of these estimates."
     if solution.settings.sampled:
         return f"Posterior means, with {level(probability)} intervals."
     if isinstance(why_not := solution.neighbourhood, str):
