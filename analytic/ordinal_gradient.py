@@ -59,23 +59,38 @@ def likelihood_gradient(
     return OrdinalGradient(by_slopes / sd[..., None], by_thresholds, by_noise, by_intercept / sd)
 
 
-def unbounded_thresholds(
-    thresholds: Array, by_thresholds: Array, categories: Categories
-) -> tuple[Array, Array]:
-    """Return each column's first threshold and log gaps, and the log-posterior's gradient in them.
+def thresholds_prior_gradient(draws: OrdinalDraws) -> tuple[Array, Array]:
+    """Return the gradient of the thresholds' log prior, in Λ·chol(Φ) and in the thresholds.
 
-    `by_thresholds` is the likelihood's gradient. The prior is a t with 4 degrees of freedom and the
-    scale matrix (I + 11ᵀ)/2, and each gap adds 1 for its Jacobian.
+    The T cuts c = τs are t with 4 degrees of freedom and the scale matrix (I + XXᵀ)/2, where a
+    cut's row of X is (1, λ). Each threshold adds log s, for its Jacobian.
     """
+    has = draws.categories.has_threshold
+    slopes = draws.slopes[:, draws.categories.column_of_threshold]
+    s = np.sqrt(1 + np.sum(slopes**2, axis=2))
+    cuts = draws.cuts[:, has]
+    design = np.dstack([np.ones_like(cuts), slopes])
+    solver = design @ np.linalg.inv(np.eye(design.shape[2]) + design.mT @ design)
+    coefficients = np.vecmat(cuts, solver)
+    residuals = cuts - np.matvec(design, coefficients)
+    by_cuts = -residuals * (has.sum() + 4) / (2 + np.linalg.vecdot(cuts, residuals))[:, None]
+    by_design = -by_cuts[..., None] * coefficients[:, None] - solver
+    by_slopes = by_design[..., 1:] + ((by_cuts * cuts + 1) / s**2)[..., None] * slopes
+    by_loadings = draws.categories.by_column(by_slopes.mT, 0).sum(axis=3).mT
+    return by_loadings, by_cuts * s
+
+
+def unbounded_thresholds(
+    thresholds: Array, gradient: Array, categories: Categories
+) -> tuple[Array, Array]:
+    """Return each column's first threshold and log gaps, and a log-density's gradient in them."""
     has = categories.has_threshold
     is_gap = np.nonzero(has)[1] > 0
     gaps = np.where(is_gap, np.diff(thresholds, prepend=0), 1)
-    count = thresholds.shape[-1]
-    pull = 2 * (thresholds - thresholds.sum(axis=-1, keepdims=True) / (count + 1))
-    of_prior = -(count + 4) * pull / (4 + np.sum(thresholds * pull, axis=-1, keepdims=True))
-    by_column = categories.by_column(by_thresholds + of_prior, 0)
+    by_column = categories.by_column(gradient, 0)
     of_all_later = np.flip(np.cumsum(np.flip(by_column, -1), axis=-1), -1)[..., has]
-    return np.where(is_gap, np.log(gaps), thresholds), of_all_later * gaps + is_gap
+    of_jacobian = is_gap
+    return np.where(is_gap, np.log(gaps), thresholds), of_all_later * gaps + of_jacobian
 
 
 def _of_ordinal_cells(part: Part, codes: np.ndarray, n_cuts: int) -> tuple[Array, Array]:

@@ -45,13 +45,13 @@ def prior_model(
     """Declare the parameters alone, with default priors for columns of mean 0 and variance 1."""
     with double_precision(), new_model(specification, features) as model:
         priors = standard_priors(priors, specification, len(features))
+        root = structure_of(specification).declare_factors(Dims(), shared)
         if categories := specification.categories:
-            p = len(features)
-            declare_probit_parameters(categories, priors[LOADINGS], np.zeros(p), np.ones(p), Dims())
-            declare_thresholds(categories, Dims())
+            units = np.zeros(len(features)), np.ones(len(features))
+            loadings, *_ = declare_probit_parameters(categories, priors[LOADINGS], *units, Dims())
+            declare_thresholds(loadings if root is None else loadings @ root, categories, Dims())
         else:
             declare_parameters(family_of(specification), priors, Dims())
-        structure_of(specification).declare_factors(Dims(), shared)
     return model
 
 

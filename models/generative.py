@@ -197,7 +197,8 @@ def _declare(
             return model
         z_mean = 0 if z_mean is None else pm.Deterministic(Z_MEAN, z_mean, dims=(OBS, dims.factor))
         if categories := specification.categories:
-            thresholds = declare_thresholds(categories, dims)
+            loadings = parameters.loadings if root is None else parameters.loadings @ root
+            thresholds = declare_thresholds(loadings, categories, dims)
             generate_ordinal(rows, parameters, thresholds, categories, dims, z_mean, root)
         else:
             generate(rows, parameters, dims, z_mean, root)

@@ -104,7 +104,6 @@ class Coordinates:
         standardized = (working * scale[:, None]).ravel()[
             shared(np.flatnonzero(has), "thresholds_at")
         ]
-        pm.Potential("thresholds_prior", thresholds.log_prior(standardized))
         return pm.Deterministic(THRESHOLDS, standardized, dims=THRESHOLD)
 
     def declare_factors(self, working: Tensors) -> Tensor:
@@ -169,6 +168,8 @@ def probit_model(
         divisor = at.divisor(loadings)
         sd = probit.response_sd(loadings)
         standardized = at.declare_thresholds(location, divisor / sd)
+        prior = thresholds.log_prior(standardized, loadings, categories, shared)
+        pm.Potential("thresholds_prior", prior)
         working_noise = noise / divisor**2 + shared(at.scores.extra_variance, "extra_variance")
         factors = at.declare_factors(Tensors(loadings / divisor[:, None], working_noise, location))
         pm.Deterministic(Z, factors.T[shared(kept, "kept_rows")], dims=(KEPT_ROW, FACTOR))

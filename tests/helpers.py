@@ -104,6 +104,12 @@ def probit(seed, counts=(2, 3, 0, 5, 2), q=2, correlated=False):
     return analytic.Probit(responses, thresholds)
 
 
+def prior_of_cuts(loadings):
+    """Return the prior of unsorted cuts with these loadings, and the sds of their responses."""
+    scale = (np.eye(len(loadings)) + 1 + loadings @ loadings.T) / 2
+    return stats.multivariate_t(shape=scale, df=4), np.sqrt(1 + np.sum(loadings**2, axis=1))
+
+
 def with_gaps(x, share=0.15, seed=0):
     return np.where(np.random.default_rng(seed).random(x.shape) < share, np.nan, x)
 

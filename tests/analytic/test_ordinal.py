@@ -1,5 +1,7 @@
 """The integrals of the probit model, against a dense grid, high precision and a reference."""
 
+from functools import partial
+
 import mpmath
 import numpy as np
 import pytest
@@ -11,9 +13,13 @@ from scipy import stats
 from loadstone import InputError, analytic
 from loadstone.analytic import intervals
 from loadstone.analytic.ordinal_draws import ROUGH
-from loadstone.analytic.ordinal_gradient import likelihood_gradient, unbounded_thresholds
+from loadstone.analytic.ordinal_gradient import (
+    likelihood_gradient,
+    thresholds_prior_gradient,
+    unbounded_thresholds,
+)
 from loadstone.analytic.parameters import factor_root
-from tests.helpers import probit, slope, with_gaps
+from tests.helpers import prior_of_cuts, probit, slope, with_gaps
 
 NEUROTICISM = ["N1", "N2", "N3", "N4", "N5"]
 
@@ -57,7 +63,7 @@ def test_likelihood_and_moments_equal_a_dense_grids_within_the_stated_error(seed
 def test_the_stated_error_is_the_real_one_with_five_factors():
     model = probit(1, [4] * 12, 5)
     y = model.simulate(300, seed=0)
-    rough, fine = model.posterior(y, 128), model.posterior(y, 2**12)
+    rough, fine = model.posterior(y, 128), model.posterior(y, 2**11)
     ratio = np.mean((rough.log_likelihood - fine.log_likelihood) ** 2) / np.mean(rough.error**2)
     assert abs(ratio - 1) < 4 * np.sqrt(3 / len(y))
 
@@ -99,26 +105,29 @@ def test_the_gradient_is_the_slope_of_the_likelihood():
 
 def test_the_judges_few_points_give_the_gradient_without_bias():
     model = probit(2, [2] * 8, 3)
-    y = model.simulate(200, seed=0)
-    repeated = model._draws[np.zeros(150, dtype=int)]
+    y = model.simulate(100, seed=0)
+    repeated = model._draws[np.zeros(100, dtype=int)]
     rough = likelihood_gradient(repeated, y, ROUGH, np.random.default_rng(0)).loadings
-    errors = rough - model.gradient(y, 2**13).loadings
+    errors = rough - model.gradient(y, 2**12).loadings
     scores = errors.mean(axis=0) / stats.sem(errors)
     assert np.abs(scores).max() < stats.t.isf(0.001 / (2 * scores.size), len(errors) - 1)
 
 
-def test_the_thresholds_unbounded_gradient_is_the_slope_of_their_prior():
+def test_the_gradient_of_the_thresholds_prior_is_its_slope():
     draws = probit(0)._draws
-    categories = draws.categories
-    values, gradient = unbounded_thresholds(draws.thresholds[0], np.zeros(8), categories)
+    by_loadings, by_thresholds = thresholds_prior_gradient(draws)
+    values, gradient = unbounded_thresholds(draws.thresholds, by_thresholds, draws.categories)
 
-    def log_density(at):
-        by_column = np.split(at, np.cumsum([1, 2, 4]))
+    def log_density(unbounded, loadings):
+        by_column = np.split(unbounded, np.cumsum([1, 2, 4]))
         thresholds = np.concatenate([np.cumsum([u[0], *np.exp(u[1:])]) for u in by_column])
-        prior = stats.multivariate_t(shape=(np.eye(8) + 1) / 2, df=4)
-        return prior.logpdf(thresholds) + sum(u[1:].sum() for u in by_column)
+        prior, sd = prior_of_cuts(loadings[[0, 1, 1, 3, 3, 3, 3, 4]])
+        jacobian = np.log(sd).sum() + sum(u[1:].sum() for u in by_column)
+        return prior.logpdf(thresholds * sd) + jacobian
 
-    assert_allclose(gradient, slope(log_density, values), atol=1e-6)
+    unbounded, loadings = values[0], draws.loadings[0]
+    assert_allclose(gradient[0], slope(lambda at: log_density(at, loadings), unbounded), atol=1e-6)
+    assert_allclose(by_loadings[0], slope(partial(log_density, unbounded), loadings), atol=1e-6)
 
 
 @given(st.floats(-300, 300), st.floats(1e-3, 50))

@@ -282,3 +282,6 @@ def test_the_senate_converges_to_the_reference_ideal_points(ordinal_reference):
     fit = loadstone.fit(votes, 1, ordinal=True, drop_unusable=True, seed=1)
     expected = ordinal_reference["senate109"]["ideal_points"]
     assert abs(np.corrcoef(fit.scores()["F1"], expected)[0, 1]) > 0.995
+    # 544 columns' priors must leave the location and the size of z to its own: N(0, 1) in 101 rows.
+    assert abs(fit.scores()["F1"].mean()) < 2 / np.sqrt(101)
+    assert abs(fit.scores()["F1"].std() - 1) < 2 / np.sqrt(2 * 101)

@@ -85,15 +85,17 @@ def test_the_thresholds_prior_is_a_sorted_multivariate_t():
         "often: sometimes|always",
         "agrees: False|True",
     )
-    (drawn,) = draw_forward([model["thresholds"]], 1000, np.random.default_rng(0))
-    prior = stats.multivariate_t(shape=(np.eye(14) + 1) / 2, df=4)
-    theirs = prior.rvs(20_000, random_state=0)
+    loadings = np.random.default_rng(0).standard_normal((7, 2))
+    thresholds = pm.do(model, {"loadings": loadings})["thresholds"]
+    prior, sd = helpers.prior_of_cuts(np.repeat(loadings[:6], [4, 2, 1, 4, 2, 1], axis=0))
+    (drawn,) = draw_forward([thresholds], 1000, np.random.default_rng(0))
+    theirs = prior.rvs(20_000, random_state=0) / sd
     theirs[:, :4].sort(axis=1)
     for weights in (np.eye(14)[0], np.eye(14)[6], np.ones(14), np.eye(14)[3] - np.eye(14)[0]):
         assert stats.ks_2samp(drawn @ weights, theirs @ weights).pvalue > 0.001 / 4
-    expected = prior.logpdf(drawn[0]) + 2 * np.log(24) + 2 * np.log(2)
-    assert_allclose(interpret([], pm.logp(model["thresholds"], drawn[0]))(), expected)
-    assert interpret([], pm.logp(model["thresholds"], drawn[0][::-1]))() == -np.inf
+    expected = prior.logpdf(drawn[0] * sd) + np.log(sd).sum() + 2 * np.log(24) + 2 * np.log(2)
+    assert_allclose(interpret([], pm.logp(thresholds, drawn[0]))(), expected)
+    assert interpret([], pm.logp(thresholds, drawn[0][::-1]))() == -np.inf
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def first_ordinal_effort(asked: Sampling, is_wide: bool, non_centred: bool) -> E
     Most of its unknowns are nearly independent normals, whose scales the gradients reveal at once.
     They end a trajectory early, before a skewed loading of a wide table has crossed its posterior.
     """
-    depth = 5 if is_wide else _ALONG_A_FREE_ROTATION
+    depth = _WITH_EXPLICIT_Z if is_wide else _ALONG_A_FREE_ROTATION
     return replace(first_effort(asked, False, non_centred), adaptation="diag", min_depth=depth)
 
 

@@ -117,7 +117,9 @@ def log_prior(solution: Solution) -> xr.Dataset:
     continuous = None
     if isinstance(draws, OrdinalDraws):
         continuous = ~draws.categories.is_ordinal
-        densities[names.THRESHOLDS] = thresholds.log_prior(draws.thresholds)
+        densities[names.THRESHOLDS] = thresholds.log_priors(
+            draws.thresholds, draws.uncorrelated_loadings, draws.categories
+        )
     for name, value in values.items():
         if name in solution.draws and (continuous is None or continuous.any()):
             densities[name] = log_densities(priors[name], value, continuous)

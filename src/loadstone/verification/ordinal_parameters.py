@@ -8,7 +8,11 @@ import xarray as xr
 
 from loadstone.analytic.gradient import Gradient
 from loadstone.analytic.ordinal_draws import ROUGH, OrdinalDraws
-from loadstone.analytic.ordinal_gradient import likelihood_gradient, unbounded_thresholds
+from loadstone.analytic.ordinal_gradient import (
+    likelihood_gradient,
+    thresholds_prior_gradient,
+    unbounded_thresholds,
+)
 from loadstone.analytic.structures import structure_of
 from loadstone.core import names
 from loadstone.core.arrays import Array
@@ -43,11 +47,14 @@ def check_ordinal_draws(
     stacked = stack_ordinal(some, categories)
     with single_threaded():
         gradient = likelihood_gradient(stacked, x, ROUGH, rng)
-    gaussian = Gradient(gradient.loadings, gradient.log_noise_variance, gradient.intercept)
+    prior_in_loadings, prior_in_thresholds = thresholds_prior_gradient(stacked)
+    by_loadings = gradient.loadings + prior_in_loadings
+    by_thresholds = gradient.thresholds + prior_in_thresholds
+    gaussian = Gradient(by_loadings, gradient.log_noise_variance, gradient.intercept)
 
     found = {LOADINGS: unknowns_of(LOADINGS, stacked, gaussian, target)}
     labels = [f"'{label}'" for label in categories.threshold_labels]
-    unbounded = unbounded_thresholds(stacked.thresholds, gradient.thresholds, categories)
+    unbounded = unbounded_thresholds(stacked.thresholds, by_thresholds, categories)
     found[THRESHOLDS] = Unknowns(THRESHOLDS, labels, *unbounded)
     if not categories.is_ordinal.all():
         for name in (NOISE_VARIANCE, INTERCEPT):
@@ -55,7 +62,7 @@ def check_ordinal_draws(
             found[name] = of_all and _entries(of_all, ~categories.is_ordinal)
     if structure_of(target.specification).correlated:
         found[names.FACTOR_CORRELATION] = factor_unknowns.of_correlations(
-            stacked, gradient.loadings, target.specification
+            stacked, by_loadings, target.specification
         )
     note = f"The gradient was integrated over z, with {ROUGH.size} random points a row."
     if len(stacked) < len(whole):
