@@ -25,21 +25,30 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
 
 
 @compiled
-def invert_in_place(m: Array) -> float:
-    """Invert a positive definite matrix in place by sweeping, and return its log-determinant."""
-    log_det = 0.0
-    for k in range(len(m)):
-        pivot = m[k, k]
-        m[k, k] = 1.0
-        log_det += np.log(pivot)
-        for j in range(len(m)):
-            m[k, j] /= pivot
-        for i in range(len(m)):
+def invert_in_place(m: Array) -> Array:
+    """Sweep each (M, C) into (M⁻¹, M⁻¹C), where M is positive definite, and return log det M.
+
+    The matrices lie along the last axis, so that vector instructions take several at once.
+    """
+    n_rows, n_columns, n = m.shape
+    log_det = np.zeros(n)
+    multiple = np.empty(n)
+    for k in range(n_rows):
+        for g in range(n):
+            log_det[g] += np.log(m[k, k, g])
+            multiple[g] = 1 / m[k, k, g]
+            m[k, k, g] = 1.0
+        for j in range(n_columns):
+            for g in range(n):
+                m[k, j, g] *= multiple[g]
+        for i in range(n_rows):
             if i != k:
-                multiple = m[i, k]
-                m[i, k] = 0.0
-                for j in range(len(m)):
-                    m[i, j] -= multiple * m[k, j]
+                for g in range(n):
+                    multiple[g] = m[i, k, g]
+                    m[i, k, g] = 0.0
+                for j in range(n_columns):
+                    for g in range(n):
+                        m[i, j, g] -= multiple[g] * m[k, j, g]
     return log_det
 
 
@@ -77,10 +86,9 @@ def _for_numba(op: _Inverse, **_: Any) -> Any:
 
 @compiled
 def _invert_each(matrices: Array) -> Array:
-    result = matrices.copy()
-    for matrix in result.reshape((-1, result.shape[-1], result.shape[-1])):
-        invert_in_place(matrix)
-    return result
+    result = matrices.T.copy()  # The transpose of an inverse is the inverse of the transpose.
+    invert_in_place(result.reshape((len(result), len(result), -1)))
+    return result.T
 
 
 @node_rewriter([_Inverse])  # type: ignore[untyped-decorator]

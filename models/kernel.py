@@ -28,7 +28,9 @@ def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     """Return the total log-likelihood, as a node that knows its own gradient."""
     if isinstance(stand_ins.rows, np.ndarray):
         stand_ins = StandIns(*map(shared, stand_ins, StandIns._fields))
-    return _Kernel()(*parameters, *stand_ins)[0]
+    rows, weights, pattern, masks, counts = stand_ins
+    seen = masks.astype(bool)[pattern]
+    return _Kernel()(*parameters, rows.T, weights, pattern, masks.T, counts, seen.T)[0]
 
 
 class _Kernel(Op):  # type: ignore[misc]
@@ -51,16 +53,17 @@ class _Kernel(Op):  # type: ignore[misc]
         if any(each.type != disconnected_type for each in cotangents[1:]):
             raise NotImplementedError("The kernel has no second derivatives.")
         gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
-        return gradients + [disconnected_type() for _ in StandIns._fields]
+        return gradients + [disconnected_type() for _ in inputs[len(gradients) :]]
 
 
 @node_rewriter([_Kernel])  # type: ignore[untyped-decorator]
 def _for_jax(_graph: FunctionGraph, node: Apply) -> list[Tensor]:
     """Put the readable statement back, since JAX cannot run the kernel."""
     inputs = [each.type() for each in node.inputs]
-    total = marginal.log_likelihood(Tensors(*inputs[:3]), StandIns(*inputs[3:]))
+    stand_ins = StandIns(*(each.T for each in inputs[3:-1]))
+    total = marginal.log_likelihood(Tensors(*inputs[:3]), stand_ins)
     outputs = [total, *pt.grad(total, inputs[:3])]
-    return list(graph_replace(outputs, dict(zip(inputs, node.inputs, strict=True))))
+    return list(graph_replace(outputs, dict(zip(inputs, node.inputs, strict=True)), strict=False))
 
 
 optdb.register("loadstone_kernel_for_jax", in2out(_for_jax), "jax", position=-1)
@@ -76,87 +79,85 @@ def _value_and_gradient(
     loadings: Array,
     noise: Array,
     intercept: Array,
-    rows: Array,
+    y: Array,
     weights: Array,
     pattern: NDArray[np.intp],
     masks: Array,
     counts: Array,
+    seen: NDArray[np.bool_],
 ) -> tuple[Array, Array, Array, Array]:
     """Return the log-likelihood, and its gradients in Λ, Ψ and μ.
 
-    With Σ = ΛΛᵀ + Ψ and a = Σ⁻¹d for each row's deviation d, the gradients are the sums over rows
-    of aaᵀΛ − Σ⁻¹Λ, of (a² − diag Σ⁻¹)/2, and of a. Every inner loop runs along the features, which
-    lets the compiler use vector instructions.
+    A row y deviates by d = y − wμ, and its z has the mean M⁻¹ΛᵀΨ⁻¹d, where M = I + ΛᵀΨ⁻¹Λ over the
+    features that it has. With e = d − Λz and a = Ψ⁻¹e, the gradients are the sums over rows of
+    azᵀ − Ψ⁻¹ΛM⁻¹, of (a² − diag Σ⁻¹)/2, and of wa. So μ is treated as the loadings of one more
+    factor, whose value is w.
+
+    Rows and patterns lie along the last axis of each array. That makes the inner loops long, and
+    every sum over features or rows a product of matrices.
     """
     p, q = loadings.shape
-    by_columns = np.zeros((q, p))
-    by_noise = np.zeros(p)
-    by_intercept = np.zeros(p)
-    cells = np.zeros(p)  # How many of each feature are observed.
-    columns = np.empty((q, p))  # Λᵀ
-    precision = np.empty(p)  # Ψ⁻¹, with zeros in the pattern's missing cells
-    scaled = np.empty((q, p))  # ΛᵀΨ⁻¹
-    m = np.empty((q, q))  # M = I + ΛᵀΨ⁻¹Λ, and then its inverse
-    a = np.empty(p)  # d, and then Σ⁻¹d
-    b = np.empty(q)  # ΛᵀΨ⁻¹d
-    mean = np.empty(q)  # M⁻¹b
-    for j in range(q):
+    y = np.ascontiguousarray(y)
+    masks = np.ascontiguousarray(masks)
+    columns = np.empty((q + 1, p))  # (Λ, μ)ᵀ
+    scaled = np.empty((q + 1, p))  # (Λ, μ)ᵀΨ⁻¹
+    for j in range(q + 1):
         for i in range(p):
-            columns[j, i] = loadings[i, j]
+            columns[j, i] = loadings[i, j] if j < q else intercept[i]
+            scaled[j, i] = columns[j, i] / noise[i]
+
+    products = np.empty((q * (q + 1), p))
+    for j in range(q):
+        for k in range(q + 1):
+            for i in range(p):
+                products[j * (q + 1) + k, i] = scaled[j, i] * columns[k, i]
+    flat = products @ masks
+    m = flat.reshape((q, q + 1, len(counts)))  # (M, ΛᵀΨ⁻¹μ), and then M⁻¹(I, ΛᵀΨ⁻¹μ)
+    for j in range(q):
+        for g in range(len(counts)):
+            m[j, j, g] += 1
+    log_det = invert_in_place(m)
 
     deviance = 0.0
-    row = 0
-    for group in range(len(counts)):
-        n = counts[group]
-        for i in range(p):
-            precision[i] = masks[group, i] / noise[i]
-            cells[i] += n * masks[group, i]
-            by_noise[i] -= n * precision[i] / 2
-        for j in range(q):
-            for i in range(p):
-                scaled[j, i] = columns[j, i] * precision[i]
-            for k in range(j + 1):
-                total = 1.0 if j == k else 0.0
-                for i in range(p):
-                    total += scaled[j, i] * columns[k, i]
-                m[j, k] = m[k, j] = total
-        deviance += n * invert_in_place(m)
+    b = scaled @ y
+    z = np.zeros(b.shape)
+    for r in range(len(weights)):
+        b[q, r] = -weights[r]
+        z[q, r] = weights[r]
+    for j in range(q):
+        for k in range(q + 1):
+            for r in range(len(weights)):
+                z[j, r] += m[j, k, np.uintp(pattern[r])] * b[k, r]
+        for r in range(len(weights)):
+            deviance += z[j, r] ** 2
 
-        for j in range(q):  # Σ⁻¹Λ = Ψ⁻¹ΛM⁻¹
-            for k in range(q):
-                entry = n * m[j, k]
-                for i in range(p):
-                    by_columns[j, i] -= entry * scaled[k, i]
-                    by_noise[i] += entry * scaled[k, i] * scaled[j, i] / 2
-
-        while row < len(pattern) and pattern[row] == group:
-            weight = weights[row]
-            for i in range(p):
-                a[i] = rows[row, i] - weight * intercept[i]
-            for j in range(q):
-                total = 0.0
-                for i in range(p):
-                    total += scaled[j, i] * a[i]
-                b[j] = total
-            for j in range(q):  # aᵀΛ = M⁻¹b
-                total = 0.0
-                for k in range(q):
-                    total += m[j, k] * b[k]
-                mean[j] = total
-                deviance += total**2
-                for i in range(p):
-                    a[i] -= total * columns[j, i]
-            for i in range(p):
-                deviance += a[i] ** 2 * precision[i]
-                a[i] *= precision[i]
-                by_noise[i] += a[i] ** 2 / 2
-                by_intercept[i] += weight * a[i]
-            for j in range(q):
-                entry = mean[j]
-                for i in range(p):
-                    by_columns[j, i] += entry * a[i]
-            row += 1
-
+    by_noise = np.empty(p)
+    e = columns.T @ z
     for i in range(p):
-        deviance += cells[i] * np.log(2 * np.pi * noise[i])
-    return np.array(-deviance / 2), by_columns.T, by_noise, by_intercept
+        squares = 0.0
+        for r in range(len(weights)):
+            e[i, r] = (y[i, r] - e[i, r]) * seen[i, r]
+            squares += e[i, r] ** 2
+        cells = 0.0
+        for g in range(len(counts)):
+            cells += masks[i, g] * counts[g]
+        deviance += squares / noise[i] + cells * np.log(2 * np.pi * noise[i])
+        by_noise[i] = (squares / noise[i] - cells) / (2 * noise[i])
+
+    for g in range(len(counts)):
+        deviance += counts[g] * log_det[g]
+    for j in range(len(flat)):
+        for g in range(len(counts)):
+            flat[j, g] *= counts[g]
+    spread = flat @ masks.T  # The sum of M⁻¹ over the rows that have each feature.
+    by_columns = z @ e.T
+    for j in range(q + 1):
+        for i in range(p):
+            by_columns[j, i] /= noise[i]
+    for j in range(q):
+        for k in range(q):
+            for i in range(p):
+                entry = spread[j * (q + 1) + k, i] * scaled[k, i]
+                by_columns[j, i] -= entry
+                by_noise[i] += entry * scaled[j, i] / 2
+    return np.array(-deviance / 2), by_columns[:q].T, by_noise, by_columns[q]

@@ -36,9 +36,9 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, array: np.ndarray, index: object) -> "Cells":
         """Return the cells `array[index]`."""
-        places = np.indices(array.shape, dtype=np.int64, sparse=True)
-        offsets = (each * stride for each, stride in zip(places, array.strides, strict=True))
-        addresses = sum(offsets, np.full(array.shape, array.ctypes.data, dtype=np.int64))
+        addresses = np.full(array.shape, array.ctypes.data, dtype=np.int64)
+        for axis, stride in enumerate(array.strides):
+            np.moveaxis(addresses, axis, -1)[...] += stride * np.arange(array.shape[axis])
         return cls(array, np.asarray(addresses[index]))  # type: ignore[call-overload]
 
     @property

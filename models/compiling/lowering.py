@@ -1,6 +1,7 @@
 """The common nodes of a graph, as views of arrays and as steps that fill new ones."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
@@ -98,7 +99,7 @@ def _rearranged(steps: list[Step], node: Apply, x: np.ndarray, *fixed: np.ndarra
         case Reshape():
             return [contiguous(steps, x).reshape(fixed[0])]
         case subtensor.Subtensor():
-            return [x[*_index(op, fixed), ...]]
+            return [_view(x, _index(op, fixed))]
         case subtensor.AdvancedSubtensor():
             chosen = Cells.of(x, _index(op, fixed))
             result = np.zeros(chosen.addresses.shape, x.dtype)
@@ -175,7 +176,7 @@ def _updated(
     index = _index(op, fixed)
     place: Operand
     if isinstance(op, subtensor.IncSubtensor):
-        place = result[*index, ...]
+        place = _view(result, index)
     else:
         place = Cells.of(result, index)
         # The last value for a cell would win, and the loops keep no order.
@@ -186,7 +187,13 @@ def _updated(
     return result
 
 
-def _index(op: subtensor.BaseSubtensor, fixed: tuple[np.ndarray, ...]) -> tuple[slice, ...]:
+def _view(x: np.ndarray, index: Any) -> np.ndarray:
+    """Return `x[index]` as a view, even where it is one number."""
+    with_the_rest: Any = (*index, ...)
+    return np.asarray(x[with_the_rest])
+
+
+def _index(op: subtensor.BaseSubtensor, fixed: tuple[np.ndarray, ...]) -> Any:
     # An array without axes would make NumPy copy, where a number gives a view.
     return tuple(subtensor.unflatten_index_variables([each[()] for each in fixed], op.idx_list))
 
