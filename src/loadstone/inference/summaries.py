@@ -12,6 +12,7 @@ from scipy import special
 from loadstone.analytic import rotation
 from loadstone.core import names
 from loadstone.core.arguments import as_finite, as_probability, check_choice
+from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.inference.draws import flat, stack
@@ -47,6 +48,13 @@ def structure_matrix(draws: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(values, draws.indexes[names.FEATURE], draws.indexes[names.FACTOR])
 
 
+def thresholds(draws: xr.Dataset, categories: Categories) -> pd.DataFrame:
+    """Return the mean thresholds, with a row for each ordinal column and NaN after its last."""
+    values = categories.by_column(point(draws, names.THRESHOLDS).to_numpy(), np.nan)
+    ranks = pd.RangeIndex(1, values.shape[1] + 1, name=names.THRESHOLD)
+    return pd.DataFrame(values, draws.indexes[names.FEATURE], ranks)[categories.is_ordinal]
+
+
 def congruence(one: pd.DataFrame, other: Any) -> pd.DataFrame:
     """Return Tucker's coefficients between two tables of loadings, over the rows they share."""
     if not isinstance(other, pd.DataFrame):
@@ -67,7 +75,7 @@ def summary(
     probability = as_probability(probability, "probability")
     held = [str(name) for name in draws if name not in [names.error_of(str(k)) for k in draws]]
     if var_names is None:
-        var_names = [name for name in held if name != names.Z]
+        var_names = [name for name in held if name not in (names.Z, names.CHECKED_Z)]
     tables = []
     for name in [var_names] if isinstance(var_names, str) else var_names:
         check_choice(name, "Each of var_names", held)
