@@ -20,12 +20,15 @@ from benchmarks import (
 
 SPEED = {
     "efficiency": efficiency.efficiency,
+    "other-samplers": efficiency.other_samplers,
+    "wide": efficiency.wide,
     "joint": joint.joint,
     "joint-convergence": joint.joint_convergence,
     "startup": startup.startup,
     "judging": verdicts.judging,
     "peers": peers.peers,
     "scaling": scaling.scaling,
+    "columns": scaling.columns,
     "blocks": scaling.blocks,
 }
 STUDIES = {
@@ -47,7 +50,7 @@ STUDIES = {
 )
 def main(names, usps):
     """Run the named benchmarks, or all those of speed and memory. Run nothing beside them."""
-    known = SPEED | STUDIES | {"efficiency": partial(efficiency.efficiency, usps)}
+    known = SPEED | STUDIES | {"wide": partial(efficiency.wide, usps)}
     for name in names or SPEED:
         click.echo(f"\n## {name}\n")
         for number, row in enumerate(known[name]()):

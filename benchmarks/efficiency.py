@@ -21,6 +21,7 @@ from loadstone.core.threads import single_threaded
 from loadstone.inference.diagnosis import LEAST_ESS, MOST_R_HAT
 from loadstone.validation.convergence import mixing
 
+_BASELINE = "PyMC, explicit z"
 _GIBBS = """
 x <- as.matrix(read.table("x.txt"))
 run <- function(seed) MCMCpack::MCMCfactanal(
@@ -46,9 +47,11 @@ def sample_plainly(model, names, draws=1000):
         return idata, time.process_time() - started
 
 
-def _plain(declare, x, q, model, draws=1000):
-    idata, seconds = sample_plainly(declare(x, q, model), ["loadings", "noise_variance"], draws)
-    return *_draws(idata), seconds
+def _plain(declare, x, q, model, draws=1000, thin=1):
+    names = ["loadings", "noise_variance"]
+    idata, seconds = sample_plainly(declare(x, q, model), names, draws * thin)
+    loadings, noise, divergences = _draws(idata)
+    return loadings[:, ::thin], noise[:, ::thin], divergences, seconds
 
 
 def _gibbs(x, q, _model):
@@ -83,33 +86,52 @@ def worst_mixing(loadings, noise):
     return max(each.r_hat.max() for each in found), min(each.ess_bulk.min() for each in found)
 
 
-def efficiency(usps=None):
-    """Yield each route's efficiency, and its ratio to the explicit model's on the same table."""
-    usual = {"PyMC, explicit z": partial(_plain, baselines.explicit), "loadstone": _ours}
-    peers = {"PyMC, `pm.MvNormal`": partial(_plain, baselines.mvnormal, draws=400)}
-    peers |= {"R `MCMCfactanal`": _gibbs} if _has_mcmcpack() else {}
-    cases = [
-        ("Complete bfi, 5 factors", baselines.standardised(tables.bfi()), 5, "fa", usual | peers),
-        ("All of bfi", baselines.standardised(tables.bfi(complete=False)), 5, "fa", usual),
-        (
-            "130 × 256, 2 factors",
-            baselines.standardised(tables.simulated(130, 256, 2)),
-            2,
-            "fa",
-            usual,
-        ),
-    ]
+def efficiency():
+    """Yield the efficiency on bfi, without its incomplete rows and with them."""
+    routes = {_BASELINE: partial(_plain, baselines.explicit), "loadstone": _ours}
+    for table, complete in (("Complete bfi, 5 factors", True), ("All of bfi", False)):
+        yield from _compared(table, baselines.standardised(tables.bfi(complete)), 5, "fa", routes)
+
+
+def other_samplers():
+    """Yield the efficiency of the other usual routes on complete bfi."""
+    routes = {
+        _BASELINE: partial(_plain, baselines.explicit),
+        "PyMC, `pm.MvNormal`": partial(_plain, baselines.mvnormal, draws=400),
+    }
+    if _has_mcmcpack():
+        routes["R `MCMCfactanal`"] = _gibbs
+    x = baselines.standardised(tables.bfi())
+    yield from _compared("Complete bfi, 5 factors", x, 5, "fa", routes)
+
+
+def wide(usps=None):
+    """Yield the efficiency with more columns than rows, where the baseline needs long chains.
+
+    Its draws are thinned for the diagnostics, by less than the time in which its slowest quantity
+    forgets its past, so that little of the least ESS is lost.
+    """
+
+    def routes(thin):
+        plain = partial(_plain, baselines.explicit, thin=thin)
+        return {f"{_BASELINE}, {thin},000 draws a chain": plain, "loadstone": _ours}
+
+    x = baselines.standardised(tables.simulated(130, 256, 2))
+    yield from _compared("130 × 256, 2 factors", x, 2, "fa", routes(24))
     if usps:
         x = pd.read_csv(usps).to_numpy()[:130]
         x = (x - x.mean(axis=0)) / np.sqrt(x.var(axis=0).mean())
-        cases.append(("130 USPS threes, PPCA", x, 2, "ppca", usual))
-    for table, x, q, model, routes in cases:
-        baseline = None
-        for name, route in routes.items():
-            loadings, noise, divergences, seconds = route(x, q, model)
-            r_hat, ess = worst_mixing(loadings, noise)
-            baseline = baseline or ess / seconds
-            yield {"Table": table, "Route": name} | row(r_hat, ess, divergences, seconds, baseline)
+        yield from _compared("130 USPS threes, PPCA", x, 2, "ppca", routes(6))
+
+
+def _compared(table, x, q, model, routes):
+    """Yield each route's efficiency, and its ratio to the first one's."""
+    baseline = None
+    for name, route in routes.items():
+        loadings, noise, divergences, seconds = route(x, q, model)
+        r_hat, ess = worst_mixing(loadings, noise)
+        baseline = baseline or ess / seconds
+        yield {"Table": table, "Route": name} | row(r_hat, ess, divergences, seconds, baseline)
 
 
 def row(r_hat, ess, divergences, seconds, baseline):

@@ -39,7 +39,10 @@ FAULTS = {
         "    p, q = loadings.shape\n    noise = 1.05 * noise\n",
     ),
     "The kernel takes a missing cell for the mean": Fault(
-        "models/kernel.py", "masks[group, i]", "1.0", "Holzinger-Swineford with missing cells"
+        "models/kernel.py",
+        "masks, counts = stand_ins\n",
+        "masks, counts = stand_ins\n    masks = pt.ones_like(masks)\n",
+        "Holzinger-Swineford with missing cells",
     ),
     "No Jacobian of the gauge": Fault(
         "models/gauge.py", "self.powers() + 1", "0 * self.powers() + 1", "Its first 40 rows"

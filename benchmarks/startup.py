@@ -1,8 +1,12 @@
 """What a user waits for: whole processes, with and without a cache of compiled code."""
 
 import tempfile
+from pathlib import Path
 from statistics import median
 
+import pandas as pd
+
+from benchmarks import tables
 from benchmarks.processes import comparison, run
 
 _OURS = """
@@ -10,6 +14,13 @@ _OURS = """
     from benchmarks import tables
 
     assert loadstone.fit(tables.bfi(), 5, seed=1).converged
+"""
+_COMMAND = """
+    import contextlib, sys
+    from loadstone.cli import main
+
+    with contextlib.redirect_stdout(sys.stderr):
+        assert main({!r}) == 0
 """
 _BASELINE = """
     import pymc as pm
@@ -36,17 +47,33 @@ _SECOND_FIT = """
 """
 
 
+def _cold_and_warm(code):
+    """Return a process's time with an empty cache, and then with the cache that it left."""
+    with tempfile.TemporaryDirectory() as cache:
+        return run(code, cache)[0], run(code, cache)[0]
+
+
+def _works(folder):
+    table = folder / "bfi.csv"
+    pd.DataFrame(tables.bfi()).add_prefix("item").to_csv(table, index=False)
+    by_ml = ["fit", str(table), "--factors", "5", "--method", "ml"]
+    return {
+        "`loadstone.fit` of complete bfi": _OURS,
+        "`loadstone demo`": _COMMAND.format(["demo", "--out", str(folder / "demo")]),
+        "`loadstone fit --method ml` of complete bfi": _COMMAND.format(
+            [*by_ml, "--out", str(folder / "ml")]
+        ),
+    }
+
+
 def startup():
-    """Yield the times of whole processes; with a warm cache, the median of three."""
-    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-
-        def both():
-            return run(_OURS, ours)[0], run(_BASELINE, theirs)[0]
-
-        cold = both()
-        yield comparison("New process, empty cache", cold[0], "explicit z", cold[1])
-        warm = [median(each) for each in zip(*(both() for _ in range(3)), strict=True)]
-        yield comparison("New process, warm cache", warm[0], "explicit z", warm[1])
-        times = zip(*(run(_SECOND_FIT, ours)[1] for _ in range(3)), strict=True)
-        rest, importing = map(median, times)
-        yield comparison("Second fit, all but its sampling", rest, "`import pymc`", importing)
+    """Yield the times of whole processes, against the plain PyMC script for complete bfi."""
+    plain_cold, plain_warm = _cold_and_warm(_BASELINE)
+    with tempfile.TemporaryDirectory() as folder:
+        for work, code in _works(Path(folder)).items():
+            cold, warm = _cold_and_warm(code)
+            yield comparison(f"{work}, empty cache", cold, "plain PyMC", plain_cold)
+            yield comparison(f"{work}, warm cache", warm, "plain PyMC", plain_warm)
+    times = zip(*(run(_SECOND_FIT)[1] for _ in range(3)), strict=True)
+    rest, importing = map(median, times)
+    yield comparison("Second fit, all but its sampling", rest, "`import pymc`", importing)
