@@ -32,12 +32,27 @@ def calibration(runs=150):
         for name, settings, count, change in cases:
             with change():
                 verdict = loadstone.calibrate(model, runs=count, **settings)
-            bias = verdict.checks.loc["bias"]
-            yield {
-                "Model": model,
-                "Tables": name,
-                "Runs": count,
-                "Verdict": verdict.status,
-                "Largest bias (sd)": f"{abs(bias.error):.2f}",
-                "Could see": f"{bias.detectable:.2f}",
-            }
+            yield _row(model, name, count, verdict)
+
+
+def of_other_models(runs=100):
+    """Yield the verdicts for a confirmatory model and for ordinal ones."""
+    structure = {"a": [0, 1, 2], "b": [2, 3, 4], "c": [5, 6, 7]}
+    cases = [
+        ("confirmatory", "40 × 8, 3 factors", {"structure": structure, "n_rows": 40}),
+        ("ordinal", "25 × 5, mixed, 1 factor", {"n_factors": 1, "categories": [2, 4, 3, 2, 0]}),
+    ]
+    for model, name, settings in cases:
+        yield _row(model, name, runs, loadstone.calibrate(runs=runs, **settings))
+
+
+def _row(model, tables, runs, verdict):
+    bias = verdict.checks.loc["bias"]
+    return {
+        "Model": model,
+        "Tables": tables,
+        "Runs": runs,
+        "Verdict": verdict.status,
+        "Largest bias (sd)": f"{abs(bias.error):.2f}",
+        "Could see": f"{bias.detectable:.2f}",
+    }

@@ -66,8 +66,9 @@ def _gibbs(x, q, _model):
     return draws[..., : p * q].reshape(4, -1, p, q), draws[..., p * q :], 0, seconds
 
 
-def _has_mcmcpack():
-    command = ["Rscript", "-e", "library(MCMCpack)"]
+def r_has(package):
+    """Tell whether R is installed, with this package."""
+    command = ["Rscript", "-e", f"library({package})"]
     return shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode
 
 
@@ -99,7 +100,7 @@ def other_samplers():
         _BASELINE: partial(_plain, baselines.explicit),
         "PyMC, `pm.MvNormal`": partial(_plain, baselines.mvnormal, draws=400),
     }
-    if _has_mcmcpack():
+    if r_has("MCMCpack"):
         routes["R `MCMCfactanal`"] = _gibbs
     x = baselines.standardised(tables.bfi())
     yield from _compared("Complete bfi, 5 factors", x, 5, "fa", routes)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from benchmarks import processes
 from benchmarks.tables import ROOT
 
+_RATINGS = "40 rows of ratings"
+
 # A prior or a Jacobian shows only beside few rows, and missing cells only where there are some.
 FITS = {
     "Holzinger-Swineford": "loadstone.fit(tables.holzinger(), 3, seed=1)",
@@ -20,6 +22,11 @@ FITS = {
         'loadstone.fit(tables.two_clusters(), 2, rotation="oblimin", marginalize=False, '
         "draws=500, seed=1)"
     ),
+    "Its first 40 rows, confirmatory": (
+        'loadstone.fit(tables.holzinger()[:40], structure={"a": ["x1", "x2", "x3"], '
+        '"b": ["x4", "x5", "x6"]}, seed=1)'
+    ),
+    _RATINGS: "loadstone.fit(tables.few_ratings(), 1, ordinal=True, seed=1)",
 }
 
 
@@ -76,6 +83,30 @@ FAULTS = {
         "within + np.transpose(between)",
         "within",
         "Its first 40 rows",
+    ),
+    "The correlations' prior is LKJ(4)": Fault(
+        "models/correlation.py", "_SHAPE = 2", "_SHAPE = 4", "Its first 40 rows, confirmatory"
+    ),
+    "Φ keeps its sign when a factor is reversed": Fault(
+        "src/loadstone/inference/alignment.py",
+        "matrices.mT @ draws.factor_correlation @ matrices",
+        "draws.factor_correlation",
+        "Its first 40 rows, confirmatory",
+    ),
+    "The Jacobian of the ordinal z × 0.9": Fault(
+        "models/probit_fit_model.py", 'shared(n, "n_rows")', 'shared(0.9 * n, "n_rows")', _RATINGS
+    ),
+    "No Jacobian of the thresholds' gaps": Fault(
+        "models/probit_fit_model.py", "pt.sum(log_gaps)", "0 * pt.sum(log_gaps)", _RATINGS
+    ),
+    "The probit kernel takes a missing cell for the lowest category": Fault(
+        "models/probit_kernel.py", "categories.values.shape[1], codes)", "0, codes)", _RATINGS
+    ),
+    "The generative model's cuts are its standardised thresholds": Fault(
+        "models/generative.py", " * sd[categories.column_of_threshold]", "", _RATINGS
+    ),
+    "The ordinal scores × 1.1": Fault(
+        "analytic/ordinal_draws.py", "0, first)[which]", "0, 1.1 * first)[which]", _RATINGS
     ),
 }
 

@@ -39,3 +39,23 @@ def two_clusters(n=60):
 
     theta = analytic.Parameters(np.kron([[1, 0.3], [0.3, 1]], np.ones((4, 1))), 0.4, 5)
     return analytic.simulate(theta, n, seed=0).x
+
+
+def ratings(rng, n, categories, q, missing=0.0):
+    """Return rows of a new probit model, in which column j loads on factor j mod q.
+
+    A column with 0 categories is continuous.
+    """
+    p = len(categories)
+    loadings = rng.uniform(0.8, 1.4, (p, 1)) * np.eye(q)[np.arange(p) % q]
+    x = rng.standard_normal((n, q)) @ loadings.T + rng.standard_normal((n, p))
+    for j, count in enumerate(categories):
+        if count:
+            cuts = np.linspace(-2, 2, count + 1)[1:-1] + rng.normal(0, 0.4)
+            x[:, j] = np.digitize(x[:, j], cuts)
+    return np.where(rng.random(x.shape) < missing, np.nan, x)
+
+
+def few_ratings():
+    """Return 40 rows of six ordinal columns, with some cells missing."""
+    return ratings(np.random.default_rng(0), 40, [2, 3, 4] * 2, 1, missing=0.1)

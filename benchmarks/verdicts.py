@@ -36,7 +36,8 @@ KINDS = {
 }
 
 
-def _outcomes(name, statuses, failed_parts):
+def outcomes(name, statuses, failed_parts):
+    """Return a row that counts some verdicts."""
     runs = statuses.total()
     low, high = stats.binomtest(statuses["fail"], runs).proportion_ci()
     return {
@@ -60,8 +61,8 @@ def fit_false_alarms(runs=50):
             statuses[verdict.status] += 1
             failed_parts += [name for name, part in verdict.parts.items() if part.status == "fail"]
         overall += statuses
-        yield _outcomes(kind, statuses, failed_parts)
-    yield _outcomes("All", overall, [])
+        yield outcomes(kind, statuses, failed_parts)
+    yield outcomes("All", overall, [])
 
 
 def widened(draws, factor):
