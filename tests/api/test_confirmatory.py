@@ -131,7 +131,7 @@ def test_the_same_structure_in_a_users_model_has_the_same_posterior(holzinger, c
 def test_explicit_z_and_a_users_prior_pass_their_checks(holzinger):
     priors = {"loadings": pm.HalfNormal.dist(1)}
     two = {name: ABILITIES[name] for name in ("textual", "speed")}
-    fit = loadstone.fit(holzinger[:150], structure=two, priors=priors, marginalize=False, seed=1)
+    fit = loadstone.fit(holzinger, structure=two, priors=priors, marginalize=False, seed=1)
     verdict = fit.validate()
     verdict.assert_passed()
     assert "3.7, joint" in verdict.parts

@@ -110,6 +110,20 @@ def test_a_version_2_file_still_opens_whole(path):
     assert netcdf.from_file(path).table.labels == {"x1": "Visual perception", "x2": "Cubes"}
 
 
+@pytest.mark.parametrize("kind", ["confirmatory", "ordinal"])
+def test_a_version_3_file_still_opens_whole(kind):
+    fit = loadstone.load(ROOT / f"tests/data/fit_version_3_{kind}.nc")
+    expected = pd.read_csv(ROOT / f"tests/data/fit_version_3_{kind}_scores.csv", index_col=0)
+    # An ordinal fit's scores are integrals, whose points a later release may choose otherwise.
+    pd.testing.assert_frame_equal(fit.scores(), expected, atol=0.05 if kind == "ordinal" else 1e-9)
+    assert list(fit.loadings.columns) == ["Order", "mood"]
+    assert fit.settings["structure"]["mood"] == ["calm", "often", "agrees", "age"]
+    assert fit.loadings.loc["calm", "Order"] == 0
+    if kind == "ordinal":
+        assert fit.settings["ordinal"]["often"] == {"never": 0, "sometimes": 1, "always": 2}
+        assert fit.thresholds.shape == (6, 4)
+
+
 def _flip_a_number(path):
     with h5py.File(path) as file:
         offset = file["posterior/loadings"].id.get_chunk_info(0).byte_offset
