@@ -7,12 +7,13 @@ from matplotlib.figure import Figure
 from loadstone.api.access import solution_of
 from loadstone.api.result import Fit
 from loadstone.core.arguments import as_probability
-from loadstone.presentation import column_figures, figures
+from loadstone.presentation import column_figures, figures, ordinal
 from loadstone.presentation.figures import selection
 from loadstone.presentation.verdict_figures import agreement, ranks, row_posterior, whitened
 
 __all__ = [
     "agreement",
+    "category_curves",
     "chains",
     "energy",
     "intervals",
@@ -37,6 +38,14 @@ def intervals(fit: Fit, probability: float = 0.9) -> Figure:
     Those of maximum likelihood are Wald's. Loadings that were held at zero are left blank.
     """
     return column_figures.intervals(solution_of(fit), as_probability(probability, "probability"))
+
+
+def category_curves(fit: Fit) -> Figure:
+    """Plot each category's probability along its column's main factor, for an ordinal fit.
+
+    Of more than 30 ordinal columns, that many are shown, evenly spaced.
+    """
+    return ordinal.category_curves(solution_of(fit))
 
 
 def residuals(fit: Fit) -> Figure:

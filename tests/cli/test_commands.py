@@ -18,7 +18,7 @@ import xarray as xr
 import loadstone
 from benchmarks import validator
 from loadstone.cli import main
-from tests.helpers import ABILITIES, ROOT, TWO_MODES
+from tests.helpers import ABILITIES, ROOT, TWO_MODES, survey
 
 OUTPUTS = [
     "fit.nc",
@@ -150,6 +150,20 @@ def test_a_structure_comes_from_options_and_a_file_and_only_its_columns_are_read
     assert (written["pace_lower"] < written["pace"])[6:].all()
     assert run(repeating(first)) == 0
     assert results()["scores.csv"] == first["scores.csv"]
+
+
+def test_ordinal_columns_get_thresholds_curves_and_their_own_check(capsys):
+    table = survey(60).drop(columns=["often", "tidy", "plans"]).astype(float)
+    table.to_csv("survey.csv", index_label="id")
+    assert run("fit survey.csv --factors 1 --ordinal-columns calm,*s --seed 1") == 0
+    assert "Checked: parameters, z given y, scores, model" in capsys.readouterr().out
+    written = results()
+    assert "Each of calm, agrees, votes was taken as ordinal" in written["methods.txt"].decode()
+    page = written["report.html"].decode()
+    assert "The thresholds of 3 columns" in page
+    assert "person 1" not in page
+    assert run("score results/fit.nc survey.csv --out scores.csv") == 0
+    assert Path("scores.csv").read_bytes() == written["scores.csv"]
 
 
 def test_a_matrix_takes_a_structure_of_uncorrelated_factors(holzinger):

@@ -66,13 +66,15 @@ def report_page(
 
 def appraise(assessment: Assessment, probability: float) -> Appraisal:
     """Gather the indices, the reliabilities and whatever else this model and this table have."""
-    kmo = modifications = None
+    indices = kmo = modifications = None
+    with suppress(InputError):  # An ordinal model has none.
+        indices = assessment.indices()
     with suppress(InputError):  # The indices say why.
         kmo = assessment.kmo()
     with suppress(InputError):  # There is no structure, or it is past the limit.
         modifications = modifications_exhibit(assessment.modification_indices())
     return Appraisal(
-        indices=assessment.indices(),
+        indices=indices,
         kmo=kmo,
         reliability=reliability_exhibit(reliability(assessment, probability), probability),
         modifications=modifications,
@@ -90,7 +92,7 @@ def check_without_sampling(solution: Solution) -> Verdict:
 
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:
-    if solution.settings.specification.structure:
+    if solution.settings.specification.structure or solution.table.categories:
         return None
     return recommend(weigh_around(solution, stages))
 
@@ -99,7 +101,7 @@ def _predictive_p(assessment: Assessment) -> float | None:
     """Return the predictive p-value, unless simulating the missing cells would take too long."""
     table = assessment.table
     simulated_rows = p = len(table.columns)
-    if table.statistics.n_incomplete:
+    if table.statistics.n_incomplete or table.categories:
         if table.frame is None:
             return None
         simulated_rows += table.statistics.n_rows

@@ -26,6 +26,17 @@ structuring = options.together(
         "--uncorrelated", is_flag=True, help="The structure's factors, as in a bifactor model."
     ),
 )
+scaling = options.together(
+    click.option(
+        "--ordinal", is_flag=True, help="All columns are ratings, votes or yes/no answers."
+    ),
+    click.option(
+        "--ordinal-columns",
+        multiple=True,
+        metavar="NAMES",
+        help="Only these are. Commas and wildcards work. Repeatable.",
+    ),
+)
 labelling = options.together(
     click.option(
         "--name", multiple=True, metavar="OLD=NEW", help="Such as F1=Anxiety. Repeatable."

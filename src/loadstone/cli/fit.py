@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 import loadstone
 from loadstone.cli import options
-from loadstone.cli.factors import labelling, structuring
+from loadstone.cli.factors import labelling, scaling, structuring
 from loadstone.cli.paths import check_distinct
 from loadstone.cli.terminal import say
 from loadstone.cli.verdicts import details_option
@@ -48,7 +48,7 @@ _OUTPUTS = (
 )
 @options.method
 @click.option("--rotation", type=click.Choice(_ROTATIONS), default="varimax", show_default=True)
-@options.together(structuring, labelling)
+@options.together(structuring, scaling, labelling)
 @click.option(
     "--probability",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),

@@ -1,5 +1,6 @@
 """Read the table that a command was given. It needs pandas, which the help should not wait for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,10 +22,15 @@ from loadstone.tables.table import Table
 
 
 def read_for_fitting(
-    path: Path, reading: Options, n_rows: int | None, specification: Specification, quiet: bool
+    path: Path,
+    reading: Options,
+    n_rows: int | None,
+    specification: Specification,
+    quiet: bool,
+    ordinal: Sequence[str] = (),
 ) -> Table:
     """Read a table, and say what was left out of it. Even a quiet run says so."""
-    return _announced(_usable(path, reading, n_rows, specification), quiet)
+    return _announced(_usable(path, reading, n_rows, specification, ordinal), quiet)
 
 
 def read_for_structure(
@@ -33,11 +39,12 @@ def read_for_structure(
     n_rows: int | None,
     specification: Specification,
     quiet: bool,
+    ordinal: Sequence[str],
     structure: dict[str, list[str]],
 ) -> tuple[Table, dict[str, list[str]]]:
     """Read only a structure's columns. Return it too, with its wildcards spelt out."""
     listed = tuple(each for patterns in structure.values() for each in patterns)
-    table = _usable(path, replace(reading, columns=listed), n_rows, specification)
+    table = _usable(path, replace(reading, columns=listed), n_rows, specification, ordinal)
     known = [*table.columns, *table.left_out]
     spelt = {factor: matching(patterns, known) for factor, patterns in structure.items()}
     reasons = {k: NOT_LISTED if why == NOT_CHOSEN else why for k, why in table.left_out.items()}
@@ -53,10 +60,15 @@ def read_like(fit: Fit, path: Path, reading: Options) -> Table:
 
 
 def _usable(
-    path: Path, reading: Options, n_rows: int | None, specification: Specification
+    path: Path,
+    reading: Options,
+    n_rows: int | None,
+    specification: Specification,
+    ordinal: Sequence[str],
 ) -> Table:
     table = as_table(annotated_frame(read_table(path, reading)), n_rows)
-    return usable(table, family_of(specification), drop=True)
+    may_repeat = matching(ordinal, [*table.columns, *table.left_out])
+    return usable(table, family_of(specification), drop=True, may_repeat=may_repeat)
 
 
 def _announced(table: Table, quiet: bool) -> Table:

@@ -10,7 +10,9 @@ from loadstone.cli.inputs import read_for_fitting, read_for_structure
 from loadstone.core.errors import InputError
 from loadstone.core.naming import Naming
 from loadstone.core.specification import Specification
+from loadstone.tables.reading.choice import matching
 from loadstone.tables.reading.options import Options
+from loadstone.tables.screening import duplicates
 from loadstone.tables.table import Table
 
 type _Listing = dict[str, list[str]] | None
@@ -25,6 +27,8 @@ class Request:
     n_factors: int | None
     structure: _Listing
     """Each factor's columns, which may still be wildcards."""
+    ordinal: tuple[str, ...]
+    """The ordinal columns, likewise."""
     names: dict[str, str]
     flip: tuple[str, ...]
     keywords: dict[str, Any]
@@ -46,11 +50,17 @@ class Request:
                 "A structure chooses the columns and fixes the factors, so it goes with neither "
                 "--columns nor --rotation."
             )
+        ordinal = given.pop("ordinal_columns")
+        if given.pop("ordinal"):
+            if ordinal:
+                raise InputError("--ordinal means all columns, so leave out --ordinal-columns.")
+            ordinal = ("*",)
         return cls(
             reading=reading,
             n_rows=given.pop("n_rows"),
             n_factors=given.pop("factors"),
             structure=structure,
+            ordinal=ordinal,
             names=read_names(given.pop("name")),
             flip=given.pop("flip"),
             keywords={name: value for name, value in given.items() if value is not None},
@@ -60,8 +70,8 @@ class Request:
         """Return the table, and any structure with its columns spelt out."""
         arguments = path, self.reading, self.n_rows, self._specification, quiet
         if self.structure is None:
-            return read_for_fitting(*arguments), None
-        return read_for_structure(*arguments, self.structure)
+            return read_for_fitting(*arguments, self.ordinal), None
+        return read_for_structure(*arguments, self.ordinal, self.structure)
 
     def fit(
         self, table: Table, structure: _Listing, seed: int, quiet: bool
@@ -75,8 +85,15 @@ class Request:
         # A wrong name is refused before the sampling, and not after it.
         factors = structure or replace(self._specification, n_factors=n_factors or 0).factors
         Naming.plain(factors).changed(self.names, self.flip, None)
+        named = matching(self.ordinal, [*table.columns, *table.left_out])
         result = loadstone.fit(
-            table, n_factors, structure=structure, seed=seed, progress=not quiet, **self.keywords
+            table,
+            n_factors,
+            structure=structure,
+            ordinal=[name for name in named if name in table.columns] or False,
+            seed=seed,
+            progress=not quiet,
+            **self.keywords,
         )
         if self.names or self.flip:
             result = result.relabel(self.names, flip=self.flip)
@@ -88,7 +105,7 @@ class Request:
 
     def _select(self, table: Table, seed: int, quiet: bool) -> loadstone.Selection:
         return loadstone.select(
-            table,
+            table.without(duplicates(table)) if self.ordinal else table,
             model=self._specification.family,
             method="ml",
             seed=seed,

@@ -139,6 +139,8 @@ def _loadings(
     total = Row("Variance explained", [*explained, None])
     kind = "pattern loadings" if names.FACTOR_CORRELATION in solution.draws else "loadings"
     sentences = [f"N = {solution.table.statistics.n_rows:,}."]
+    if solution.table.categories:
+        sentences.append("An ordinal variable's figures are those of its latent response (probit).")
     if labels.stem:
         sentences.append(f"Each label begins “{labels.stem}”.")
     sentences.append(_what_cells_are(solution, probability))

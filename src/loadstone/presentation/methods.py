@@ -4,6 +4,7 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import names
 from loadstone.core.settings import Settings
+from loadstone.core.specification import Specification
 from loadstone.core.structure import Structure
 from loadstone.core.symmetry import MATCHED, SIGNS_AND_ORDER
 from loadstone.core.wording import counted
@@ -24,6 +25,7 @@ _PARAMETERS = {
     names.FACTOR_CORRELATION: "factor correlations",
     names.NOISE_VARIANCE: "noise variances",
     names.INTERCEPT: "intercepts",
+    names.THRESHOLDS: "thresholds",
 }
 _PROGRAMS = {
     "python": "Python",
@@ -85,8 +87,18 @@ def _model(solution: Solution) -> str:
     return (
         f"We fitted {specification.title} with {counted(specification.n_factors, 'factor')} to "
         f"{data}. The model is z ~ N(0, {'Φ' if correlated else 'I'}) and x | z ~ N(μ + Λz, Ψ), "
-        f"with {family_of(specification).noise_description}, so it treats every variable as "
-        "continuous."
+        f"with {family_of(specification).noise_description}{_measurement(specification)}."
+    )
+
+
+def _measurement(specification: Specification) -> str:
+    if (categories := specification.categories) is None:
+        return ", so it treats every variable as continuous"
+    ordinal = list(categories.as_listing())
+    which = "Every variable" if categories.is_ordinal.all() else f"Each of {', '.join(ordinal)}"
+    return (
+        f". {which} was taken as ordinal: it shows only between which two thresholds its x lies (a "
+        "probit model, with μ = 0 and ψ = 1)"
     )
 
 
@@ -117,7 +129,9 @@ def _missing_cells(solution: Solution) -> str | None:
     )
 
 
-def _scaling(settings: Settings) -> str:
+def _scaling(settings: Settings) -> str | None:
+    if categories := settings.specification.categories:
+        return None if categories.is_ordinal.all() else "The other variables were standardised."
     if family_of(settings.specification).keeps_units:
         return "The variables were centred and divided by one common scale."
     return "The variables were standardised."
@@ -137,15 +151,20 @@ def _sampler(solution: Solution, probability: float) -> str:
     sampling = solution.settings.sampling
     run = solution.sample_stats.attrs  # A second run may have changed what was asked for.
     sizes = solution.draws.sizes
-    scores = "integrated out" if sampling.marginalize else "sampled too"
+    is_marginal = sampling.marginalize and solution.table.categories is None
+    scores = "integrated out" if is_marginal else "sampled too"
     return (
         f"The posterior was sampled by the No-U-Turn sampler ({_program(sampling.sampler)}), with "
         f"the factor scores {scores}: {counted(sizes[names.CHAIN], 'chain')} of "
         f"{counted(sizes[names.DRAW], 'draw')} after {run['tune']:,} of warm-up, at target "
-        f"acceptance {run['target_accept']:g}, started near the likelihood's optima, with seed "
+        f"acceptance {run['target_accept']:g}, started near {_starts(solution)}, with seed "
         f"{solution.settings.seed} ({solution.convergence}). We report posterior means with "
         f"{level(probability)} equal-tailed intervals."
     )
+
+
+def _starts(solution: Solution) -> str:
+    return "a fit to normal scores" if solution.table.categories else "the likelihood's optima"
 
 
 def _maximum_likelihood(solution: Solution) -> str:

@@ -53,6 +53,11 @@ def _keywords(solution: Solution) -> dict[str, Any]:
     keywords: dict[str, Any] = {}
     if structure := specification.structure:
         keywords |= {"structure": structure.as_listing(), "correlated": structure.correlated}
+    if categories := specification.categories:
+        listed = [
+            name for name, scale in zip(categories.columns, categories.scales, strict=True) if scale
+        ]
+        keywords["ordinal"] = True if categories.is_ordinal.all() else listed
     keywords |= {"model": specification.family, "method": settings.method, "seed": settings.seed}
     for name, value in asdict(settings.orientation).items():
         if value not in (getattr(Orientation, name), *MATCHED):

@@ -19,7 +19,14 @@ from loadstone.core import names
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import has_intervals, point
-from loadstone.presentation import column_figures, figures, overview, selection, verdict_figures
+from loadstone.presentation import (
+    column_figures,
+    figures,
+    ordinal,
+    overview,
+    selection,
+    verdict_figures,
+)
 from loadstone.presentation.appraisal import Appraisal
 from loadstone.presentation.as_html import as_html
 from loadstone.presentation.estimates import level
@@ -70,9 +77,10 @@ class Contents:
             "summary": ("Summary", self),
             "data": ("Data", self),
             "loadings": ("Loadings", self),
+            "categories": ("Categories", self.solution.table.categories),
             "reliability": ("Reliability", self.appraisal.reliability),
             "factors": ("Number of factors", self.selection),
-            "fit": ("Fit", self.appraisal.indices),
+            "fit": ("Fit", self.residuals),
             "scores": ("Scores", self),
             "validation": ("Checks of the computation", self),
             "method": ("Method", self),
@@ -122,6 +130,7 @@ def render(contents: Contents) -> str:
         verdict_table=verdict.as_table,
         figures=figures,
         column_figures=column_figures,
+        ordinal=ordinal,
         verdict_figures=verdict_figures,
         image=_image,
     )

@@ -34,7 +34,7 @@ class OrdinalColumns:
             raise InputError(
                 "An ordinal model needs the rows in memory, and not a matrix or a Dask collection."
             )
-        frame = as_frame(data)
+        frame = data.rows("An ordinal model") if isinstance(data, Table) else as_frame(data)
         names = [n for n in ordinal_names(ordinal, frame.columns) if listed is None or n in listed]
         if names:
             limits.check_ordinal(len(frame), len(listed or frame.columns), 1)

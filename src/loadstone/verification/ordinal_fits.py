@@ -66,7 +66,7 @@ def verify_ordinal(
         parts["z given y"] = _check_z(
             some, stack_ordinal(some, categories), rows, doubts, share, rng
         )
-    parts["scores"] = _check_scores(draws, rows, score(rows), doubts, share)
+    parts["scores"] = _check_scores(draws, score(rows), doubts, share)
     last = stack_ordinal(draws, categories)[-1:]
     z = flat(draws, CHECKED_Z, CHECKED_ROW, FACTOR)[-1]
     explained = [*check_model(last, rows.to_numpy(), z, share, rng), judge_summaries(some)]
@@ -114,13 +114,13 @@ def _check_z(
         return values.reshape(draws.sizes[CHAIN], -1, *values.shape[1:])
 
     claimed = Moments(*map(by_chain, (mean, center, products)))
-    explained = judge_moments(by_chain(z), claimed, "the integrals", *_labels(rows, draws), alpha)
+    explained = judge_moments(by_chain(z), claimed, "the integrals", *_labels(draws), alpha)
     note = f"{counted(len(z), 'draw')}, each against the moments at its own parameters."
     return conclude("sampled z given y, against its integrated moments", explained, doubts, [note])
 
 
 def _check_scores(
-    draws: xr.Dataset, rows: pd.DataFrame, scores: pd.DataFrame, doubts: list[str], alpha: float
+    draws: xr.Dataset, scores: pd.DataFrame, doubts: list[str], alpha: float
 ) -> Verdict:
     """Judge the scores by z at the very draws that they average over."""
     z = flat(draws, CHECKED_Z, CHECKED_ROW, FACTOR)
@@ -128,13 +128,15 @@ def _check_scores(
     mean, sd = np.hsplit(scores.to_numpy(), 2)
     products = np.where(np.eye(sd.shape[1]), sd[:, None] ** 2, np.nan)
     claimed = Moments(mean, mean, products)
-    explained = judge_moments(z, claimed, "the scores", *_labels(rows, draws), alpha)
+    explained = judge_moments(z, claimed, "the scores", *_labels(draws), alpha)
     subject = "the scores and their sds, against the fit's own draws of z"
     return conclude(subject, explained, doubts, [f"{counted(z.shape[1], 'draw')}."])
 
 
-def _labels(rows: pd.DataFrame, draws: xr.Dataset) -> tuple[list[str], list[str]]:
-    return list(map(str, rows.index)), list(map(str, draws[FACTOR].to_numpy()))
+def _labels(draws: xr.Dataset) -> tuple[list[str], list[str]]:
+    """Name the factors, and the rows by position, so that a report is safe to share."""
+    rows = [f"{position + 1} (counting from 1)" for position in draws[CHECKED_ROW].to_numpy()]
+    return rows, list(map(str, draws[FACTOR].to_numpy()))
 
 
 def _outer(vectors: Array) -> Array:

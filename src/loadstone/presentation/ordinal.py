@@ -1,0 +1,93 @@
+"""The thresholds of ordinal columns: as a table, and as curves of their categories."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import special
+
+from loadstone.core import names
+from loadstone.core.arrays import Array
+from loadstone.core.categories import Categories
+from loadstone.core.errors import InputError
+from loadstone.inference.solution import Solution
+from loadstone.inference.summaries import structure_matrix, thresholds
+from loadstone.presentation.estimates import estimates, level
+from loadstone.presentation.exhibits import Exhibit, Row, cells_of
+from loadstone.presentation.text import for_plot
+from loadstone.tables.spacing import spaced
+
+MOST_CURVES = 30
+
+_ACROSS = 5
+_MOST_NAMED_CATEGORIES = 8
+_FACTOR = np.linspace(-3, 3, 121)
+
+
+def thresholds_exhibit(solution: Solution, probability: float) -> Exhibit:
+    """Tabulate the thresholds, with a heading for each place among a column's."""
+    categories = _categories(solution)
+    cells = iter(cells_of(estimates(solution, names.THRESHOLDS, probability)))
+    rows = [
+        Row(str(name), [next(cells) if each else None for each in has])
+        for name, has in zip(categories.columns, categories.has_threshold, strict=True)
+        if has.any()
+    ]
+    note = (
+        "Threshold k is the standard normal quantile of the share of rows in a column's lowest k "
+        f"categories. Posterior means, with {level(probability)} intervals."
+    )
+    return Exhibit("Thresholds", [str(k + 1) for k in range(len(rows[0].cells))], [rows], note)
+
+
+def category_curves(solution: Solution) -> Figure:
+    """Plot each category's probability along the factor that its column correlates with most."""
+    categories = _categories(solution)
+    scales = categories.as_listing()
+    table = thresholds(solution.draws, categories)
+    correlations = structure_matrix(solution.draws)
+    shown = table.index[spaced(np.arange(len(table)), MOST_CURVES)]
+    down = -(-len(shown) // _ACROSS)
+    across = -(-len(shown) // down)
+    size = (max(1.9 * across, 4), 1.75 * down + 0.2)
+    figure, axes = plt.subplots(
+        down, across, figsize=size, sharey=True, squeeze=False, layout="constrained"
+    )
+    for axis, name in zip(axes.flat, shown, strict=False):
+        factor = correlations.loc[name].abs().idxmax()
+        curves = _probabilities(table.loc[name].dropna().to_numpy(), correlations.loc[name, factor])
+        _draw(axis, curves, list(scales[str(name)]))
+        axis.set_title(for_plot(name, 24), fontsize=9)
+        axis.set_xlabel(for_plot(factor, 24), fontsize=8, labelpad=1)
+    for axis in axes.flat[len(shown) :]:
+        axis.remove()
+    figure.supylabel("probability of each category", fontsize=9)
+    return figure
+
+
+def _probabilities(thresholds: Array, correlation: float) -> Array:
+    """Return a curve for each category. The other factors vary as they do given this one."""
+    below = special.ndtr(
+        (thresholds[:, None] - correlation * _FACTOR) / np.sqrt(1 - correlation**2)
+    )
+    return np.diff(below, axis=0, prepend=0, append=1)
+
+
+def _draw(axis: Axes, curves: Array, labels: list[str]) -> None:
+    colours = plt.colormaps["viridis"](np.linspace(0, 0.85, len(curves)))
+    for k, (curve, colour) in enumerate(zip(curves, colours, strict=True)):
+        axis.plot(_FACTOR, curve, color=colour, linewidth=1.3)
+        is_end = k in (0, len(curves) - 1)
+        if is_end or len(curves) <= _MOST_NAMED_CATEGORIES:
+            top = curve.argmax()
+            side = "left" if _FACTOR[top] < -2.5 else "right" if _FACTOR[top] > 2.5 else "center"
+            text = for_plot(labels[k], 10)
+            axis.text(_FACTOR[top], curve[top] + 0.02, text, color=colour, size=7, ha=side)
+    axis.set(xlim=(-3, 3), ylim=(0, 1.12), xticks=[-2, 0, 2], yticks=[0, 0.5, 1])
+    axis.tick_params(labelsize=8)
+
+
+def _categories(solution: Solution) -> Categories:
+    if solution.table.categories is None:
+        raise InputError("Category curves belong to ordinal columns, so fit with ordinal=True.")
+    return solution.table.categories
