@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -33,11 +34,11 @@ class FreeParameters:
         """Where the loadings, the correlations, the noise and the intercept lie in the vector."""
         p, q = self.free.shape
         sizes = (
-            self.free.sum(),
+            int(self.free.sum()),
             self.correlated * q * (q - 1) // 2,
             self.family.n_noise_variances(p),
         )
-        a, b, c = np.cumsum(sizes).tolist()
+        a, b, c = accumulate(sizes)
         return slice(0, a), slice(a, b), slice(b, c), slice(c, c + p)
 
     @property

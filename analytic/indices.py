@@ -67,7 +67,7 @@ def adequacy(covariance: Array, n: int) -> dict[str, float]:
     """Return the Kaiser-Meyer-Olkin measure, and Bartlett's test that no columns correlate."""
     correlation = correlation_of(covariance)
     p = len(covariance)
-    plain, partial = (each.sum() for each in _squared_correlations(covariance))
+    plain, partial = (float(each.sum()) for each in _squared_correlations(covariance))
     statistic = -(n - 1 - (2 * p + 5) / 6) * np.linalg.slogdet(correlation)[1]
     df = p * (p - 1) // 2
     return {

@@ -50,7 +50,8 @@ class NormalScores:
     def jittered(self) -> Array:
         """Return the table with a little noise, so that equal columns give no singular fit."""
         sd = np.sqrt(0.05 * self.extra_variance + 0.01) * self.categories.is_ordinal
-        return self.values + sd * np.random.default_rng(0).standard_normal(self.values.shape)
+        noise = np.random.default_rng(0).standard_normal(self.values.shape)
+        return np.asarray(self.values + sd * noise)
 
     def to_probit(self, loadings: Array) -> Array:
         """Return what takes each column's loadings on uncorrelated factors to the probit scale."""

@@ -86,17 +86,33 @@ class Coordinates:
         size = 1 + pt.sum(shared(weights, "size_weights") * squares)
         return pt.sqrt(1 + squares * size_at_estimate / size)
 
-    def declare_location(self) -> Tensor:
-        """Return each column's mean on the working scale. An ordinal one shifts its thresholds."""
-        gauge = Gauge(self.loadings / self.sd[:, None], self.working_noise, self.intercept, 0)
-        return gauge.intercept(fit_model_guards.coordinates(SHIFT, FEATURE))
+    def declare_location(self, loadings: Tensor) -> Tensor:
+        """Return each column's mean on the working scale. An ordinal one shifts its thresholds.
+
+        Along each pinned factor it follows the current working loadings, and not the estimate's.
+        """
+        p, q = self.loadings.shape
+        sd = np.sqrt(self.working_noise)
+        estimate = self.loadings / self.sd[:, None]
+        gauge = Gauge(estimate, self.working_noise, self.intercept, 0)
+        shift = fit_model_guards.coordinates(SHIFT, FEATURE)
+        along = shared(np.eye(q, p) * (np.arange(p) < self.n_pinned), "pinned_shifts")
+        across = shared(1.0 * (np.arange(p) >= self.n_pinned), "other_shifts")
+
+        axes = np.linalg.svd(estimate / sd[:, None], full_matrices=False).U / sd[:, None]
+        is_pinned = np.arange(q) < self.n_pinned
+        both_pinned = shared(1.0 * np.outer(is_pinned, is_pinned), "pinned_pairs")
+        jacobian = both_pinned * (shared(axes.T, "axes") @ loadings)
+        jacobian += shared(np.diag(1.0 - is_pinned), "unpinned")
+        pm.Potential("location_jacobian", pt.log(abs(pt.linalg.det(jacobian))))
+        return gauge.intercept(across * shift) + loadings @ (along @ shift)
 
     def declare_thresholds(self, location: Tensor, scale: Tensor) -> Tensor:
         """Return the standardised thresholds, which are the working ones times `scale`."""
         has = self.categories.has_threshold
         estimate = self.categories.by_column(self.scores.thresholds, 0)
-        weights = has * np.exp(-(estimate**2) / 2)
-        weights /= weights.sum(axis=1, keepdims=True).clip(1e-300)
+        densities = np.where(has, np.exp(-(estimate**2) / 2), 0.0)
+        weights: Array = densities / densities.sum(axis=1, keepdims=True).clip(1e-300)
         center = shared(np.sum(weights * estimate, axis=1), "threshold_center") - location
         working = center[:, None] + self._declare_gaps(weights)
         pm.Potential("threshold_jacobian", shared(has.sum(axis=1), "n_thresholds") @ pt.log(scale))
@@ -160,18 +176,19 @@ def probit_model(
         root = structure_of(specification).declare_factors(Dims(), shared)
         loadings = loadings if root is None else loadings @ root
         noise = declare_noise(categories, np.ones(p), Dims(), shared)
-        location = at.declare_location()
+        divisor = at.divisor(loadings)
+        working_loadings = loadings / divisor[:, None]
+        location = at.declare_location(working_loadings)
         is_continuous = shared(1.0 - categories.is_ordinal, "is_continuous")
         intercept = pm.Deterministic(INTERCEPT, is_continuous * location, dims=FEATURE)
         pm.Potential("intercept_prior", pm.logp(priors[INTERCEPT], intercept).sum())
 
-        divisor = at.divisor(loadings)
         sd = probit.response_sd(loadings)
         standardized = at.declare_thresholds(location, divisor / sd)
         prior = thresholds.log_prior(standardized, loadings, categories, shared)
         pm.Potential("thresholds_prior", prior)
         working_noise = noise / divisor**2 + shared(at.scores.extra_variance, "extra_variance")
-        factors = at.declare_factors(Tensors(loadings / divisor[:, None], working_noise, location))
+        factors = at.declare_factors(Tensors(working_loadings, working_noise, location))
         pm.Deterministic(Z, factors.T[shared(kept, "kept_rows")], dims=(KEPT_ROW, FACTOR))
 
         cuts = standardized * sd[shared(categories.column_of_threshold, "threshold_columns")]

@@ -115,7 +115,7 @@ def _structure(
     if given is not None:
         check_arguments(given, q, correlated)
         return Structure.of(given, list(table.columns), correlated)
-    places = groups.get("constant_data", {}).get(names.STRUCTURE)
+    places = groups.get("constant_data", xr.Dataset()).get(names.STRUCTURE)
     if places is None:
         return None
     factors = map(str, places[places.dims[-1]].to_numpy())

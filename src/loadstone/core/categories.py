@@ -127,13 +127,13 @@ def declared_scales(frame: Any, ordinal: Ordinal) -> dict[str, Scale]:
     if not hasattr(frame, "dtypes"):
         return {}
     chosen = ordinal_names(ordinal, frame.columns)
-    scales = {}
+    scales: dict[str, Scale] = {}
     for name, dtype in zip(map(str, frame.columns), frame.dtypes, strict=True):
         if name in chosen and dtype.kind == "b":
             scales[name] = {"False": 0.0, "True": 1.0}
         elif name in chosen and dtype.name == "category":
             scales[name] = _scale_of_categorical(list(dtype.categories), dtype.ordered, name)
-    return dict(scales)
+    return scales
 
 
 def as_numbers(frame: Any, scales: Mapping[str, Scale]) -> Any:

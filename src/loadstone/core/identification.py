@@ -5,7 +5,7 @@ holds at almost all values or at none, so it is tested at one arbitrary point.
 """
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,8 +33,8 @@ def check_identified(
         )
     if cause is None and (loose := _undetermined(free, correlated)).any():
         cause = (
-            f"the loadings of {listing([columns[i] for i in np.flatnonzero(loose.any(axis=1))])} "
-            f"on {listing([factors[j] for j in np.flatnonzero(loose.any(axis=0))])} can change "
+            f"the loadings of {listing(list(compress(columns, loose.any(axis=1))))} "
+            f"on {listing(list(compress(factors, loose.any(axis=0))))} can change "
             "without changing any covariance. Give those factors more columns of their own"
         )
     if cause:

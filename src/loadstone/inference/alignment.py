@@ -89,7 +89,7 @@ def rotation_matrices(
     axes = _unrotated_axes(reference, noise_sd)
     target = orientation.target_matrix
     rotated = rotation.rotate(reference @ axes, method, normalize=normalize, target=target)
-    matrix = axes @ rotated.matrix
+    matrix: Array = axes @ rotated.matrix
     if len(stack) == 1 or len(matrix) == 1:
         return turns @ matrix
     if own_noise_sd is not None and method == "none":

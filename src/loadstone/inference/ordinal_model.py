@@ -43,7 +43,7 @@ class OrdinalModel(StandardizedModel):
         return [on_probit_scale(mode, self._scores) for mode in super().modes]
 
     @property
-    def gauge(self) -> Gauge:  # type: ignore[override]
+    def gauge(self) -> Gauge:
         """The coordinates of the loadings."""
         return self._coordinates.gauge
 

@@ -1,7 +1,8 @@
 """A fit's reliabilities, by factor, with their intervals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ def reliability(assessment: Assessment, probability: float) -> pd.DataFrame:
     rows = []
     for j, keys in enumerate(_keys(solution, members, general).T):
         own = measure(partial(formulas.omega, keys=keys, factor=j)) if keys.any() else _NOTHING
-        found = {"omega": own}
+        found: dict[str, Iterable[Any]] = {"omega": own}
         if general is not None:
             total = measure(partial(formulas.omega_total, keys=keys))
             found = {"omega": total, "omega_hierarchical": own}

@@ -58,7 +58,8 @@ class BlockDraws:
     @property
     def markers(self) -> tuple[int, ...]:
         """The first column that the structure lists for each factor; or else that loads on it."""
-        places = groups_of(self.tree, block=self.name).get("constant_data", {}).get(names.STRUCTURE)
+        constants = groups_of(self.tree, block=self.name).get("constant_data", xr.Dataset())
+        places = constants.get(names.STRUCTURE)
         first = self.loadings.any((CHAIN, DRAW)) if places is None else places == 1
         return tuple(first.to_numpy().argmax(axis=0).tolist())
 

@@ -70,7 +70,7 @@ def _probabilities(thresholds: Array, correlation: float) -> Array:
     below = special.ndtr(
         (thresholds[:, None] - correlation * _FACTOR) / np.sqrt(1 - correlation**2)
     )
-    return np.diff(below, axis=0, prepend=0, append=1)
+    return np.asarray(np.diff(below, axis=0, prepend=0, append=1))
 
 
 def _draw(axis: Axes, curves: Array, labels: list[str]) -> None:

@@ -17,7 +17,12 @@ from loadstone.tables.table import Table
 
 FORMAT_VERSION = 3
 
-_NEW_IN_FORMAT_3 = {"structure": None, "correlated": None, "ordinal": None, "relabelled": None}
+_NEW_IN_FORMAT_3: dict[str, Any] = {
+    "structure": None,
+    "correlated": None,
+    "ordinal": None,
+    "relabelled": None,
+}
 
 
 @dataclass(frozen=True, eq=False)

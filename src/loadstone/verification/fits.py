@@ -91,8 +91,8 @@ def can_be_verified(solution: Solution) -> bool:
 
 
 def _check_draws(solution: Solution, alpha: float) -> Verdict:
-    assert solution.convergence is not None
     solution = solution.relabelled(None)  # The priors know the factors as they were fitted.
+    assert solution.convergence is not None
     priors = solution.priors_at_draws()
     target = Target(
         solution.table, solution.settings.specification, priors, priors_in_data_units=False

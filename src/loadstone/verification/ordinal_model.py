@@ -25,10 +25,8 @@ def check_model(
     """Judge its density of some rows with their z, and the categories of rows that it simulates."""
     model = _declared(draw, x)
     with double_precision():
-        terms = model.logp(sum=False)
-        claimed = sum(
-            each.reshape(len(x), -1).sum(axis=1) for each in interpret(model.value_vars, terms)(z)
-        )
+        terms = interpret(model.value_vars, model.logp(sum=False))(z)
+    claimed = np.hstack([each.reshape(len(x), -1) for each in terms]).sum(axis=1)
     root = np.linalg.cholesky(draw.factor_correlation[0])
     uncorrelated = np.linalg.solve(root, z.T).T[None, :, None]
     exact = draw.integrand(x).at(uncorrelated)[0].ravel() - np.log(np.diag(root)).sum()
