@@ -13,6 +13,7 @@ from tests.promises import surface
 
 # This default became None: still varimax, unless a prior has an orientation that it would undo.
 NEW_DEFAULTS = {"loadstone.fit": {"rotation"}}
+NEW_FLAG_DEFAULTS = {"fit --rotation": {"default": "None"}}
 BY_FACTOR = ["loadings", "standardized_loadings", "variance_explained"]
 
 
@@ -66,7 +67,8 @@ def test_every_released_flag_takes_every_value_that_it_took(release):
     now = surface.flags()
     for flag, then in release["flags"].items():
         assert set(then["choices"]) <= set(now[flag]["choices"])
-        assert then | {"choices": now[flag]["choices"]} == now[flag], flag
+        allowed = {"choices": now[flag]["choices"]} | NEW_FLAG_DEFAULTS.get(flag, {})
+        assert then | allowed == now[flag], flag
 
 
 @pytest.mark.parametrize("model", ["fa", "ppca"])
