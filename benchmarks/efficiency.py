@@ -22,6 +22,7 @@ from loadstone.inference.diagnosis import LEAST_ESS, MOST_R_HAT
 from loadstone.validation.convergence import mixing
 
 _BASELINE = "PyMC, explicit z"
+_KEPT = ["loadings", "noise_variance"]
 _GIBBS = """
 x <- as.matrix(read.table("x.txt"))
 run <- function(seed) MCMCpack::MCMCfactanal(
@@ -47,11 +48,26 @@ def sample_plainly(model, names, draws=1000):
         return idata, time.process_time() - started
 
 
-def _plain(declare, x, q, model, draws=1000, thin=1):
-    names = ["loadings", "noise_variance"]
-    idata, seconds = sample_plainly(declare(x, q, model), names, draws * thin)
-    loadings, noise, divergences = _draws(idata)
-    return loadings[:, ::thin], noise[:, ::thin], divergences, seconds
+def _plain(declare, x, q, model, draws=1000):
+    idata, seconds = sample_plainly(declare(x, q, model), _KEPT, draws)
+    return *_draws(idata), seconds
+
+
+def _plain_and_long(x, q, model, thin):
+    """Run the baseline's chains in turn, since nutpie reserves gigabytes for each long one."""
+    compiled = nutpie.compile_pymc_model(baselines.explicit(x, q, model), var_names=_KEPT)
+    options = {"draws": 1000 * thin, "tune": 300, "chains": 1, "progress_bar": False}
+
+    def chain(seed):
+        started = time.process_time()
+        idata = nutpie.sample(compiled, seed=seed, save_warmup=False, **options)
+        seconds = time.process_time() - started
+        loadings, noise, divergences = _draws(idata)
+        return loadings[0, ::thin].copy(), noise[0, ::thin].copy(), divergences, seconds
+
+    with single_threaded():
+        loadings, noise, divergences, seconds = zip(*map(chain, range(1, 5)), strict=True)
+    return np.stack(loadings), np.stack(noise), sum(divergences), sum(seconds)
 
 
 def _gibbs(x, q, _model):
@@ -113,7 +129,7 @@ def wide(usps=None):
     """
 
     def routes(thin):
-        plain = partial(_plain, baselines.explicit, thin=thin)
+        plain = partial(_plain_and_long, thin=thin)
         return {f"{_BASELINE}, {thin},000 draws a chain": plain, "loadstone": _ours}
 
     x = baselines.standardised(tables.simulated(130, 256, 2))
