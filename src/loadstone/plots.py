@@ -4,8 +4,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from loadstone.api.access import solution_of
-from loadstone.api.result import Fit
+from loadstone.api.result import Fit, solution_of
 from loadstone.core.arguments import as_probability
 from loadstone.presentation import column_figures, figures, ordinal
 from loadstone.presentation.figures import selection

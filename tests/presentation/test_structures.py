@@ -6,8 +6,8 @@ import pytest
 
 import loadstone
 from loadstone import plots
-from loadstone.api.access import solution_of
 from loadstone.api.reporting import appraise
+from loadstone.api.result import solution_of
 from loadstone.inference.assessment import Assessment
 from loadstone.presentation.overview import with_appraisal
 from loadstone.presentation.repeating import python_call

@@ -29,6 +29,7 @@ from loadstone.inference.reliability import reliability
 from loadstone.inference.solution import Solution
 from loadstone.presentation.overview import overview
 from loadstone.presentation.selection import Selection
+from loadstone.presentation.verdicts import with_factor_names
 from loadstone.storage import netcdf
 from loadstone.tables.frames import is_dask
 from loadstone.validation.verdict import Verdict
@@ -244,6 +245,7 @@ class Fit:
 
         They describe the maximum-likelihood solution. Those that compare with a full covariance
         matrix are left out if the table cannot determine one, as with more columns than rows.
+        ``attrs["unavailable"]`` then says why. An ordinal fit has none.
         """
         return self._assessment.indices()
 
@@ -377,7 +379,8 @@ class Fit:
         solution = replace(self._solution, draws=self.idata[self._group].to_dataset())
         rows = solution.table.frame if new is None else self._rows(new, "Validating new rows")
         with showing(progress) as stages:
-            return verify(solution, rows, self.scores, alpha, solution.rng(seed), stages)
+            verdict = verify(solution, rows, self.scores, alpha, solution.rng(seed), stages)
+        return with_factor_names(verdict, solution.factors)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file, which `load` and ArviZ open. It is written whole or not at all."""
@@ -521,6 +524,11 @@ class Fit:
 
             return dask_blocks.map_rows(function, new, table)
         return function(self._rows(new, purpose))
+
+
+def solution_of(fit: Fit) -> Solution:
+    """Return the values behind a fit, for the package's own plots and commands."""
+    return fit._solution
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -81,8 +81,8 @@ def fit(
 
     Text, ID, constant and duplicated columns stay out of the model, and the output names them.
     """
-    from loadstone.api.access import solution_of
     from loadstone.api.reporting import appraise, check_without_sampling
+    from loadstone.api.result import solution_of
     from loadstone.cli.request import Request
     from loadstone.inference.assessment import Assessment
     from loadstone.presentation.overview import with_appraisal
@@ -153,7 +153,7 @@ def _tables(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
     """Return the content of each file of text, but for the report."""
     import pandas as pd
 
-    from loadstone.api.access import solution_of
+    from loadstone.api.result import solution_of
     from loadstone.presentation.estimates import loadings_frame
 
     solution = solution_of(result)

@@ -70,14 +70,14 @@ def first_effort(asked: Sampling, turns_freely: bool, non_centred: bool = False)
     )
 
 
-def first_ordinal_effort(asked: Sampling, is_wide: bool, non_centred: bool) -> Effort:
+def first_ordinal_effort(asked: Sampling, non_centred: bool) -> Effort:
     """Return how NUTS is run at first on an ordinal model.
 
     Most of its unknowns are nearly independent normals, whose scales the gradients reveal at once.
-    They end a trajectory early, before a skewed loading of a wide table has crossed its posterior.
+    They could end a trajectory before the parameters have moved far.
     """
-    depth = _WITH_EXPLICIT_Z if is_wide else _ALONG_A_FREE_ROTATION
-    return replace(first_effort(asked, False, non_centred), adaptation="diag", min_depth=depth)
+    effort = first_effort(asked, False, non_centred)
+    return replace(effort, adaptation="diag", min_depth=_ALONG_A_FREE_ROTATION)
 
 
 def _with_more_care(effort: Effort) -> Effort:

@@ -29,8 +29,7 @@ class OrdinalModel(StandardizedModel):
     @property
     def effort(self) -> Effort:
         """How NUTS is run at first."""
-        is_wide = len(self.table.columns) > self.table.length
-        return first_ordinal_effort(self.settings.sampling, is_wide, self.user.non_centred)
+        return first_ordinal_effort(self.settings.sampling, self.user.non_centred)
 
     @property
     def unrecorded(self) -> tuple[str, ...]:
