@@ -168,7 +168,7 @@ class OrdinalDraws(ParameterDraws):
         first, second = np.zeros((2, *x.shape))
         for part in draws.parts(x[used], ROUGH):
             z = part.nodes.z
-            mean, variance = draws[part.draws]._given(z.reshape(len(z), -1, z.shape[3]))
+            mean, variance = draws[part.draws].given(z.reshape(len(z), -1, z.shape[3]))
             squares = (mean - center) ** 2 + (variance if missing_only else 0)
             for total, values in ((first, mean - center), (second, squares)):
                 expected = part.nodes.mean_of(values.reshape(*z.shape[:3], -1))
@@ -194,12 +194,12 @@ class OrdinalDraws(ParameterDraws):
 
     def covariances(self) -> Iterator[Array]:
         """Yield, for each draw, the covariance of the columns with their categories as numbers."""
-        for means, within in self._given_spread_z():
+        for means, within in self.given_spread_z():
             yield np.cov(means.T, bias=True) + np.diag(within)
 
     def variance_of_sum(self, weights: Array) -> tuple[Array, Array]:
         """Return the variance of a weighted sum of the columns: that of E[sum | z], and all."""
-        draws = self.thinned()._given_spread_z()
+        draws = self.thinned().given_spread_z()
         parts = np.array([(np.var(mean @ weights), within @ weights**2) for mean, within in draws])
         return parts[:, 0], parts.sum(axis=1)
 
@@ -241,7 +241,7 @@ class OrdinalDraws(ParameterDraws):
                 integrand = self[draws].integrand(x[rows])
                 yield draws, rows, integrand, integrand.mode(start)
 
-    def _given(self, z: Array) -> tuple[Array, Array]:
+    def given(self, z: Array) -> tuple[Array, Array]:
         """Return each column's mean and variance at uncorrelated z, as (draw, point, column)."""
         values = self.categories.values
         common = z @ self.slopes.mT
@@ -259,11 +259,11 @@ class OrdinalDraws(ParameterDraws):
         )
         return mean, np.where(is_ordinal, second - first**2, noise)
 
-    def _given_spread_z(self) -> Iterator[tuple[Array, Array]]:
+    def given_spread_z(self) -> Iterator[tuple[Array, Array]]:
         """Yield, for each draw, E[x | z] at points that stand for z's prior, and E[Var(x | z)]."""
         z = normal_points(_MARGINAL_POINTS, self.loadings.shape[2])
         for draws in row_blocks(len(self), len(z) * self.loadings.shape[1]):
-            mean, variance = self[draws]._given(z)
+            mean, variance = self[draws].given(z)
             yield from zip(mean, variance.mean(axis=1), strict=True)
 
 

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import loadstone
 from loadstone import InputError, analytic
-from tests.helpers import assert_same_mean, parameters, rows
+from tests.helpers import assert_same_mean, matched, parameters, rows
 
 
 @pytest.fixture(scope="module")
@@ -114,8 +114,10 @@ def test_ninety_percent_intervals_of_imputed_cells_cover_ninety_percent(model, m
 
 def test_oblimin_with_missing_cells_matches_lavaan(bfi_ml, reference):
     fit, expected = bfi_ml.rotate("oblimin"), reference["bfi"]["oblimin_raw"]
-    assert_allclose(fit.standardized_loadings, expected["loadings"], atol=1e-4)
-    assert_allclose(fit.factor_correlation, expected["factor_correlations"], atol=1e-4)
+    order = matched(fit.standardized_loadings, expected["loadings"])
+    assert_allclose(fit.standardized_loadings @ order, expected["loadings"], atol=1e-4)
+    correlations = order.T @ fit.factor_correlation.to_numpy() @ order
+    assert_allclose(correlations, expected["factor_correlations"], atol=1e-4)
 
 
 def test_rotated_scores_match_factanal(case):
@@ -212,7 +214,7 @@ def test_the_predictive_check_sees_a_weak_factor_beside_a_strong_one(method):
 
 def test_loo_works_on_each_rows_marginal_likelihood_in_the_datas_units(holzinger):
     x = 10 * holzinger.mask(holzinger > 8).set_axis(["same label"] * 301)
-    fits = {name: loadstone.fit(x, 3, name, draws=500, seed=1) for name in ("fa", "ppca")}
+    fits = {name: loadstone.fit(x, 3, name, seed=1) for name in ("fa", "ppca")}
     trees = {name: fit.add_log_likelihood() for name, fit in fits.items()}
     assert_allclose(
         trees["fa"]["log_likelihood"]["x"][0, 0], analytic.log_density(each_draw(fits["fa"])[0], x)
@@ -253,7 +255,7 @@ def test_the_summary_agrees_with_arvizs(holzinger_fit):
 
 def test_what_needs_draws_says_so(bfi_ml):
     assert bfi_ml.model is None
-    assert list(bfi_ml.summary()) == ["estimate"]
+    assert list(bfi_ml.summary()) == ["estimate", "se", "lower", "upper"]
     with pytest.raises(InputError, match='method="nuts"'):
         bfi_ml.add_log_likelihood()
 

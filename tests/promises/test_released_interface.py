@@ -13,7 +13,6 @@ from tests.promises import surface
 
 # This default became None: still varimax, unless a prior has an orientation that it would undo.
 NEW_DEFAULTS = {"loadstone.fit": {"rotation"}}
-NEW_FLAG_DEFAULTS = {"fit --rotation": {"default": "None"}}
 BY_FACTOR = ["loadings", "standardized_loadings", "variance_explained"]
 
 
@@ -67,7 +66,7 @@ def test_every_released_flag_takes_every_value_that_it_took(release):
     now = surface.flags()
     for flag, then in release["flags"].items():
         assert set(then["choices"]) <= set(now[flag]["choices"])
-        allowed = {"choices": now[flag]["choices"]} | NEW_FLAG_DEFAULTS.get(flag, {})
+        allowed = {"choices": now[flag]["choices"]}
         assert then | allowed == now[flag], flag
 
 

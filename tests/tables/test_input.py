@@ -123,7 +123,7 @@ def test_changing_the_data_afterwards_leaves_the_fit_alone(holzinger, as_array):
         ),
         ({"model": "pca"}, "one of 'fa', 'ppca'"),
         ({"method": "em"}, "one of 'nuts', 'ml'"),
-        ({"rotation": "geomin"}, "one of 'none', 'varimax'"),
+        ({"rotation": "equamax"}, "one of 'none', 'varimax'"),
         ({"draws": 1}, "draws must be"),
         ({"seed": -1}, "seed must be"),
         ({"method": "ml", "marginalize": False}, 'only to method="nuts"'),
