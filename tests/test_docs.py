@@ -14,6 +14,10 @@ PAGES = [
     for page in sorted(ROOT.glob("docs/*.md"))
     if re.search(r"```python|^loadstone \w+ data/", page.read_text(), re.MULTILINE)
 ]
+NOTEBOOKS = [
+    pytest.param(path, marks=pytest.mark.study if "senate" in path.stem else ())
+    for path in sorted(ROOT.glob("notebooks/*.ipynb"))
+]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +51,7 @@ def test_each_equation_is_linked_to_a_function_and_a_test_that_exist():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_the_notebook_runs_and_its_claims_hold(path):
     notebook = nbformat.read(path, as_version=4)
     assert any("assert " in cell.source for cell in notebook.cells if cell.cell_type == "code")

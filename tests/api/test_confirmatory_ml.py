@@ -170,6 +170,8 @@ def test_exploratory_standard_errors_are_those_of_refitting_a_perturbed_matrix(h
     assert_allclose(_errors(fit), np.sqrt(variance), rtol=0.005)
 
 
+@pytest.mark.slow
+@pytest.mark.study
 def test_exploratory_intervals_cover_the_truth():
     shares = coverage_of("promax", n_rows=500, missing=0, runs=40)
     assert abs(shares.mean() - 0.9) < 3.3 * shares.std(ddof=1) / np.sqrt(len(shares))

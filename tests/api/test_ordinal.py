@@ -271,6 +271,7 @@ def test_neuroticism_has_the_exact_loadings(bfi, ordinal_reference):
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_calibration_passes():
     loadstone.calibrate(n_factors=1, categories=[2, 4, 3, 0], runs=20, draws=300).assert_passed()
 

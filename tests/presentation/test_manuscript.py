@@ -89,6 +89,16 @@ def test_many_factors_are_split_into_panels_that_lose_no_cell():
     assert fit.table("latex").count(r"\begin{longtable}") == 3
 
 
+def test_long_labels_stand_above_numbers_that_fill_a_latex_page(bfi_complete):
+    table = replace(
+        as_table(bfi_complete), labels={"A1": "Am indifferent to the feelings of others"}
+    )
+    assert "{\\raggedright A1: Am indifferent" in loadstone.fit(table, 5, method="ml").table(
+        "latex"
+    )
+    assert "\\multicolumn" not in loadstone.fit(table, 2, method="ml").table("latex")
+
+
 def test_users_text_is_escaped(holzinger):
     table = replace(as_table(holzinger.set_axis(HOSTILE, axis=1)), labels={"x8": "}<b>"})
     fit = loadstone.fit(table, 2, method="ml")

@@ -70,6 +70,7 @@ def test_what_cannot_be_done_over_blocks_is_named(client):
         loadstone.fit(dd.from_pandas(COMPLETE.assign(g="text"), 3), 2)
 
 
+@pytest.mark.slow
 def test_calibration_on_a_cluster_gives_the_same_ranks(client):
     here = loadstone.calibrate(runs=3)
     there = loadstone.calibrate(runs=3, executor=client.get_executor())

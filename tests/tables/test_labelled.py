@@ -55,6 +55,11 @@ def test_a_background_variable_is_told_from_the_items_by_its_answers(bfi, tmp_pa
         assert list(read_table(tmp_path / "t.sav")) == list(frame)[:5]
     assert list(read_table(tmp_path / "t.sav", columns="*")) == list(frame)
 
+    unlabelled = frame.assign(age=20 + bfi["C2"], A6=bfi["C3"])
+    pyreadstat.write_sav(unlabelled, tmp_path / "t.sav", variable_value_labels=answers)
+    with pytest.warns(UserWarning, match="no other column has: 'education', 'age'"):
+        assert list(read_table(tmp_path / "t.sav")) == [*list(frame)[:5], "A6"]
+
     each_its_own = {name: {1: f"No {name}", 6: f"Much {name}"} for name in frame}
     pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=each_its_own)
     assert list(read_table(tmp_path / "t.sav")) == list(frame)

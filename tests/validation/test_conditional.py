@@ -36,6 +36,8 @@ def test_right_draws_pass_in_every_container(run, z):
         assert_allclose(validate(draws, x, theta).checks["score"], expected.checks["score"])
 
 
+@pytest.mark.slow
+@pytest.mark.study
 def test_a_short_study_finds_few_false_alarms():
     study = list(validator.false_alarms(runs=10))
     failures = sum(int(row["Failed (95% interval)"].split()[0]) for row in study)

@@ -9,7 +9,8 @@ from loadstone.models.stand_in_rows import StandIns
 from loadstone.validation.ranks import validate_ranks
 
 
-@pytest.mark.parametrize("model", ["fa", "ppca"])
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [pytest.param("fa", marks=pytest.mark.study), "ppca"])
 def test_calibration_passes_and_fails_if_the_sampler_sees_the_rows_wrongly(model, monkeypatch):
     verdict = loadstone.calibrate(model, runs=20)
     verdict.assert_passed()

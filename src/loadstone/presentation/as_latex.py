@@ -9,7 +9,7 @@ _COLUMNS_WITH_INTERVALS = 6
 _CELL_WIDTH = 2.9
 _CELL_WIDTH_WITH_INTERVAL = 5.3
 _LETTER_WIDTH = 0.56
-_MOST_TAKEN = 34
+_MOST_TAKEN = 24
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -35,7 +35,8 @@ def as_latex(exhibit: Exhibit) -> str:
 
 def _panel(exhibit: Exhibit) -> str:
     head = [r"\toprule", _line(["", *map(_escaped, exhibit.headings)]), r"\midrule"]
-    groups = ["\n".join(map(_row, rows)) for rows in exhibit.groups]
+    is_crowded = _is_crowded(exhibit)
+    groups = ["\n".join(_row(row, is_crowded) for row in rows) for rows in exhibit.groups]
     note = exhibit.note
     if exhibit.cutoff:
         note += f" Loadings of {exhibit.cutoff:g} and more in size are bold."
@@ -59,15 +60,28 @@ def _panel(exhibit: Exhibit) -> str:
 
 def _stub(exhibit: Exhibit) -> str:
     """Return the first column's type: long text wraps in the width that the numbers leave."""
-    if not exhibit.has_long_stubs:
+    if not exhibit.has_long_stubs or _is_crowded(exhibit):
         return "l"
+    return rf"p{{\dimexpr\linewidth-{_taken(exhibit):.1f}em\relax}}"
+
+
+def _taken(exhibit: Exhibit) -> float:
     least = _CELL_WIDTH_WITH_INTERVAL if exhibit.has_intervals else _CELL_WIDTH
-    taken = sum(max(least, _LETTER_WIDTH * len(each) + 0.7) for each in exhibit.headings)
-    return rf"p{{\dimexpr\linewidth-{min(taken, _MOST_TAKEN):.1f}em\relax}}"
+    return sum(max(least, _LETTER_WIDTH * len(each) + 0.7) for each in exhibit.headings)
 
 
-def _row(row: Row) -> str:
-    return _line([rf"\raggedright {_escaped(row.stub)}", *map(_cell, row.cells)])
+def _is_crowded(exhibit: Exhibit) -> bool:
+    """Tell whether the numbers leave too little width for long text beside them."""
+    return exhibit.has_long_stubs and _taken(exhibit) > _MOST_TAKEN
+
+
+def _row(row: Row, is_crowded: bool) -> str:
+    stub = rf"\raggedright {_escaped(row.stub)}"
+    cells = list(map(_cell, row.cells))
+    if not is_crowded:
+        return _line([stub, *cells])
+    above = rf"\multicolumn{{{len(cells) + 1}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{stub}}} \\*"
+    return f"{above}\n{_line(['', *cells])}"
 
 
 def _cell(cell: Cell | None) -> str:

@@ -50,7 +50,10 @@ def _read(reader: Callable[..., Any], program: str, path: Path, options: Options
 def _with_answers_of_their_own(
     frame: pd.DataFrame, value_labels: dict[str, dict[Any, str]]
 ) -> dict[str, str]:
-    """Return the columns whose labelled answers no other has, if most columns share theirs."""
+    """Return the columns that are no items, if most columns share their labelled answers.
+
+    Such a column has other labelled answers; or none, and values beyond the items' scale.
+    """
     numeric = frame.select_dtypes("number").columns
     answers = {
         name: frozenset(value_labels[name].values()) for name in numeric if name in value_labels
@@ -59,7 +62,11 @@ def _with_answers_of_their_own(
     own = [name for name, each in answers.items() if uses[each] == 1]
     if len(answers) - len(own) <= len(numeric) / 2:
         return {}
-    return dict.fromkeys(own, "has answers that no other column has")
+    items = frame[[name for name in answers if name not in own]]
+    scale = items.min(axis=None), items.max(axis=None)
+    unlabelled = [name for name in numeric if name not in answers]
+    beyond = [name for name in unlabelled if not frame[name].dropna().between(*scale).all()]
+    return dict.fromkeys([*own, *beyond], "has answers that no other column has")
 
 
 def _beside_the_items(frame: pd.DataFrame, measures: dict[str, str]) -> dict[str, str]:
