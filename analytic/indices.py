@@ -60,7 +60,7 @@ def srmr(observed: Array, implied: Array) -> float:
 def kmo_by_column(covariance: Array) -> Array:
     """Return each column's Kaiser-Meyer-Olkin measure of sampling adequacy."""
     plain, partial = _squared_correlations(covariance)
-    return plain / (plain + partial).clip(1e-300)
+    return np.asarray(plain / (plain + partial).clip(1e-300))
 
 
 def adequacy(covariance: Array, n: int) -> dict[str, float]:
