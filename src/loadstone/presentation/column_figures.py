@@ -96,7 +96,7 @@ def intervals(solution: Solution, probability: float) -> Figure:
     if has_intervals(solution.with_errors):
         meaning += f", with its {level(probability)} interval"
     if held.any(axis=None):
-        meaning += "; the others were held at zero"
+        meaning += "\nthose not shown were held at zero"
     figure.supxlabel(meaning, fontsize=_FONT_SIZE + 1)
     return figure
 

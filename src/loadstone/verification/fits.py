@@ -109,7 +109,7 @@ def _what_was_used(solution: Solution, rows: pd.DataFrame, chosen: pd.DataFrame)
     values = "posterior means" if solution.settings.sampled else "maximum-likelihood estimates"
     which = "all" if len(chosen) == len(rows) else f"{len(chosen)} spread through the"
     return (
-        f"3.6 and 3.7 use the {values}, with rotation {solution.settings.orientation.rotation}. "
+        f"3.6 and 3.7 use the {values}, with the factors as the fit shows them. "
         f"Rows: {which} {len(rows):,}; {chosen.isna().any(axis=1).sum()} of those checked have "
         "missing cells."
     )
