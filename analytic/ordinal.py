@@ -13,7 +13,7 @@ from loadstone.analytic.parameters import Parameters, rows_for
 from loadstone.analytic.quadrature import Rule
 from loadstone.core.arguments import Seed, as_count, as_floats
 from loadstone.core.arrays import Array
-from loadstone.core.categories import Categories, as_numbers
+from loadstone.core.categories import Categories, as_numbers, label_of
 from loadstone.core.errors import InputError
 from loadstone.core.labels import with_rows
 
@@ -49,7 +49,8 @@ class Probit:
         Each column's τ, rising, and then NaN. A column with none is continuous.
     categories : sequence or dict, optional
         The numbers that stand for the categories, in order: by default 0, 1, and so on. A dict
-        gives each column its own, by label, as in ``{"vote": {"nay": 0, "yea": 1}}``.
+        gives each column its own, by label, as in ``{"vote": {"nay": 0, "yea": 1}}``. A DataFrame
+        then holds the labels, and an array the numbers.
     """
 
     def __init__(
@@ -132,7 +133,9 @@ def _categories(given: Any, columns: Sequence[Any], n_thresholds: list[int]) -> 
         categories = Categories.from_listing({str(k): v for k, v in given.items()}, columns)
     else:
         values = range(max(n_thresholds) + 1) if given is None else list(given)
-        scales = [{f"{v:g}": float(v) for v in values[: n + 1] if n} for n in n_thresholds]
+        scales = [
+            {label_of(float(v)): float(v) for v in values[: n + 1] if n} for n in n_thresholds
+        ]
         categories = Categories(tuple(columns), tuple(scales))
     for name, scale, count in zip(columns, categories.scales, n_thresholds, strict=True):
         if len(scale) != (count + 1 if count else 0):

@@ -192,6 +192,7 @@ def test_hard_columns_get_a_sound_fit_and_are_named():
         ({}, {"ordinal": True}, "Column 'age' has 14. different values, too many"),
         ({}, {"ordinal": ["nope"]}, "ordinal lists 'nope', which is not among"),
         ({}, {"ordinal": "calm"}, "True or a list of columns"),
+        ({}, {"ordinal": False}, "'often' is not numeric, but holds ordered categories"),
         ({}, {"method": "ml"}, 'only by method="nuts"'),
         ({}, {"sampler": "numpyro"}, "with nutpie"),
         ({}, {"model": "ppca"}, "no units for PPCA"),
@@ -224,6 +225,7 @@ def test_past_the_size_limit_it_refuses_at_once(shape, q):
         (lambda fit: loadstone.validate(fit.idata), "3.7 does not hold"),
         (lambda fit: loadstone.validate_parameters(fit.idata, fit.impute().mean), "Give ordinal"),
         (lambda fit: fit.scores(survey().assign(often="daily")), "'often' holds daily, which"),
+        (lambda fit: fit.scores(survey().assign(often=1)), "'often' holds 1, which"),
     ],
 )
 def test_what_a_fit_cannot_give_is_said(ordinal_fit, call, message):

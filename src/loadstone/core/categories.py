@@ -102,7 +102,7 @@ class Categories:
         unknown = (codes == MISSING) & ~np.isnan(x) & self.is_ordinal
         if unknown.any():
             row, column = np.argwhere(unknown)[0]
-            raise unseen(self.columns[column], _label(x[row, column]), self.scales[column])
+            raise unseen(self.columns[column], label_of(x[row, column]), self.scales[column])
         return codes
 
 
@@ -137,19 +137,34 @@ def declared_scales(frame: Any, ordinal: Ordinal) -> dict[str, Scale]:
 
 
 def as_numbers(frame: Any, scales: Mapping[str, Scale]) -> Any:
-    """Return a DataFrame in which each category that is text has become its number."""
+    """Return a DataFrame in which each category that is text has become its number.
+
+    Such a column must hold labels. A number in it might count from 0 or from 1, or be a label.
+    """
     for position, name in enumerate(getattr(frame, "columns", ())):
         column = frame.iloc[:, position]
         scale = scales.get(str(name))
-        if scale and column.dtype != float:
+        if scale and (_is_text(scale) or column.dtype != float):
             cells = column.astype(object)
-            texts = [cell for cell in cells.dropna().unique() if not _is_number(cell)]
-            if unknown := [cell for cell in texts if str(cell) not in scale]:
-                raise unseen(name, str(unknown[0]), scale)
-            numbers = cells.replace({cell: scale[str(cell)] for cell in texts})
+            numbers = {cell: _number(cell, name, scale) for cell in cells.dropna().unique()}
             frame = frame.copy(deep=False)
-            frame.isetitem(position, numbers.to_numpy(float, na_value=np.nan))
+            frame.isetitem(position, cells.map(numbers).to_numpy(float, na_value=np.nan))
     return frame
+
+
+def as_labels(frame: Any, scales: Mapping[str, Scale]) -> Any:
+    """Undo `as_numbers`."""
+    frame = frame.copy(deep=False)
+    for position, name in enumerate(frame.columns):
+        if _is_text(scale := scales.get(str(name), {})):
+            labels = {number: label for label, number in scale.items()}
+            frame.isetitem(position, frame.iloc[:, position].map(labels))
+    return frame
+
+
+def label_of(value: float) -> str:
+    """Return the label of a category that is a number."""
+    return np.format_float_positional(value, trim="-")
 
 
 def unseen(column: Any, label: str, scale: Scale) -> InputError:
@@ -165,7 +180,7 @@ def _scale_of_values(cells: Array, name: str) -> Scale:
     observed = cells[~np.isnan(cells)]
     values = np.unique(observed).tolist()
     limits.check_categories(len(values), name, n_cells=len(observed))
-    return {_label(value): value for value in values}
+    return {label_of(value): value for value in values}
 
 
 def _scale_of_categorical(categories: list[Any], is_ordered: bool, name: str) -> Scale:
@@ -176,7 +191,7 @@ def _scale_of_categorical(categories: list[Any], is_ordered: bool, name: str) ->
                 f"The categories of column '{name}' are numbers that do not rise: "
                 f"{listing(categories)}. Recode them, so that their order is the one meant."
             )
-        return {_label(float(each)): float(each) for each in sorted(categories)}
+        return {label_of(float(each)): float(each) for each in sorted(categories)}
     if not is_ordered:
         raise InputError(
             f"The categories of column '{name}' have no order. Give them one, with "
@@ -189,5 +204,14 @@ def _is_number(cell: Any) -> bool:
     return isinstance(cell, Real | np.bool_)
 
 
-def _label(value: float) -> str:
-    return np.format_float_positional(value, trim="-")
+def _is_text(scale: Scale) -> bool:
+    return any(label not in (label_of(n), str(bool(n))) for label, n in scale.items())
+
+
+def _number(cell: Any, column: Any, scale: Scale) -> float:
+    if _is_number(cell) and not _is_text(scale):
+        return float(cell)
+    label = label_of(cell) if isinstance(cell, float) and str(cell) not in scale else str(cell)
+    if label not in scale:
+        raise unseen(column, label, scale)
+    return scale[label]

@@ -82,6 +82,11 @@ def _check_numeric(column: pd.Series) -> None:
     cells = column.dropna().astype(object)
     if infer_dtype(cells) in _NUMERIC:
         return
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+        raise InputError(
+            f"Column {listing([column.name])} is not numeric, but holds ordered categories. Fit it "
+            "with ordinal=, or convert it to numbers."
+        )
     words = cells[pd.to_numeric(cells.map(str), errors="coerce").isna()]
     row, cell = next((words if len(words) else cells).items())
     raise InputError(

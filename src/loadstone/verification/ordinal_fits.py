@@ -10,6 +10,7 @@ from loadstone.analytic.ordinal_draws import AVERAGED_DRAWS, OrdinalDraws
 from loadstone.analytic.quadrature import Rule
 from loadstone.core import names
 from loadstone.core.arrays import Array
+from loadstone.core.categories import as_labels
 from loadstone.core.names import CHAIN, CHECKED_ROW, CHECKED_Z, DRAW, FACTOR, OBS
 from loadstone.core.progress import Stages
 from loadstone.core.threads import single_threaded
@@ -66,7 +67,8 @@ def verify_ordinal(
         parts["z given y"] = _check_z(
             some, stack_ordinal(some, categories), rows, doubts, share, rng
         )
-    parts["scores"] = _check_scores(draws, score(rows), doubts, share)
+    scores = score(as_labels(rows, categories.as_listing()))
+    parts["scores"] = _check_scores(draws, scores, doubts, share)
     last = stack_ordinal(draws, categories)[-1:]
     z = flat(draws, CHECKED_Z, CHECKED_ROW, FACTOR)[-1]
     explained = [*check_model(last, rows.to_numpy(), z, share, rng), judge_summaries(some)]
