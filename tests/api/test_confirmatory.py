@@ -48,6 +48,7 @@ def test_spoiled_draws_fail(confirmatory_fit, holzinger, name, spoil):
     assert loadstone.validate_parameters(spoiled, holzinger, structure=ABILITIES).status == "fail"
 
 
+@pytest.mark.slow
 def test_missing_cells_a_matrix_and_a_cross_loading_pass_their_checks(holzinger):
     structure = ABILITIES | {"visual": ["x9", "x1", "x2", "x3"]}
     gaps = holzinger.mask(np.random.default_rng(0).random(holzinger.shape) < 0.1)

@@ -203,6 +203,7 @@ def test_a_fit_that_does_not_converge_exits_with_1_and_still_writes(capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_the_senate_works_as_it_is(capsys):
     assert run(f"fit {shlex.quote(str(ROOT / 'data/senate109.csv'))} --factors 1 --seed 1") == 0
     out = capsys.readouterr().out

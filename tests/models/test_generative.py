@@ -74,7 +74,8 @@ def test_a_sampler_of_the_marginal_model_never_sees_the_rows():
 
 
 @pytest.mark.parametrize(
-    ("declare", "sampler"), [(models.ppca, "nutpie"), (models.factor_analysis, "pymc")]
+    ("declare", "sampler"),
+    [pytest.param(models.ppca, "nutpie", marks=pytest.mark.slow), (models.factor_analysis, "pymc")],
 )
 def test_plain_sampling_of_z_passes_validation(declare, sampler):
     theta = parameters(0, ppca=declare is models.ppca)
@@ -87,6 +88,7 @@ def test_plain_sampling_of_z_passes_validation(declare, sampler):
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_gauge_free_loadings_and_explicit_z_give_one_posterior():
     # So few rows that the prior and the Jacobian matter.
     theta = analytic.Parameters(np.kron(np.eye(2), np.ones((3, 1))) * 0.9, 0.25)
@@ -128,6 +130,7 @@ def test_predictive_sampling_works(marginalize, q):
     assert_same_mean(((simulated - mean) ** 2 / variance).mean("obs"), np.ones(6))
 
 
+@pytest.mark.slow
 def test_z_can_feed_a_regression_in_a_users_model():
     theta, rng = parameters(0), np.random.default_rng(0)
     z, x = analytic.simulate(theta, 150, seed=rng)

@@ -27,7 +27,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("model", ["fa", "ppca"])
+@pytest.mark.parametrize("model", ["fa", pytest.param("ppca", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("table", [COMPLETE, INCOMPLETE], ids=["complete", "incomplete"])
 def test_maximum_likelihood_over_blocks_equals_the_fit_in_memory(client, table, model, tmp_path):
     expected = loadstone.fit(table, 2, model, "ml")

@@ -149,6 +149,7 @@ def test_draws_on_disk_are_read_in_chunks(run, tmp_path):
     assert peak < long.nbytes / 3
 
 
+@pytest.mark.slow
 def test_a_model_written_in_numpyro_is_validated_at_each_draws_own_parameters():
     import jax
     import numpyro

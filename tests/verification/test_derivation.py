@@ -16,6 +16,7 @@ def test_equation_3_7_passes_on_every_problem():
     assert len(verdict.parts) == 10
 
 
+@pytest.mark.slow
 def test_a_formula_for_ppca_passes_there_and_fails_for_factor_analysis():
     check_derivation(for_ppca, model="ppca").assert_passed()
     statuses = {label: part.status for label, part in check_derivation(for_ppca).parts.items()}
