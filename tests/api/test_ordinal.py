@@ -288,3 +288,17 @@ def test_the_senate_converges_to_the_reference_ideal_points(ordinal_reference):
     # 544 columns' priors must leave the location and the size of z to its own: N(0, 1) in 101 rows.
     assert abs(fit.scores()["F1"].mean()) < 2 / np.sqrt(101)
     assert abs(fit.scores()["F1"].std() - 1) < 2 / np.sqrt(2 * 101)
+
+
+def test_the_category_curves_add_up_to_one_and_average_to_each_categorys_share(ordinal_fit):
+    panels = loadstone.plots.category_curves(ordinal_fit).axes
+    assert [panel.get_title() for panel in panels] == RATED
+    for panel in panels:
+        z = panel.lines[0].get_xdata()
+        curves = np.array([line.get_ydata() for line in panel.lines])
+        assert_allclose(curves.sum(axis=0), 1)
+        shares = np.average(curves, axis=1, weights=stats.norm.pdf(z))
+        thresholds = ordinal_fit.thresholds.loc[panel.get_title()].dropna()
+        beyond_the_axis = 2 * stats.norm.sf(z[-1])
+        assert_allclose(shares.cumsum()[:-1], stats.norm.cdf(thresholds), atol=beyond_the_axis)
+    assert [text.get_text() for text in panels[1].texts] == ["never", "sometimes", "always"]

@@ -21,6 +21,7 @@ MOST_CURVES = 30
 
 _ACROSS = 5
 _MOST_NAMED_CATEGORIES = 8
+_MOST_INNER_LETTERS = 10
 _FACTOR = np.linspace(-3, 3, 121)
 
 
@@ -61,6 +62,12 @@ def category_curves(solution: Solution) -> Figure:
         axis.set_xlabel(for_plot(factor, 24), fontsize=8, labelpad=1)
     for axis in axes.flat[len(shown) :]:
         axis.remove()
+    first, *others = (list(scales[str(name)]) for name in shown)
+    is_shared = all(each == first for each in others)
+    if is_shared and not _has_room(first) and len(first) <= _MOST_NAMED_CATEGORIES:
+        labels = [for_plot(each, 24) for each in first]
+        lines = axes.flat[0].lines
+        figure.legend(lines, labels, loc="outside lower center", ncols=across + 1, fontsize=8)
     figure.supylabel("probability of each category", fontsize=9)
     return figure
 
@@ -73,12 +80,18 @@ def _probabilities(thresholds: Array, correlation: float) -> Array:
     return np.asarray(np.diff(below, axis=0, prepend=0, append=1))
 
 
+def _has_room(labels: list[str]) -> bool:
+    """Tell whether the inner categories' labels can stand on their curves without colliding."""
+    inner = "".join(labels[1:-1])
+    return len(labels) <= _MOST_NAMED_CATEGORIES and len(inner) <= _MOST_INNER_LETTERS
+
+
 def _draw(axis: Axes, curves: Array, labels: list[str]) -> None:
     colours = plt.colormaps["viridis"](np.linspace(0, 0.85, len(curves)))
     for k, (curve, colour) in enumerate(zip(curves, colours, strict=True)):
         axis.plot(_FACTOR, curve, color=colour, linewidth=1.3)
         is_end = k in (0, len(curves) - 1)
-        if is_end or len(curves) <= _MOST_NAMED_CATEGORIES:
+        if is_end or _has_room(labels):
             top = curve.argmax()
             side = "left" if _FACTOR[top] < -2.5 else "right" if _FACTOR[top] > 2.5 else "center"
             text = for_plot(labels[k], 10)
