@@ -11,6 +11,7 @@ from benchmarks.tables import ROOT
 _RATINGS = "40 rows of ratings"
 
 # A prior or a Jacobian shows only beside few rows, and missing cells only where there are some.
+# A sign shows only where a factor is so weak that its draws change sign.
 FITS = {
     "Holzinger-Swineford": "loadstone.fit(tables.holzinger(), 3, seed=1)",
     "Holzinger-Swineford with missing cells": (
@@ -24,6 +25,10 @@ FITS = {
     ),
     "Its first 40 rows, confirmatory": (
         'loadstone.fit(tables.holzinger()[:40], structure={"a": ["x1", "x2", "x3"], '
+        '"b": ["x4", "x5", "x6"]}, seed=1)'
+    ),
+    "Its first 20 rows, confirmatory": (
+        'loadstone.fit(tables.holzinger()[:20], structure={"a": ["x1", "x2", "x3"], '
         '"b": ["x4", "x5", "x6"]}, seed=1)'
     ),
     _RATINGS: "loadstone.fit(tables.few_ratings(), 1, ordinal=True, seed=1)",
@@ -91,7 +96,7 @@ FAULTS = {
         "src/loadstone/inference/alignment.py",
         "matrices.mT @ draws.factor_correlation @ matrices",
         "draws.factor_correlation",
-        "Its first 40 rows, confirmatory",
+        "Its first 20 rows, confirmatory",
     ),
     "The Jacobian of the ordinal z × 0.9": Fault(
         "models/probit_fit_model.py", 'shared(n, "n_rows")', 'shared(0.9 * n, "n_rows")', _RATINGS
