@@ -153,6 +153,7 @@ def test_a_noise_variance_at_its_floor_has_no_standard_error():
 
 
 @pytest.mark.parametrize("rotation", ["varimax", "oblimin", "none"])
+@pytest.mark.slow
 def test_exploratory_standard_errors_are_those_of_refitting_a_perturbed_matrix(holzinger, rotation):
     fit = loadstone.fit(holzinger.iloc[:, :6], 2, method="ml", rotation=rotation)
     root = np.linalg.cholesky(analytic.marginal(fit.parameters).covariance)

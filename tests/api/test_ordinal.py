@@ -161,6 +161,7 @@ def test_a_structure_with_every_draw_of_z_passes_its_checks():
     assert ("parameters", "factor_correlation") in verdict.checks.index
 
 
+@pytest.mark.slow
 def test_hard_columns_get_a_sound_fit_and_are_named():
     rng = np.random.default_rng(0)
     z = rng.standard_normal(200)

@@ -63,6 +63,7 @@ def test_the_demo_prints_loadings_convergence_and_the_verdict(capsys):
     assert list(results()) == OUTPUTS
 
 
+@pytest.mark.slow
 def test_fit_chooses_a_number_says_how_and_gives_the_command_that_repeats_it(capsys):
     assert run("fit table.csv --method ml --exclude x1 --missing=-99 --rotation geomin") == 0
     out, first = capsys.readouterr().out, results()
@@ -72,6 +73,7 @@ def test_fit_chooses_a_number_says_how_and_gives_the_command_that_repeats_it(cap
     assert results()["scores.csv"] == first["scores.csv"]
 
 
+@pytest.mark.slow
 def test_score_and_validate_use_a_saved_fit_and_a_quiet_run_prints_only_its_notes(capsys):
     assert run("fit table.csv --factors 3 --seed 1 --quiet") == 0
     assert capsys.readouterr() == (
@@ -99,6 +101,7 @@ def test_score_and_validate_use_a_saved_fit_and_a_quiet_run_prints_only_its_note
     assert "could see" in out
 
 
+@pytest.mark.slow
 def test_the_level_of_the_intervals_reaches_every_output(capsys):
     assert run("fit table.csv --factors 3 --seed 1 --probability 0.5 --show-rows") == 0
     out, written = capsys.readouterr().out, results()
@@ -113,6 +116,7 @@ def test_the_level_of_the_intervals_reaches_every_output(capsys):
     assert b"pupil 0" in written["report.html"]
 
 
+@pytest.mark.slow
 def test_maximum_likelihood_loads_no_sampler_and_says_what_went_unchecked():
     code = (
         "import sys; from loadstone.cli import main;"
@@ -127,6 +131,7 @@ def test_maximum_likelihood_loads_no_sampler_and_says_what_went_unchecked():
     assert b"pupil" not in results()["report.html"]
 
 
+@pytest.mark.slow
 def test_a_flag_gives_maximum_likelihood_the_whole_check(capsys):
     assert run("fit table.csv --factors 3 --method ml --seed 1 --full-check") == 0
     assert "parameters, density, scores, 3.6, 3.7" in capsys.readouterr().out
@@ -152,6 +157,7 @@ def test_a_structure_comes_from_options_and_a_file_and_only_its_columns_are_read
     assert results()["scores.csv"] == first["scores.csv"]
 
 
+@pytest.mark.slow
 def test_ordinal_columns_get_thresholds_curves_and_their_own_check(capsys):
     table = survey(60).drop(columns=["often", "tidy", "plans"]).astype(float)
     table.to_csv("survey.csv", index_label="id")
@@ -195,6 +201,7 @@ def test_validate_judges_another_samplers_file(factor, status, capsys):
     assert capsys.readouterr().out.startswith(("PASS", "FAIL")[status])
 
 
+@pytest.mark.slow
 def test_a_fit_that_does_not_converge_exits_with_1_and_still_writes(capsys):
     pd.DataFrame(TWO_MODES).add_prefix("x").to_csv("table.csv", index=False)
     assert run("fit table.csv --factors 1 --seed 1 --quiet") == 1

@@ -134,6 +134,7 @@ def test_too_many_factors_still_give_the_right_covariance():
     ).all()
 
 
+@pytest.mark.slow
 def test_a_wide_table_gives_sane_scores_and_no_chi_square():
     theta = analytic.Parameters(0.4 * parameters(0, p=200, q=3).loadings, 0.6)
     z, x = analytic.simulate(theta, 64, seed=0)

@@ -25,6 +25,7 @@ def test_every_criterion_recovers_the_true_number(q, missing, method):
     assert "agree" in found.reason
 
 
+@pytest.mark.slow
 def test_on_bfi_the_criteria_disagree_and_it_says_so(bfi_complete):
     found = loadstone.select(bfi_complete, 9, method="ml", seed=1)
     assert found.choices["parallel analysis"] == 5
@@ -44,6 +45,7 @@ def test_a_choice_at_the_ceiling_of_the_search_is_not_offered_as_an_optimum(bfi)
     assert "at least 3 factors" in loadstone.select(bfi.corr(), 3, n_rows=2800).reason
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_while_every_factor_is_major():
     """The factors correlate so highly that parallel analysis sees one."""
     loadings = np.kron(np.eye(9), np.full((3, 1), 0.8))

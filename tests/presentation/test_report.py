@@ -113,6 +113,7 @@ def test_the_report_argues_with_a_given_number_only_against_all_evidence(
     assert re.findall(r"Every criterion chooses (\w+ than \d)", page) == objections
 
 
+@pytest.mark.slow
 def test_a_confirmatory_report_has_its_own_sections_and_the_factors_names(
     confirmatory_fit, tmp_path
 ):

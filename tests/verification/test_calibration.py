@@ -23,6 +23,7 @@ def test_calibration_passes_and_fails_if_the_sampler_sees_the_rows_wrongly(model
     assert not loadstone.calibrate(model, runs=20, draws=100).checks.loc["bias", "passed"]
 
 
+@pytest.mark.slow
 def test_calibration_compiles_once(monkeypatch):
     assert loadstone.calibrate(runs=1).status == "inconclusive"
     monkeypatch.setattr(numba, "cfunc", lambda *_, **__: pytest.fail("It compiled again."))

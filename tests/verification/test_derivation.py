@@ -10,6 +10,7 @@ def for_ppca(theta, x):
     return (x - theta.intercept) @ loadings @ inverse, noise * inverse
 
 
+@pytest.mark.slow
 def test_equation_3_7_passes_on_every_problem():
     verdict = check_derivation(analytic.posterior, missing=True)
     verdict.assert_passed()

@@ -102,6 +102,7 @@ def test_an_estimate_passes_at_its_floor_and_fails_short_of_its_optimum(holzinge
     assert "still rises along the noise_variance" in verdict.findings[0]
 
 
+@pytest.mark.slow
 def test_a_loaded_fit_says_which_parameter_it_cannot_judge(holzinger, tmp_path):
     priors = {"loadings": pm.Normal.dist(0, 0.01)}
     fit = loadstone.fit(holzinger.corr(), 1, n_rows=301, priors=priors, seed=1)
@@ -119,6 +120,7 @@ def test_validating_a_fit_never_waits_for_the_c_compiler(bfi, monkeypatch, rotat
     fit.validate(bfi.head(20)).assert_passed()
 
 
+@pytest.mark.slow
 def test_a_joint_fit_is_valid_after_alignment_and_after_an_oblique_rotation():
     theta = analytic.Parameters(np.kron([[1, 0.3], [0.3, 1]], np.ones((4, 1))), 0.4, 5)
     fit = loadstone.fit(rows(theta, 60), 2, marginalize=False, draws=500, seed=1)
