@@ -118,7 +118,7 @@ def test_the_wheel_holds_every_file_of_the_tree_under_one_name(clone, wheel):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.study)])
 def test_an_install_runs_the_demo_beside_a_users_own_models_py(clone, wheel, tmp_path, source):
     uv, python = shutil.which("uv"), tmp_path / "env/bin/python"
     run(uv, "venv", "--python", sys.executable, tmp_path / "env")

@@ -6,7 +6,7 @@ from loadstone import analytic
 from tests.helpers import parameters, rows, with_correlations
 
 
-@pytest.mark.parametrize("method", ["ml", "nuts"])
+@pytest.mark.parametrize("method", ["ml", pytest.param("nuts", marks=pytest.mark.slow)])
 def test_pure_noise_has_no_factors(method):
     found = loadstone.select(
         np.random.default_rng(0).standard_normal((300, 6)), 2, method=method, seed=1

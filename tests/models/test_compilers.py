@@ -111,7 +111,12 @@ def test_a_users_model_has_the_density_that_pymc_gives_it(declare):
 @pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")  # PyMC's initial point
 @pytest.mark.parametrize(
     "declare",
-    [confirmatory, with_an_outcome, with_ordered_answers, with_a_covariance_and_a_mixture],
+    [
+        confirmatory,
+        with_a_covariance_and_a_mixture,
+        pytest.param(with_an_outcome, marks=pytest.mark.study),
+        pytest.param(with_ordered_answers, marks=pytest.mark.study),
+    ],
 )
 def test_a_users_model_has_the_same_density_on_both_routes(declare):
     density = density_of(*declared(declare))

@@ -71,6 +71,7 @@ def test_what_cannot_be_done_over_blocks_is_named(client):
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_calibration_on_a_cluster_gives_the_same_ranks(client):
     here = loadstone.calibrate(runs=3)
     there = loadstone.calibrate(runs=3, executor=client.get_executor())

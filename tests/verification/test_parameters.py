@@ -144,6 +144,7 @@ def test_bad_input_is_named(right, change, message):
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_advi_fails_for_its_spread(holzinger):
     x = baselines.standardised(holzinger.to_numpy())
     with pm.Model():
@@ -164,6 +165,7 @@ def test_advi_fails_for_its_spread(holzinger):
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_calibration_takes_a_users_sampler():
     def calibrate(slip):
         sampler = partial(gibbs, q=1, draws=400, thin=2, slip=slip)
