@@ -6,6 +6,7 @@ import numpy as np
 
 from loadstone.analytic import correlations
 from loadstone.analytic.confirmatory import MOST_CORRELATION
+from loadstone.analytic.curvature import nearby_gradient
 from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.free_parameters import FreeParameters
 from loadstone.analytic.gradient import likelihood_gradient
@@ -76,13 +77,13 @@ def _at_bounds(unknowns: FreeParameters, estimate: Estimate) -> Mask:
 
 
 def _observed(unknowns: FreeParameters, parameters: Parameters) -> Array:
-    """Differentiate the exact gradient once more, by central differences."""
-    center = unknowns.vectors(ParameterDraws.of(parameters))
+    """Take the second derivatives into the vector's terms, by central differences."""
+    point = ParameterDraws.of(parameters)
+    center = unknowns.vectors(point)
     steps = _STEP * np.eye(unknowns.size)
     draws = unknowns.draws(np.vstack([center + steps, center - steps]))
-    ahead, behind = np.split(
-        unknowns.slopes(draws, likelihood_gradient(draws, unknowns.statistics)), 2
-    )
+    gradient = nearby_gradient(point, draws, unknowns.statistics)
+    ahead, behind = np.split(unknowns.slopes(draws, gradient), 2)
     curvature = (behind - ahead) / (2 * _STEP)
     return np.asarray(curvature + curvature.T) / 2
 
