@@ -6,6 +6,7 @@ need only the mean and covariance of those functions. All else takes the rows a 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -65,6 +66,11 @@ class ParameterDraws:
     def uncorrelated_loadings(self) -> Array:
         """Λ·chol(Φ): loadings of uncorrelated factors that give x the same distribution."""
         return self.loadings @ np.linalg.cholesky(self.factor_correlation)
+
+    @cached_property
+    def factor_precision(self) -> Array:
+        """Φ⁻¹ under each draw."""
+        return np.linalg.inv(self.factor_correlation)
 
     @property
     def implied_variance(self) -> Array:
@@ -172,8 +178,9 @@ class ParameterDraws:
         return z
 
     def _patterns(self, x: Array) -> Iterator[tuple["_Pattern", Indices]]:
+        thinned = self.thinned()
         for seen, rows in by_pattern(x):
-            yield _Pattern(self if seen.all() else self.thinned(), seen), rows
+            yield _Pattern(self if seen.all() else thinned, seen), rows
 
 
 class _Pattern:
@@ -188,7 +195,7 @@ class _Pattern:
         self.shift = draws.intercept[:, seen] - self.center
         loadings = draws.loadings[:, seen]
         self.scaled = (loadings / self.noise[:, :, None]).mT
-        self.precision = np.linalg.inv(draws.factor_correlation) + self.scaled @ loadings
+        self.precision = draws.factor_precision + self.scaled @ loadings
         self.covariance = np.linalg.inv(self.precision)
         self.gain = self._affine(self.covariance @ self.scaled)
 

@@ -1,6 +1,5 @@
 """Does the model fit? Indices, residual correlations, and a predictive check."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,11 +13,9 @@ from loadstone.analytic.families import family_of
 from loadstone.analytic.free_parameters import FreeParameters
 from loadstone.analytic.gaussian import LOG_2PI
 from loadstone.analytic.latent import marginal_covariance
-from loadstone.analytic.moments import Moments, correlation_of, root_of
-from loadstone.analytic.parameter_draws import ParameterDraws
+from loadstone.analytic.moments import correlation_of
 from loadstone.analytic.parameters import factor_root, implied_variance
 from loadstone.analytic.patterns import Mask
-from loadstone.analytic.statistics import Statistics
 from loadstone.analytic.structures import free_parameters, structure_of
 from loadstone.analytic.unrestricted import unrestricted
 from loadstone.core import limits
@@ -26,8 +23,8 @@ from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE
+from loadstone.inference.replicates import replicates_of
 from loadstone.inference.solution import Solution
-from loadstone.tables.table import Table
 
 # Beyond this many operations a step, EM for a full covariance is not attempted.
 _SATURATED_WORK = 2e9
@@ -171,7 +168,7 @@ class Assessment:
         worse = 0
         draws = self.solution.stacked
         draws = draws[np.arange(count) * len(draws) // count]
-        tables = _replicates(draws, self.table, rng)
+        tables = replicates_of(self.table, draws, rng)
         for parameters, covariance, moments in zip(draws, draws.covariances(), tables, strict=True):
             implied = self._correlation(covariance)[known]
             simulated = self._correlation(moments.covariance)[known]
@@ -221,40 +218,3 @@ def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residual
     explained = analytic.posterior(standard, errors).mean @ standard.loadings.T
     weighted = (errors - explained) / standard.noise_variance
     return float(np.sum(weighted * weighted.T))
-
-
-def _pairwise(x: Array, seen: Mask, n: int) -> Moments:
-    """Return `Statistics.pairwise` of the seen cells, without sorting rows. It overwrites x."""
-    if n <= x.shape[1]:
-        return Statistics.of(np.where(seen, x, np.nan)).pairwise
-    weights = seen.astype(float, order="C")
-    pairs = (weights.T @ weights).clip(1)
-    mean = np.einsum("ni,ni->i", x, weights) / np.diag(pairs)
-    x -= mean
-    x *= weights
-    return Moments(n, mean, root_of(n * (x.T @ x) / pairs))
-
-
-def _replicates(draws: ParameterDraws, table: Table, rng: np.random.Generator) -> Iterator[Moments]:
-    """Yield the pairwise moments of a simulated table for each draw."""
-    if table.categories is None:
-        return (replicate(parameters, table, rng) for parameters in draws)
-    rows = table.rows("An ordinal model").to_numpy()
-    tables = draws.simulations(len(rows), rng)
-    return (Statistics.of(np.where(np.isnan(rows), np.nan, x)).pairwise for x in tables)
-
-
-def replicate(parameters: analytic.Parameters, table: Table, rng: np.random.Generator) -> Moments:
-    """Return the pairwise moments of a simulated table with this one's size and missing cells."""
-    n = table.statistics.n_rows
-    p, q = parameters.loadings.shape
-    if table.statistics.total and table.frame is not None:
-        seen = ~np.isnan(table.frame.to_numpy())
-        return _pairwise(analytic.simulate(parameters, len(seen), seed=rng).x, seen, n)
-    # A triangle of normals and chi-squares has the scatter of n standard normal rows (Bartlett).
-    root = np.triu(rng.standard_normal((min(n - 1, p + q), p + q)), 1)
-    np.fill_diagonal(root, np.sqrt(rng.chisquare(n - 1 - np.arange(len(root)))))
-    common = root[:, :q] @ (parameters.loadings @ factor_root(parameters)).T
-    return Moments(
-        n, parameters.intercept, common + root[:, q:] * np.sqrt(parameters.noise_variance)
-    )

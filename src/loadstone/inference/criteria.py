@@ -15,7 +15,7 @@ from loadstone.analytic.parameters import implied_variance
 from loadstone.analytic.statistics import Statistics
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
-from loadstone.inference.assessment import replicate
+from loadstone.inference.replicates import gaussian_replicates
 from loadstone.tables.table import Table
 
 FOLDS = 5
@@ -48,7 +48,7 @@ def parallel_analysis(table: Table, count: int) -> pd.DataFrame:
 
     cells = p * (statistics.n_rows if statistics.total else min(statistics.n_rows, p))
     simulations = np.clip(_SIMULATED_CELLS // cells, _LEAST_SIMULATIONS, _SIMULATIONS)
-    null = [eigenvalues(replicate(noise, table, rng)) for _ in range(simulations)]
+    null = [eigenvalues(each) for each in gaussian_replicates(table, [noise] * simulations, rng)]
     columns = {
         "eigenvalue": eigenvalues(statistics.pairwise)[: len(null[0])],
         "noise": np.quantile(null, 0.95, axis=0),
