@@ -93,8 +93,9 @@ def _value_and_gradient(
     azᵀ − Ψ⁻¹ΛM⁻¹, of (a² − diag Σ⁻¹)/2, and of wa. So μ is treated as the loadings of one more
     factor, whose value is w.
 
-    Rows and patterns lie along the last axis of each array. That makes the inner loops long, and
-    every sum over features or rows a product of matrices.
+    Rows and patterns lie along the last axis of each array, which makes the inner loops long.
+    Products with y are loops too: BLAS would first copy y, which takes longer than the arithmetic
+    when the factors are few.
     """
     p, q = loadings.shape
     y = np.ascontiguousarray(y)
@@ -119,8 +120,13 @@ def _value_and_gradient(
     log_det = invert_in_place(m)
 
     deviance = 0.0
-    b = scaled @ y
-    z = np.zeros(b.shape)
+    b = np.zeros((q + 1, len(weights)))
+    for i in range(p):
+        for j in range(q):
+            entry = scaled[j, i]
+            for r in range(len(weights)):
+                b[j, r] += entry * y[i, r]
+    z = np.zeros((q + 1, len(weights)))
     for r in range(len(weights)):
         b[q, r] = -weights[r]
         z[q, r] = weights[r]
@@ -132,12 +138,25 @@ def _value_and_gradient(
             deviance += z[j, r] ** 2
 
     by_noise = np.empty(p)
-    e = columns.T @ z
+    by_columns = np.empty((q + 1, p))
+    e = np.empty(len(weights))
     for i in range(p):
+        entry = intercept[i]
+        for r in range(len(weights)):
+            e[r] = y[i, r] - entry * weights[r]
+        for j in range(q):
+            entry = columns[j, i]
+            for r in range(len(weights)):
+                e[r] -= entry * z[j, r]
         squares = 0.0
         for r in range(len(weights)):
-            e[i, r] = (y[i, r] - e[i, r]) * seen[i, r]
-            squares += e[i, r] ** 2
+            e[r] *= seen[i, r]
+            squares += e[r] ** 2
+        for j in range(q + 1):
+            total = 0.0
+            for r in range(len(weights)):
+                total += z[j, r] * e[r]
+            by_columns[j, i] = total / noise[i]
         cells = 0.0
         for g in range(len(counts)):
             cells += masks[i, g] * counts[g]
@@ -150,10 +169,6 @@ def _value_and_gradient(
         for g in range(len(counts)):
             flat[j, g] *= counts[g]
     spread = flat @ masks.T  # The sum of M⁻¹ over the rows that have each feature.
-    by_columns = z @ e.T
-    for j in range(q + 1):
-        for i in range(p):
-            by_columns[j, i] /= noise[i]
     for j in range(q):
         for k in range(q):
             for i in range(p):
