@@ -176,3 +176,13 @@ def test_exploratory_standard_errors_are_those_of_refitting_a_perturbed_matrix(h
 def test_exploratory_intervals_cover_the_truth():
     shares = coverage_of("promax", n_rows=500, missing=0, runs=40)
     assert abs(shares.mean() - 0.9) < 3.3 * shares.std(ddof=1) / np.sqrt(len(shares))
+
+
+@pytest.mark.parametrize("traits", ["AEO", "ACENO"])
+def test_a_subscale_has_one_alpha_with_or_without_a_general_factor(bfi_complete, traits):
+    groups = {t: [f"{t}{k}" for k in (3, 1, 2, 4, 5)] for t in traits}
+    everything = [column for columns in groups.values() for column in columns]
+    plain = _fit(bfi_complete, groups).reliability()
+    bifactor = _fit(bfi_complete, {"g": everything, **groups}, correlated=False).reliability()
+    assert_allclose(bifactor["alpha"][list(traits)], plain["alpha"])
+    assert bifactor["reversed"]["O"] == ["O2", "O5"]

@@ -67,7 +67,7 @@ def test_the_appraisal_holds_the_known_figures_of_the_ability_tests(abilities):
         "Expected loading x9 on visual 36.41",
         "from the lowest: x7 0.59",
         "textual (3) 0.89",
-        "assigned by the structure. Reversed before summing: 'x2'.",
+        "assigned by the structure. Reversed before summing: 'x2' in visual.",
     ]
     assert [each for each in facts if each not in printed(abilities)] == []
 

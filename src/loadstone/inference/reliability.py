@@ -71,11 +71,22 @@ def _general_factor(solution: Solution, members: np.ndarray) -> int | None:
 
 
 def _keys(solution: Solution, members: np.ndarray, general: int | None) -> Array:
-    """Reverse the columns that load negatively; in a bifactor model, on the general factor."""
-    loadings = solution.stacked.loadings.mean(axis=0)
-    return np.asarray(
-        members * np.where((loadings if general is None else loadings[:, [general]]) < 0, -1.0, 1.0)
-    )
+    """Reverse the columns that run against their scale: as a rule, those that load negatively."""
+    loadings = point(solution.draws, names.STANDARDIZED_LOADINGS).to_numpy()
+    directions = loadings.copy()
+    if general is not None:
+        for j in np.flatnonzero(~members.all(axis=0)):
+            directions[members[:, j], j] = _shared_direction(loadings[members[:, j]])
+    return np.asarray(members * np.where(directions < 0, -1.0, 1.0))
+
+
+def _shared_direction(loadings: Array) -> Array:
+    """Return the loadings on the one blend of factors that explains the most of these columns.
+
+    In a bifactor model's subscale, either the general factor or its own may be too weak to key it.
+    """
+    blend = np.linalg.svd(loadings, full_matrices=False).Vh[0]
+    return np.asarray(loadings @ blend * np.sign(blend[np.abs(blend).argmax()]))
 
 
 def _measured(

@@ -17,7 +17,7 @@ _COEFFICIENTS = {
 }
 _MOST_MODIFICATIONS = 5
 _MOST_KMO = 30
-_MOST_NAMED = 80
+_MOST_NAMED = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,15 @@ def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
         ends = ([found[name + end] for name in shown] for end in ("", "_lower", "_upper"))
         cells = [None if pd.isna(cell.value) else cell for cell in cells_of(Estimates(*ends))]
         rows.append(Row(f"{factor} ({len(found['columns'])})", cells))
-    turned = list(dict.fromkeys(name for each in table["reversed"] for name in each))
+    turned = [
+        f"{listing(columns, _MOST_NAMED)} in {factor}"
+        for factor, columns in table["reversed"].items()
+        if columns
+    ]
     sentences = [
         "A factor's scale is the sum of its columns, whose number is in parentheses. They were "
         f"assigned by {table['assigned_by'].iloc[0]}.",
-        f"Reversed before summing: {listing(turned, _MOST_NAMED) or 'none'}.",
+        f"Reversed before summing: {'; '.join(turned) or 'none'}.",
         "Determinacy is the correlation of a factor with its scores.",
     ]
     if any(cell and cell.ends for row in rows for cell in row.cells):
