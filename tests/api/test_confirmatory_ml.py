@@ -186,3 +186,28 @@ def test_a_subscale_has_one_alpha_with_or_without_a_general_factor(bfi_complete,
     bifactor = _fit(bfi_complete, {"g": everything, **groups}, correlated=False).reliability()
     assert_allclose(bifactor["alpha"][list(traits)], plain["alpha"])
     assert bifactor["reversed"]["O"] == ["O2", "O5"]
+
+
+def test_an_estimate_at_its_bound_has_no_interval_and_no_interval_passes_a_bound():
+    kinds = set()
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(300, 1)) + rng.normal(size=(300, 6))
+        fit = _fit(x, {"P": [0, 1, 2], "Q": [3, 4, 5]})
+        found = fit.summary("factor_correlation").iloc[0]
+        is_bound = found["estimate"] > 0.9989
+        assert np.isnan(found["se"]) == is_bound == ("at its bound" in fit.table("html"))
+        assert is_bound or found["lower"] < found["estimate"] < found["upper"] <= 1
+        kinds.add(is_bound)
+    assert kinds == {True, False}
+
+
+def test_a_heywood_case_has_no_interval_for_its_standardised_loading():
+    fit = _fit(HEYWOOD, {"f": [0, 1, 2]})
+    assert _errors(fit)[0].isna().tolist() == [True, False, False]
+    assert "give its factor more columns" in fit.warnings[0]
+
+
+def test_a_factor_that_loses_its_first_column_says_what_sets_its_sign(bfi):
+    fit = _fit(bfi.assign(A2=1), {"Agreeable": ["A2", "A1", "A3", "A4"]}, drop_unusable=True)
+    assert "'A1' sets the sign of factor 'Agreeable'" in fit.warnings[-1]

@@ -66,7 +66,10 @@ def test_congruence_is_the_cosine_over_the_shared_columns(oblique):
     published = pd.DataFrame({"verbal": [3, 4, 9]}, ["x5", "x4", "not fitted"])
     own = oblique.standardized_loadings.loc[["x5", "x4"], "F1"]
     expected = own @ [0.6, 0.8] / np.linalg.norm(own)
-    assert oblique.congruence(published).loc["F1", "verbal"] == pytest.approx(expected)
+    with pytest.warns(UserWarning, match="leaves out 'x1', .*'not fitted'"):
+        assert oblique.congruence(published).loc["F1", "verbal"] == pytest.approx(expected)
+    with pytest.raises(InputError, match="blank cells for 'x5'"):
+        oblique.congruence(published.replace(3, np.nan))
     with pytest.raises(InputError, match="columns that both have"):
         oblique.congruence(published[2:])
 

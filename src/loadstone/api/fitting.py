@@ -18,7 +18,7 @@ from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments, columns_listed
 from loadstone.inference.solution import solve
-from loadstone.tables.choosing import listed_table, without_dropped
+from loadstone.tables.choosing import listed_table, lost_markers, without_dropped
 from loadstone.tables.intake import as_table
 from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.screening import usable
@@ -133,7 +133,9 @@ def fit(
     orientation = fit_orientation(rotation, normalize, target, table.columns, specification, priors)
     settings = Settings(specification, method, as_seed(seed), orientation, sampling, described)
     with showing(progress) as stages:
-        result = Fit(solve(table, settings, priors, stages))
+        solution = solve(table, settings, priors, stages)
+    cautions = (*solution.cautions, *lost_markers(structure or {}, table))
+    result = Fit(replace(solution, cautions=cautions))
     if not result.converged:
         warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=2)
     return result

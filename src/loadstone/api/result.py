@@ -275,8 +275,8 @@ class Fit:
     def congruence(self, other: "Fit | pd.DataFrame") -> pd.DataFrame:
         """Return Tucker's congruence of each factor (rows) with each of another fit's (columns).
 
-        It compares standardised loadings, over the columns that both have. `other` may also be a
-        table of loadings, as from a paper.
+        It compares standardised loadings, over the columns that both have, and warns of any others.
+        `other` may also be a table of loadings, as from a paper.
         """
         loadings = other.standardized_loadings if isinstance(other, Fit) else other
         return summaries.congruence(self.standardized_loadings, loadings)

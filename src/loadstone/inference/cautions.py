@@ -24,7 +24,7 @@ def cautions(table: Table, specification: Specification, optima: Optima) -> list
     """
     is_ordinal = specification.categories is not None
     others = (
-        _heywood_cases(table, optima),
+        _heywood_cases(table, specification, optima),
         _merged_factors(specification, optima),
         None if is_ordinal else _several_modes(optima),  # They would be of the normal scores.
         _surplus_factors(optima),
@@ -52,14 +52,15 @@ def cautions_of_draws(table: Table, draws: xr.Dataset) -> list[str]:
     ]
 
 
-def _heywood_cases(table: Table, optima: Optima) -> str | None:
+def _heywood_cases(table: Table, specification: Specification, optima: Optima) -> str | None:
     if not optima.best.at_floor:
         return None
     floored = listing(list(table.columns[list(optima.best.at_floor)]))
+    remedy = "give its factor more columns" if specification.structure else "try fewer factors"
     return (
         f"The maximum-likelihood noise variance is at its floor for column {floored} (a "
         "Heywood case): the factors can explain such a column almost exactly. Look for "
-        "near-duplicate columns, or try fewer factors."
+        f"near-duplicate columns, or {remedy}."
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic import Estimate
+from loadstone.analytic.confirmatory import MOST_CORRELATION
 from loadstone.analytic.families import family_of
 from loadstone.analytic.information import error_axes
 from loadstone.analytic.parameter_draws import ParameterDraws
@@ -21,7 +22,12 @@ from loadstone.inference.orientation import neighbours
 from loadstone.tables.table import Table
 
 _STEP = 0.02  # In standard errors.
-_OF_THE_NOISE = (names.NOISE_VARIANCE, names.UNIQUENESS, names.COMMUNALITY)
+_BOUND_BY_THE_NOISE = (
+    names.NOISE_VARIANCE,
+    names.UNIQUENESS,
+    names.COMMUNALITY,
+    names.STANDARDIZED_LOADINGS,
+)
 
 
 def neighbourhood(table: Table, settings: Settings, best: Estimate) -> xr.Dataset | str:
@@ -48,11 +54,13 @@ def standard_error(values: Array) -> Array:
 
 
 def with_standard_errors(estimate: xr.Dataset, near: xr.Dataset, best: Estimate) -> xr.Dataset:
-    """Add each variable's standard error. A noise variance at its floor has none."""
+    """Add each variable's standard error. An estimate at its bound has none."""
     errors = {}
     for name, variable in estimate.items():
         error = standard_error(np.concatenate(near[name].to_numpy()))
-        if name in _OF_THE_NOISE:
+        if name in _BOUND_BY_THE_NOISE:
             error[list(best.at_floor)] = np.nan
+        if name == names.FACTOR_CORRELATION:
+            error[np.abs(variable) > MOST_CORRELATION - 1e-6] = np.nan
         errors[names.error_of(str(name))] = variable.dims, error
     return estimate.assign(errors)

@@ -1,5 +1,6 @@
 """Labelled tables of a fit's draws."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
@@ -15,9 +16,18 @@ from loadstone.core.arguments import as_finite, as_probability, check_choice
 from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
+from loadstone.core.wording import listing
 from loadstone.inference.draws import flat, stack
 from loadstone.tables.frames import check_names
 from loadstone.validation.convergence import mixing
+
+# Wald's intervals end where the quantity must.
+_RANGES = {
+    names.FACTOR_CORRELATION: (-1, 1),
+    names.NOISE_VARIANCE: (0, np.inf),
+    names.UNIQUENESS: (0, 1),
+    names.COMMUNALITY: (0, 1),
+}
 
 
 def point(draws: xr.Dataset, name: str) -> Any:
@@ -37,7 +47,9 @@ def interval(draws: xr.Dataset, name: str, probability: float = 0.9) -> tuple[An
         lower, upper = draws[name].quantile([tail, 1 - tail], (CHAIN, DRAW), skipna=False)
     else:
         reach = -special.ndtri(tail) * draws[names.error_of(name)]
-        lower, upper = draws[name] - reach, draws[name] + reach
+        least, most = _RANGES.get(name, (-np.inf, np.inf))
+        lower = (draws[name] - reach).clip(min=least)
+        upper = (draws[name] + reach).clip(max=most)
     return lower.to_pandas(), upper.to_pandas()
 
 
@@ -64,6 +76,14 @@ def congruence(one: pd.DataFrame, other: Any) -> pd.DataFrame:
     shared = one.index.intersection(other.index)
     if len(shared) < 2:
         raise InputError(f"Congruence needs columns that both have, but there are {len(shared)}.")
+    if len(blank := shared[other.loc[shared].isna().any(axis=1)]):
+        raise InputError(
+            f"The other loadings have blank cells for {listing(list(blank))}. Congruence needs the "
+            "small ones too. Fill in zeros only if the model held them at zero."
+        )
+    if len(unmatched := one.index.symmetric_difference(other.index, sort=False)):
+        message = f"Congruence leaves out {listing(list(unmatched))}, which only one side has."
+        warnings.warn(message, stacklevel=3)
     values = rotation.congruence(one.loc[shared].to_numpy(), as_finite(other.loc[shared], "other"))
     return pd.DataFrame(values, one.columns, other.columns)
 

@@ -198,4 +198,7 @@ def _what_cells_are(solution: Solution, probability: float | None) -> str:
         return f"Posterior means, with {level(probability)} intervals."
     if isinstance(why_not := solution.neighbourhood, str):
         return f"Maximum-likelihood estimates. {why_not}"
-    return f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
+    sentence = f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
+    if any(each.isnull().any() for each in solution.with_errors.values()):
+        sentence += " An estimate at its bound has none, and the others take it as known."
+    return sentence

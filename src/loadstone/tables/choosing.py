@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from loadstone.core.structure import Listing, positions_listed
+from loadstone.core.wording import listing
 from loadstone.tables.frames import as_frame, check_names, is_dask
 from loadstone.tables.intake import as_table
 from loadstone.tables.table import Table
@@ -36,6 +37,19 @@ def listed_table(data: Any, n_rows: int | None, structure: Listing) -> Table:
 def without_dropped(structure: Listing, table: Table) -> dict[str, list[Any]]:
     """Return a structure less the columns that proved unusable."""
     return {factor: _kept(members, table) for factor, members in structure.items()}
+
+
+def lost_markers(structure: Listing, table: Table) -> list[str]:
+    """Return a sentence for each factor whose first column, which sets its sign, was unusable."""
+    sentences = []
+    for factor, (first, *others) in structure.items():
+        if str(first) in table.left_out:
+            sentences.append(
+                f"Column {listing([first])} was left out, so {listing(_kept(others, table)[:1])} "
+                f"sets the sign of factor '{factor}'. If that column is reverse-keyed, the factor "
+                "is the opposite of its name: flip it."
+            )
+    return sentences
 
 
 def _kept(members: Iterable[Any], table: Table) -> list[Any]:
