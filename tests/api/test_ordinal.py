@@ -178,8 +178,8 @@ def test_hard_columns_get_a_sound_fit_and_are_named():
     fit = loadstone.fit(table, 1, ordinal=True, drop_unusable=True, seed=1)
     fit.validate().assert_passed()
     said = " ".join(fit.warnings)
-    assert "No row has 5 in 'b'" in said
-    assert "No row has 3 in 'a'" in said
+    assert "No row has '5' in 'b'" in said
+    assert "No row has '3' in 'a'" in said
     assert "column 'split' almost perfectly" in said
     assert fit.left_out == {"all": "is constant"}
     with pytest.raises(InputError, match="Column 'a' holds 3, which is not among its categories"):

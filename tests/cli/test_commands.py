@@ -238,6 +238,8 @@ def test_the_senate_works_as_it_is(capsys):
         ("fit table.csv --structure 'a: x?' --structure 'a: x1'", "'a' twice"),
         ("fit table.csv --structure 'a: x?' --factors 2", "structure has 1"),
         ("fit table.csv --structure 'a: x?' --rotation promax", "nor --rotation"),
+        ("fit table.csv --structure 'a =~ 1*x1 + x2 + x3'", "lavaan's modifiers"),
+        ("fit table.csv --n-rows 300 --ordinal", "ordinal model needs the rows"),
         ("fit table.csv --uncorrelated", "goes with --structure"),
         ("fit table.csv --factors 2 --name Anxiety", "OLD=NEW"),
         ("fit table.csv --factors 2 --flip F3", "the factors are 'F1', 'F2'"),
@@ -297,6 +299,18 @@ def test_score_applies_the_fits_codes_for_missing(holzinger, capsys):
     (0 * holzinger[:1] - 99).to_csv("new.csv", index=False)
     assert run("score results/fit.nc new.csv") == 0
     assert capsys.readouterr().out == "row,F1,F1_sd\n1,0,1\n"
+    holzinger[:1].assign(x2=99).rename_axis("F1").to_csv("new.csv")
+    assert run("score results/fit.nc new.csv --id F1") == 0
+    out, err = capsys.readouterr()
+    assert out.startswith("F1 (row),F1,F1_sd")
+    assert "The value 99 lies apart" in err
+
+
+def test_score_sends_categories_that_are_text_to_python(ordinal_fit, capsys):
+    ordinal_fit.save("fit.nc")
+    survey().to_csv("new.csv")
+    assert run("score fit.nc new.csv") == 2
+    assert "categories are text" in capsys.readouterr().err
 
 
 def test_a_matrix_can_be_fitted_less_a_column(holzinger):

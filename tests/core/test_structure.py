@@ -58,6 +58,8 @@ def test_an_identified_structure_survives_as_its_matrix_of_places(factors, corre
         ({"f": "abc"}, "needs a list of columns"),
         ({"f": {"a", "b", "c"}}, "needs a list of columns"),
         ({"f": ["a", "b"], "f_sd": ["b", "c"]}, "'f_sd' would repeat"),
+        ({"communality": ["a", "b", "c"]}, "'communality' would repeat"),
+        ({"f": ["a", "b"], "f_raw": ["b", "c"]}, "'f_raw' would repeat"),
         ({" ": ["a", "b", "c"]}, "blank"),
         ([["a", "b", "c"]], "must map each factor's name"),
         ({}, "must map each factor's name"),

@@ -99,6 +99,11 @@ def test_long_labels_stand_above_numbers_that_fill_a_latex_page(bfi_complete):
     assert "\\multicolumn" not in loadstone.fit(table, 2, method="ml").table("latex")
 
 
+def test_latex_opens_a_quotation_and_spells_out_a_comparison(holzinger):
+    fit = loadstone.fit(holzinger.rename(columns={"x1": 'a "b" ≥ 3'}), 2, method="ml")
+    assert r"a ``b'' $\geq$ 3" in fit.table("latex")
+
+
 def test_users_text_is_escaped(holzinger):
     table = replace(as_table(holzinger.set_axis(HOSTILE, axis=1)), labels={"x8": "}<b>"})
     fit = loadstone.fit(table, 2, method="ml")

@@ -51,13 +51,13 @@ def test_a_background_variable_is_told_from_the_items_by_its_answers(bfi, tmp_pa
     answers = dict.fromkeys(frame, ANSWERS) | {"education": {1: "School", 6: "Doctorate"}}
     answers["A1"] = {7 - code: text for code, text in ANSWERS.items()}
     pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=answers)
-    with pytest.warns(UserWarning, match="answers that no other column has: 'education'"):
+    with pytest.warns(UserWarning, match="share the items' answers: 'education'"):
         assert list(read_table(tmp_path / "t.sav")) == list(frame)[:5]
     assert list(read_table(tmp_path / "t.sav", columns="*")) == list(frame)
 
     unlabelled = frame.assign(age=20 + bfi["C2"], A6=bfi["C3"])
     pyreadstat.write_sav(unlabelled, tmp_path / "t.sav", variable_value_labels=answers)
-    with pytest.warns(UserWarning, match="no other column has: 'education', 'age'"):
+    with pytest.warns(UserWarning, match="items' answers: 'education', 'age'"):
         assert list(read_table(tmp_path / "t.sav")) == [*list(frame)[:5], "A6"]
 
     each_its_own = {name: {1: f"No {name}", 6: f"Much {name}"} for name in frame}
@@ -98,3 +98,23 @@ def test_a_file_cut_short_is_refused(survey):
     survey.write_bytes(survey.read_bytes()[:-5000])
     with pytest.raises(InputError, match="cannot be read as a file of SPSS"):
         read_table(survey)
+
+
+@pytest.mark.parametrize("label", ["Don't know", "don’t know", "Refused", "N/A", "Not applicable"])
+@pytest.mark.parametrize("code", [0, 7, 9])
+def test_a_code_labelled_as_no_answer_is_named_once_by_the_fit(bfi, tmp_path, label, code):
+    frame = bfi.loc[:, "N1":"N5"].fillna(code)
+    answers = dict.fromkeys(frame, ANSWERS | {code: label})
+    pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=answers)
+    (warning,) = loadstone.fit(read_table(tmp_path / "t.sav"), 1, method="ml").warnings
+    assert f"{code} is labelled" in warning
+    assert f"--missing={code}." in warning
+    mended = read_table(tmp_path / "t.sav", missing=code)
+    assert loadstone.fit(mended, 1, method="ml").warnings == []
+
+
+def test_no_opinion_in_the_middle_of_a_scale_is_an_answer(bfi, tmp_path):
+    frame = bfi.loc[:, "N1":"N5"]
+    answers = dict.fromkeys(frame, ANSWERS | {3: "No opinion"})
+    pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels=answers)
+    assert loadstone.fit(read_table(tmp_path / "t.sav"), 1, method="ml").warnings == []

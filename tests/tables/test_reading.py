@@ -97,6 +97,7 @@ def test_a_missing_header_is_not_taken_for_names(read):
         ('a,b\n"1,200",3\n"4,500",6\n', "could separate thousands"),
         ("a;b\n1.200;3\n4.500;6\n", "could separate thousands"),
         (with_first_column("name", ["a", "b", "c", "Total"]), "looks like a summary"),
+        (with_first_column("name", ["a", "b", "c", "Std. Dev."]), "looks like a summary"),
         (with_first_column("name", ['"a', "b", 'c"', "d"]), "opens a quote"),
         ("a,b\nx,y\nz,w\n", "no column of numbers"),
         ("a,b\n", "no rows"),
@@ -276,3 +277,9 @@ def test_a_qualtrics_export_gives_its_answers_with_their_questions_as_labels(rea
     }
     assert table.labels == {"Q1": "Of late, I worry.", "Q2": "2"}
     assert table.left_out["Progress"] == "is Qualtrics's own record"
+
+
+def test_a_last_label_that_may_be_a_name_is_read_with_a_note(read):
+    table = read(with_first_column("name", ["a", "b", "c", "Max"]))
+    assert_clean(table)
+    assert "labelled like a summary" in table.notes[0]

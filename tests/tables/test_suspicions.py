@@ -140,3 +140,16 @@ def test_sets_of_columns_that_no_row_links_are_named(container):
 def test_a_shared_column_links_two_forms():
     x = np.column_stack([two_forms(), np.arange(600)])
     assert [each.tolist() for each in linked_sets(as_table(x).statistics)] == [list(range(7))]
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [(9, "value 9 lies apart.*'N2'"), (-99, "--missing=-99"), (55, "fitted range in column 'N2'")],
+)
+def test_one_new_row_is_judged_against_the_fitted_ones(bfi, value, said):
+    items = bfi.loc[:, "N1":"N5"]
+    fit = loadstone.fit(items, 1, method="ml")
+    fit.scores(items.head(1).assign(N2=6.5))
+    with pytest.warns(UserWarning, match=said) as caught:
+        fit.scores(items.head(1).assign(N2=value))
+    assert len(caught) == 1

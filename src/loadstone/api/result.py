@@ -32,6 +32,7 @@ from loadstone.presentation.selection import Selection
 from loadstone.presentation.verdicts import with_factor_names
 from loadstone.storage import netcdf
 from loadstone.tables.frames import is_dask
+from loadstone.tables.suspicions import suspicions_of_new_rows
 from loadstone.validation.verdict import Verdict
 from loadstone.verification.fits import verify
 
@@ -197,12 +198,17 @@ class Fit:
         """Return the mean and sd of z for each row: equation 3.7, averaged over the draws.
 
         The columns are the factors' names, and then each with _sd. Dask gives a lazy table.
+        Other new rows get a warning if they hold a likely code for missing, or a value far outside
+        the fitted range.
         """
-        return self._map(
-            partial(predictions.scores, self._solution.stacked, self._solution.factors),
-            new,
-            "Scoring",
-        )
+        score = partial(predictions.scores, self._solution.stacked, self._solution.factors)
+        if new is None or is_dask(new):
+            return self._map(score, new, "Scoring")
+        rows = self._rows(new, "Scoring")
+        scores = score(rows)
+        for sentence in suspicions_of_new_rows(self._solution.table, rows):
+            warnings.warn(sentence, stacklevel=2)
+        return scores
 
     def log_density(self, new: Any = None) -> pd.Series:
         """Return the log predictive density of each row's observed cells, from equation 3.6."""

@@ -11,6 +11,7 @@ from loadstone.cli import options
 from loadstone.core.errors import InputError
 
 _LINE = re.compile(r"(?P<factor>.+?)(?P<sign>:|=~)(?P<columns>.*\S.*)")
+_MODIFIER = re.compile(r"(^|\+)\s*(-?[\d.]+|NA)\s*\*\s*\w")
 _QUOTED = re.compile(r'"[^"]*"')
 
 structuring = options.together(
@@ -94,5 +95,7 @@ def _factor(line: str) -> tuple[str, list[str]]:
     between = "," if "," in _QUOTED.sub("", columns) else " "
     if match["sign"] == "=~":
         between = "+"
+        if _MODIFIER.search(columns):
+            raise InputError(f"lavaan's modifiers, such as 1*x or NA*x, are not offered: '{line}'.")
     (parts,) = csv.reader([columns], delimiter=between, skipinitialspace=True)
     return match["factor"].strip(), [each.strip() for each in parts if each.strip()]

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from loadstone import Fit
 from loadstone.analytic.families import family_of
+from loadstone.api.result import solution_of
 from loadstone.cli.terminal import say
+from loadstone.core.errors import InputError
 from loadstone.core.specification import Specification
 from loadstone.presentation.overview import left_out
 from loadstone.presentation.text import paragraph
@@ -17,7 +19,7 @@ from loadstone.tables.reading.choice import NOT_CHOSEN, matching
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options
 from loadstone.tables.screening import usable
-from loadstone.tables.suspicions import suspected_codes
+from loadstone.tables.suspicions import suspicions_of_new_file
 from loadstone.tables.table import Table
 
 
@@ -54,9 +56,15 @@ def read_for_structure(
 
 def read_like(fit: Fit, path: Path, reading: Options) -> Table:
     """Read the columns of a fit, with its codes for missing, and point out any others."""
+    fitted = solution_of(fit).table
+    if fitted.categories and fitted.categories.has_text:
+        raise InputError(
+            "This fit's categories are text, and the commands read only numbers. Give it new rows "
+            "in Python: loadstone.load(path).scores(frame)."
+        )
     reading = replace(reading, missing=(*reading.missing, *fit.missing_codes))
     table = read_table(path, reading, needed=list(map(str, fit.loadings.index)))
-    return replace(table, notes=(*table.notes, *suspected_codes(table.rows("Scoring"))))
+    return replace(table, notes=(*table.notes, *suspicions_of_new_file(fitted, table)))
 
 
 def _usable(

@@ -55,6 +55,8 @@ class Request:
             if ordinal:
                 raise InputError("--ordinal means all columns, so leave out --ordinal-columns.")
             ordinal = ("*",)
+        if ordinal and given["n_rows"] is not None:
+            raise InputError("An ordinal model needs the rows, and --n-rows means a matrix.")
         return cls(
             reading=reading,
             n_rows=given.pop("n_rows"),

@@ -57,6 +57,11 @@ class Categories:
         """Which columns are ordinal."""
         return np.array([bool(scale) for scale in self.scales])
 
+    @property
+    def has_text(self) -> bool:
+        """Whether any column's categories are text."""
+        return any(map(_is_text, self.scales))
+
     @cached_property
     def has_threshold(self) -> NDArray[np.bool_]:
         """For each column, which thresholds it has: one fewer than its categories.
@@ -171,8 +176,8 @@ def unseen(column: Any, label: str, scale: Scale) -> InputError:
     """Return the error for a cell that is none of its column's categories."""
     return InputError(
         f"Column {listing([column])} holds {label}, which is not among its categories: "
-        f"{', '.join(scale)}. Make the cell empty; or, if it is a category, fit the column as an "
-        "ordered pandas Categorical that has it."
+        f"{', '.join(scale)}. Make the cell empty (--missing, on the command line); or, if it is a "
+        "category, fit the column in Python as an ordered pandas Categorical that has it."
     )
 
 

@@ -67,10 +67,13 @@ def pair_labels(factors: Sequence[object]) -> list[str]:
 
 
 def check_factor_names(factors: Sequence[str]) -> None:
-    """Refuse names under which two factors, or their scores or pairs, could not be told apart."""
+    """Refuse names under which two factors, or two headings of a result, would be alike."""
     if not all(name.strip() for name in factors):
         raise InputError("A factor's name cannot be blank.")
-    for labels in (score_labels(factors), pair_labels(factors)):
+    endings = [unit + end for unit in ("", "_raw") for end in ("", "_lower", "_upper")]
+    of_loadings = [name + ending for name in factors for ending in endings]
+    of_loadings += [COMMUNALITY, UNIQUENESS]
+    for labels in (score_labels(factors), pair_labels(factors), of_loadings):
         if repeated := [label for label, count in Counter(labels).items() if count > 1]:
             raise InputError(f"The factors' names must differ, but '{repeated[0]}' would repeat.")
 

@@ -1,5 +1,7 @@
 """A table as LaTeX, for the packages booktabs and longtable."""
 
+import re
+
 from loadstone.presentation.exhibits import Cell, Exhibit, Row
 from loadstone.presentation.text import for_print, one_line
 
@@ -11,6 +13,7 @@ _CELL_WIDTH_WITH_INTERVAL = 5.3
 _LETTER_WIDTH = 0.56
 _MOST_TAKEN = 24
 
+_OPENING_QUOTE = re.compile(r'(?<![^\s(\[])"(?=\S)')
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     # After the end of a row, a bracket or a star would be read as that command's option.
@@ -23,6 +26,11 @@ _ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         '"': "''",
+        "“": "``",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
+        "≠": r"$\neq$",
+        "−": "$-$",
     }
 )
 
@@ -109,4 +117,4 @@ def _number(value: float) -> str:
 
 
 def _escaped(text: str) -> str:
-    return one_line(text).translate(_ESCAPES)
+    return _OPENING_QUOTE.sub("“", one_line(text)).translate(_ESCAPES)

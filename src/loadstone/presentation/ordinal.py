@@ -95,8 +95,9 @@ def _draw(axis: Axes, curves: Array, labels: list[str]) -> None:
             top = curve.argmax()
             side = "left" if _FACTOR[top] < -2.5 else "right" if _FACTOR[top] > 2.5 else "center"
             text = for_plot(labels[k], 10)
-            axis.text(_FACTOR[top], curve[top] + 0.02, text, color=colour, size=7, ha=side)
-    axis.set(xlim=(-3, 3), ylim=(0, 1.12), xticks=[-2, 0, 2], yticks=[0, 0.5, 1])
+            place = _FACTOR[top].clip(-2.9, 2.9), curve[top] + 0.02
+            axis.text(*place, text, color=colour, size=7, ha=side, va="bottom")
+    axis.set(xlim=(-3, 3), ylim=(0, 1.18), xticks=[-2, 0, 2], yticks=[0, 0.5, 1])
     axis.tick_params(labelsize=8)
 
 

@@ -53,5 +53,6 @@ def to_csv(table: "pd.DataFrame") -> str:
         risky = isinstance(label, str) and _FORMULA.match(label) and not _NUMBER.fullmatch(label)
         return f"'{label}" if risky else label
 
-    safe = table.rename(index=quoted, columns=quoted).rename_axis(index=quoted(table.index.name))
+    stub = f"{table.index.name} (row)" if table.index.name in table.columns else table.index.name
+    safe = table.rename(index=quoted, columns=quoted).rename_axis(index=quoted(stub))
     return str(safe.to_csv(float_format="%.10g", lineterminator="\n"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from loadstone.tables.table import Table
+from loadstone.tables.table import NonAnswer, Table
 
 _KEY = "loadstone"
 
@@ -17,6 +17,7 @@ def annotated_frame(table: Table) -> pd.DataFrame:
         "left_out": dict(table.left_out),
         "notes": list(table.notes),
         "missing_codes": list(table.missing_codes),
+        "non_answers": list(map(list, table.non_answers)),
     }
     return frame
 
@@ -34,4 +35,5 @@ def with_provenance(table: Table, frame: pd.DataFrame) -> Table:
         },
         notes=tuple(record["notes"]),
         missing_codes=tuple(record["missing_codes"]),
+        non_answers=tuple(NonAnswer(*each) for each in record["non_answers"]),
     )

@@ -41,7 +41,7 @@ def unchosen_categories(table: Table) -> str | None:
         if scale := scales.get(name):
             kept += _absent(name, cells, scale)
             if len(scale) > 2 and set(scale.items()) < set(usual):
-                lost += [f"{label} in '{name}'" for label, _ in usual if label not in scale]
+                lost += [f"'{label}' in '{name}'" for label, _ in usual if label not in scale]
     sentences = []
     if kept:
         sentences.append(f"No row has {_some(kept)}, so the thresholds there rest on the prior.")
@@ -55,7 +55,8 @@ def unchosen_categories(table: Table) -> str | None:
 
 def _absent(name: str, cells: pd.Series, scale: dict[str, float]) -> list[str]:
     is_chosen = np.isin(list(scale.values()), cells)
-    return [f"{label} in '{name}'" for label, has in zip(scale, is_chosen, strict=True) if not has]
+    pairs = zip(scale, is_chosen, strict=True)
+    return [f"'{label}' in '{name}'" for label, has in pairs if not has]
 
 
 def _some(items: list[str]) -> str:

@@ -30,7 +30,10 @@ def suspicions(table: Table) -> list[str]:
     codes = likely_codes(sample)
     if totals:
         sentences.append(_about_totals(totals))
-    sentences += _about_codes(codes, table.columns)
+    labelled = _non_answers_given(table)
+    sentences += _about_non_answers(labelled)
+    named = [code for code, _ in labelled]
+    sentences += _about_codes({k: v for k, v in codes.items() if k not in named}, table.columns)
     # A user who has listed the ordinal columns knows that the others are unlike them.
     is_ordinal = table.categories.is_ordinal if table.categories else np.zeros(x.shape[1], bool)
     is_mixed = is_ordinal.any() and not is_ordinal.all()
@@ -47,9 +50,46 @@ def suspicions(table: Table) -> list[str]:
     return sentences
 
 
-def suspected_codes(frame: pd.DataFrame) -> list[str]:
-    """Return a sentence for each value that may mean missing, in rows that are to be scored."""
-    return _about_codes(likely_codes(_sample(frame.to_numpy(), None)), frame.columns)
+def suspicions_of_new_file(fitted: Table, new: Table) -> list[str]:
+    """Return a sentence for each doubt about a file's rows that are to be scored."""
+    rows = fitted.matching(new.rows("Scoring"))
+    if fitted.frame is None:
+        doubts = _about_codes(likely_codes(_sample(rows.to_numpy(), None)), rows.columns)
+    else:
+        doubts = suspicions_of_new_rows(fitted, rows)
+    return [*_about_non_answers(_non_answers_given(new)), *doubts]
+
+
+def suspicions_of_new_rows(fitted: Table, rows: pd.DataFrame) -> list[str]:
+    """Return a sentence for each kind of value that is out of place among the fitted rows."""
+    if fitted.frame is None:
+        return []
+    least, most = fitted.extremes
+    x = rows.to_numpy()
+    is_outside = (x < least) | (x > most)
+    strays = x[is_outside.any(axis=1)]
+    if len(strays) == 0:
+        return []
+    together = np.vstack([_sample(fitted.frame.to_numpy(), None), strays[:_SAMPLED_ROWS]])
+    codes = {
+        code: new
+        for code, positions in likely_codes(together).items()
+        if (new := [i for i in positions if not least[i] <= code <= most[i]])
+    }
+    others = _without(codes, strays)
+    width = np.where(most > least, most - least, np.inf)
+    is_far = ((others < least - width) | (others > most + width)).any(axis=0)
+    return [*_about_codes(codes, rows.columns), *_about_far_values(list(rows.columns[is_far]))]
+
+
+def _non_answers_given(table: Table) -> dict[tuple[float, str], list[str]]:
+    """Return each code and label of no answer that some cell holds, with its columns."""
+    frame = table.rows("Looking for codes")
+    found: dict[tuple[float, str], list[str]] = {}
+    for column, code, label in table.non_answers:
+        if column in frame and (frame[column] == code).any():
+            found.setdefault((code, label), []).append(column)
+    return found
 
 
 def _sample(x: Array, totals: Totals | None) -> Array:
@@ -85,9 +125,32 @@ def _about_totals(totals: Totals) -> str:
 def _about_codes(codes: dict[float, list[int]], columns: pd.Index) -> list[str]:
     return [
         f"The value {code:.0f} lies apart from all others in {counted(len(positions), 'column')} "
-        f"({listing(list(columns[positions]), 4)}), and was taken as a number. If it means "
-        f"missing, make those cells NaN or, on the command line, give --missing={code:.0f}."
+        f"({listing(list(columns[positions]), 4)}), {_remedy(code)}"
         for code, positions in codes.items()
+    ]
+
+
+def _about_non_answers(found: dict[tuple[float, str], list[str]]) -> list[str]:
+    return [
+        f"The value {code:.12g} is labelled {listing([label])} in "
+        f"{counted(len(columns), 'column')} ({listing(columns, 4)}), {_remedy(code)}"
+        for (code, label), columns in found.items()
+    ]
+
+
+def _remedy(code: float) -> str:
+    return (
+        "and was taken at face value. If it means missing, make those cells NaN or, on the command "
+        f"line, give --missing={code:.12g}."
+    )
+
+
+def _about_far_values(columns: list[str]) -> list[str]:
+    if not columns:
+        return []
+    return [
+        f"The new rows have values far outside the fitted range in column {listing(columns, 4)}. "
+        "Look for a slip, or for other units."
     ]
 
 

@@ -3,15 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from loadstone.analytic.statistics import Statistics
+from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, as_numbers
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 from loadstone.tables.frames import as_frame, check_names, numeric
+
+
+class NonAnswer(NamedTuple):
+    """A code that a file labels as no answer, such as "Don't know"."""
+
+    column: str
+    code: float
+    label: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +45,7 @@ class Table:
     """The codes that meant missing in the table's file."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """What the file says that a column is, such as an item's question, by the column's name."""
+    non_answers: tuple[NonAnswer, ...] = ()
     categories: Categories | None = None
     """The scales of any ordinal columns. In the rows, a number stands for each category."""
 
@@ -42,6 +53,12 @@ class Table:
     def statistics(self) -> Statistics:
         """What the likelihood needs."""
         return self.reduced or Statistics.of(self.rows("The likelihood").to_numpy())
+
+    @cached_property
+    def extremes(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each column."""
+        x = self.rows("A column's range").to_numpy()
+        return np.nanmin(x, axis=0), np.nanmax(x, axis=0)
 
     @property
     def length(self) -> int:

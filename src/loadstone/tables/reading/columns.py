@@ -67,9 +67,10 @@ def _table(grid: Grid, options: Options, needed: Sequence[str] | None) -> Table:
         frame.columns,
         frame,
         left_out={name: left_out[name] for name in columns if name in left_out},
-        notes=(*grid.notes, *_format_notes(measured)),
+        notes=(*grid.notes, *_format_notes(measured), *rows.doubt_about_last(frame.index)),
         missing_codes=options.missing,
         labels={name: label for name, label in grid.labels.items() if name in measured},
+        non_answers=grid.non_answers,
     )
 
 

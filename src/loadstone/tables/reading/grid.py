@@ -6,6 +6,8 @@ from typing import Self
 
 import pandas as pd
 
+from loadstone.tables.table import NonAnswer
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -22,6 +24,7 @@ class Grid:
     labels: Mapping[str, str] = field(default_factory=dict)
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """The columns that the file shows to be no measurements, each with its reason."""
+    non_answers: tuple[NonAnswer, ...] = ()
     id_column: str | None = None
     """The column that the format labels its rows by."""
 

@@ -3,6 +3,7 @@
 A labelled answer is read as its code, so ordered categories keep their order and their spacing.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,13 @@ from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 from loadstone.tables.reading.grid import Grid, typed_cells
 from loadstone.tables.reading.options import Options
+from loadstone.tables.table import NonAnswer
+
+_NO_ANSWER = re.compile(
+    r"(?i)\b(do(n.?t| not) know|refus(ed|al)|declined|prefer not|no (answer|response|opinion)"
+    r"|(not |in)applicable|not (answered|asked|stated|sure)|skipped|missing"
+    r"|can(no|.?)t (say|choose)|^(dk|n/?a)$)\b"
+)
 
 
 def read_spss(path: Path, options: Options) -> Grid:
@@ -44,7 +52,20 @@ def _read(reader: Callable[..., Any], program: str, path: Path, options: Options
         labels={name: text for name, text in described.column_names_to_labels.items() if text},
         set_aside=_with_answers_of_their_own(frame, described.variable_value_labels)
         | _beside_the_items(frame, described.variable_measure),
+        non_answers=tuple(
+            NonAnswer(name, code, labels[code])
+            for name, labels in described.variable_value_labels.items()
+            for code in _non_answers(labels)
+        ),
     )
+
+
+def _non_answers(labels: dict[Any, str]) -> list[float]:
+    """Return the codes that are labelled as no answer. One inside the scale is its midpoint."""
+    numeric = [code for code in labels if not isinstance(code, str)]
+    suspect = [code for code in numeric if _NO_ANSWER.search(labels[code])]
+    others = [code for code in numeric if code not in suspect]
+    return [code for code in suspect if not (others and min(others) < code < max(others))]
 
 
 def _with_answers_of_their_own(
@@ -66,7 +87,7 @@ def _with_answers_of_their_own(
     scale = items.min(axis=None), items.max(axis=None)
     unlabelled = [name for name in numeric if name not in answers]
     beyond = [name for name in unlabelled if not frame[name].dropna().between(*scale).all()]
-    return dict.fromkeys([*own, *beyond], "has answers that no other column has")
+    return dict.fromkeys([*own, *beyond], "does not share the items' answers")
 
 
 def _beside_the_items(frame: pd.DataFrame, measures: dict[str, str]) -> dict[str, str]:

@@ -10,7 +10,11 @@ from loadstone.tables.reading.header import UNNAMED
 from loadstone.tables.reading.numbers import Parsed
 from loadstone.tables.totals import find_totals
 
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
+_TOTAL = re.compile(
+    r"(?i)(grand )?(totals?|sum|mean|average|median|minimum|maximum|variance"
+    r"|std|stdev|std\.? dev\.?|standard deviation):?"
+)
+_SUMMARY_OR_NAME = re.compile(r"(?i)sd|min|max|n|count")
 
 
 def row_of_totals(columns: Mapping[str, Parsed]) -> tuple[int, str] | None:
@@ -29,6 +33,13 @@ def row_of_totals(columns: Mapping[str, Parsed]) -> tuple[int, str] | None:
             f"{numbers.index[totals.block.start] + 1}. Remove it, and any other summary beside it."
         )
     return position, totals.kind
+
+
+def doubt_about_last(labels: pd.Index) -> list[str]:
+    """Return a note if the last row's label may be a summary's, or as well a name such as Max."""
+    if len(labels) and _SUMMARY_OR_NAME.fullmatch(str(labels[-1])):
+        return ["The last row is labelled like a summary, but was read. If it is one, remove it."]
+    return []
 
 
 def without_blank_rows(cells: pd.DataFrame, id_column: str | None) -> pd.DataFrame:
