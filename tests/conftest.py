@@ -1,3 +1,4 @@
+import gc
 import json
 from importlib.resources import files
 
@@ -11,6 +12,7 @@ import loadstone
 from loadstone.core.threads import single_threaded
 from tests.helpers import ABILITIES, RATED, ROOT, survey
 
+gc.set_threshold(50_000)  # Graphs and compilers make many objects that stay alive.
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

@@ -11,6 +11,7 @@ from scipy import stats
 
 import loadstone
 from loadstone import InputError, analytic, models
+from loadstone.cli import main
 from tests.helpers import RATED, ROOT, assert_same_mean, survey
 
 TRAITS = {"mood": ["calm", "often", "agrees", "age"], "order": ["tidy", "plans", "votes", "age"]}
@@ -303,3 +304,10 @@ def test_the_category_curves_add_up_to_one_and_average_to_each_categorys_share(o
         beyond_the_axis = 2 * stats.norm.sf(z[-1])
         assert_allclose(shares.cumsum()[:-1], stats.norm.cdf(thresholds), atol=beyond_the_axis)
     assert [text.get_text() for text in panels[1].texts] == ["never", "sometimes", "always"]
+
+
+def test_the_command_sends_categories_that_are_text_to_python(ordinal_fit, tmp_path, capsys):
+    ordinal_fit.save(tmp_path / "fit.nc")
+    survey().to_csv(tmp_path / "new.csv")
+    assert main(["score", str(tmp_path / "fit.nc"), str(tmp_path / "new.csv")]) == 2
+    assert "categories are text" in capsys.readouterr().err

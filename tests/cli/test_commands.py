@@ -306,13 +306,6 @@ def test_score_applies_the_fits_codes_for_missing(holzinger, capsys):
     assert "The value 99 lies apart" in err
 
 
-def test_score_sends_categories_that_are_text_to_python(ordinal_fit, capsys):
-    ordinal_fit.save("fit.nc")
-    survey().to_csv("new.csv")
-    assert run("score fit.nc new.csv") == 2
-    assert "categories are text" in capsys.readouterr().err
-
-
 def test_a_matrix_can_be_fitted_less_a_column(holzinger):
     holzinger.corr().to_csv("table.csv")
     assert run("fit table.csv --n-rows 301 --exclude x9 --factors 2 --method ml --quiet") == 0
