@@ -95,6 +95,11 @@ class Block:
         return self.get(names.Z) not in self.model.free_RVs
 
     @property
+    def has_deviations(self) -> bool:
+        """Whether an explicit z can be sampled as its deviation from a learned equation 3.7."""
+        return self.is_learned and not self.is_marginal and not probit.is_probit(self.get(names.X))
+
+    @property
     def is_learned(self) -> bool:
         """Whether the loadings are unknown."""
         return bool(free_behind(self.model, [self.parameters.loadings]))

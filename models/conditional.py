@@ -37,6 +37,22 @@ def conditional(x: Tensor, parameters: Tensors, z_mean: Tensor | None) -> tuple[
     return _times(covariance, pull if z_mean is None else pull + z_mean), covariance
 
 
+def from_deviations(x: Tensor, parameters: Tensors, deviations: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the z that lies so many sds from its mean given x, and the log-Jacobian of that.
+
+    z is the mean plus the Cholesky factor of V times the deviations, taken a column at a time.
+    """
+    z, covariance = conditional(x, parameters, None)
+    log_jacobian = pt.zeros(())
+    for k in range(deviations.type.shape[1]):
+        sd = pt.sqrt(covariance[:, k, k])
+        column = covariance[:, k] / sd[:, None]
+        z += column * deviations[:, k, None]
+        log_jacobian += pt.log(sd).mean() * x.shape[0]
+        covariance -= column[:, :, None] * column[:, None, :]
+    return z, log_jacobian
+
+
 def gain_from_mean(x: Tensor, parameters: Tensors, z_mean: Tensor) -> Tensor:
     """Return how much a prior mean m of z adds to the total log-likelihood.
 

@@ -1,22 +1,25 @@
 """A user's model, with the same posterior, in the form that samples fastest.
 
 Each marginal or ordinal block gets its kernel, and each block's parameters the gauge's coordinates.
+An explicit z is sampled as its deviation from equation 3.7. As it is, z would narrow to a funnel
+wherever a noise variance is small.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
 from loadstone.core.arrays import Array
-from loadstone.core.names import X
+from loadstone.core.names import X, Z
 from loadstone.models import kernel, marginal, probit, probit_kernel
 from loadstone.models.blocks import Block, as_free
 from loadstone.models.compiling.density import Point
 from loadstone.models.compiling.streamline import streamlined
-from loadstone.models.conditional import gain_from_mean
+from loadstone.models.conditional import from_deviations, gain_from_mean
 from loadstone.models.gauge import Gauge
 from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import Tensor, Tensors, double_precision, shape_of
@@ -78,6 +81,9 @@ class Rewired:
     ) -> None:
         self._values = model.value_vars
         self._gauged = list(_gauged(gauges))
+        self._explicit = {
+            model.rvs_to_values[block.get(Z)]: block for block in blocks if block.has_deviations
+        }
         variables = [*model.free_RVs, *model.deterministics]
         with double_precision(), pm.Model(model=None) as self.model:
             replacements = self._declare_gauges()
@@ -89,6 +95,10 @@ class Rewired:
                 log_density(model, blocks, with_kernel=True),
                 *model.replace_rvs_by_values(variables),
             ]
+            for value, block in self._explicit.items():
+                deviations = pt.tensor(shape=point[value.name].shape, dtype=value.dtype)
+                replacements[deviations] = replacements.pop(value)
+                graphs = _in_deviations(graphs, block, deviations)
             graphs = streamlined(graphs, [*model.data_vars, *model.dim_lengths.values()])
             logp, *outputs = graph_replace(graphs, replacements, strict=False)
             pm.Potential("rewired_log_density", logp)
@@ -96,8 +106,12 @@ class Rewired:
                 pm.Deterministic(variable.name, output)
 
     def start(self, point: Point) -> dict[str, Array]:
-        """Return the flat unknowns at a point of the user's model, whose Λ is in its gauge."""
+        """Return the flat unknowns at a point of the user's model, whose Λ is in its gauge.
+
+        An explicit z starts at its mean given x instead.
+        """
         start = {_unknown(value): point[value.name] for value in self._values}
+        start |= {_unknown(value): np.zeros_like(point[value.name]) for value in self._explicit}
         for gauge, loadings, intercept in self._gauged:
             if loadings is not None:
                 start[_unknown(loadings)] = gauge.of_loadings(point[loadings.name])
@@ -116,6 +130,15 @@ class Rewired:
                 shift = pm.Flat(_unknown(intercept), shape=len(gauge.center))
                 replacements[intercept] = gauge.intercept(shift)
         return replacements
+
+
+def _in_deviations(graphs: list[Tensor], block: Block, deviations: Tensor) -> list[Tensor]:
+    """Write a block's z in terms of its deviations. The first graph is the log-density."""
+    value = block.model.rvs_to_values[block.get(Z)]
+    parameters = Tensors(*block.model.replace_rvs_by_values(list(block.parameters)))
+    z, log_jacobian = from_deviations(pt.constant(block.rows), parameters, deviations)
+    logp, *others = graph_replace(graphs, {value: z.astype(value.dtype)}, strict=False)
+    return [logp + log_jacobian, *others]
 
 
 def _gauged(gauges: Mapping[Block, Gauge]) -> Iterator[_Gauged]:

@@ -14,6 +14,7 @@ from loadstone.inference.user_model import JointModel
 from loadstone.models.rewired_user_model import Rewired
 from loadstone.models.sampling import unconstrained
 from loadstone.models.starts import constrained
+from loadstone.models.tensors import Tensors
 from tests.helpers import assert_same_mean, covariances
 from tests.models.helpers import interpret
 
@@ -159,15 +160,14 @@ def two_blocks():
     return model
 
 
+def explicit_z():
+    return joint.yes_or_no_outcome(tables.with_gaps(X).to_numpy(), Y > 0, 3)
+
+
 @pytest.mark.parametrize(
-    "declare",
-    [
-        two_blocks,
-        lambda: joint.gaussian_outcome(X, W, Y, 3),
-        lambda: joint.yes_or_no_outcome(X, Y > 0, 3),
-    ],
+    "declare", [two_blocks, lambda: joint.gaussian_outcome(X, W, Y, 3), explicit_z]
 )
-def test_the_rewired_model_has_the_users_density_but_for_the_gauges_jacobian(declare):
+def test_the_rewired_model_has_the_users_density_but_for_its_jacobians(declare):
     model = declare()
     examined = JointModel(model, {})
     gauges = {each.block: each.gauge(may_pin=True) for each in examined.learned}
@@ -175,8 +175,15 @@ def test_the_rewired_model_has_the_users_density_but_for_the_gauges_jacobian(dec
     ours = Rewired(model, examined.blocks, gauges, examined.point).model
     rng = np.random.default_rng(0)
     point = {k: v + rng.normal(0, 0.2, v.shape) for k, v in ours.initial_point().items()}
-    (theirs,) = unconstrained(model, [constrained(ours, point)])
+    values = constrained(ours, point)
+    (theirs,) = unconstrained(model, [values])
     density = interpret(ours, ours.logp([ours["rewired_log_density"]]))(**point)
+    if declare is explicit_z:
+        theta = analytic.Parameters(*(values[name] for name in Tensors._fields))
+        mean, covariance = analytic.posterior(theta, examined.blocks[0].rows)
+        roots = np.linalg.cholesky(covariance)
+        assert_allclose(values["z"], mean + np.matvec(roots, point["z_as_sampled"]))
+        density -= np.linalg.slogdet(roots)[1].sum()
     assert_allclose(density, interpret(model, model.logp())(**theirs), rtol=1e-10)
 
 

@@ -79,7 +79,9 @@ class JointModel:
             tree = self._draw(effort, may_pin, rng, stages.sampler(label))
             return self._diagnosed(tree, orientations)
 
-        asked = replace(asked, marginalize=all(block.is_marginal for block in self.blocks))
+        # The parameters move as freely beside z's deviations as with z integrated out.
+        is_free = all(block.is_marginal or block.has_deviations for block in self.blocks)
+        asked = replace(asked, marginalize=is_free)
         exploratory = [each for each in self.learned if not each.block.specification.structure]
         turns_freely = any(each.gauge(True).n_pinned < each.probe.q for each in exploratory)
         loadings = [each.block.parameters.loadings for each in exploratory]
