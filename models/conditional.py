@@ -31,26 +31,19 @@ def conditional(x: Tensor, parameters: Tensors, z_mean: Tensor | None) -> tuple[
         return design @ coefficients, covariance[None]
     loadings, noise, intercept = parameters
     scaled = loadings / noise[:, None]
-    precisions = pt.eye(loadings.shape[1]) + (scaled.T * masks[:, None, :]) @ loadings
-    covariance = inverse(precisions)[pattern]
+    covariance = _covariances(masks, parameters)[pattern]
     pull = ((pt.where(pt.isnan(x), 0, x) - intercept) * masks[pattern]) @ scaled
     return _times(covariance, pull if z_mean is None else pull + z_mean), covariance
 
 
 def from_deviations(x: Tensor, parameters: Tensors, deviations: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the z that lies so many sds from its mean given x, and the log-Jacobian of that.
-
-    z is the mean plus the Cholesky factor of V times the deviations, taken a column at a time.
-    """
-    z, covariance = conditional(x, parameters, None)
-    log_jacobian = pt.zeros(())
-    for k in range(deviations.type.shape[1]):
-        sd = pt.sqrt(covariance[:, k, k])
-        column = covariance[:, k] / sd[:, None]
-        z += column * deviations[:, k, None]
-        log_jacobian += pt.log(sd).mean() * x.shape[0]
-        covariance -= column[:, :, None] * column[:, None, :]
-    return z, log_jacobian
+    """Return the z that lies so many sds from its mean given x, and the log-Jacobian of that."""
+    mean, _ = conditional(x, parameters, None)
+    masks, pattern = patterns_of(x)
+    roots, log_dets = _cholesky(_covariances(masks, parameters), deviations.type.shape[1])
+    if pattern is None:
+        return mean + deviations @ roots[0].T, x.shape[0] * log_dets[0]
+    return mean + _times(roots[pattern], deviations), log_dets[pattern].sum()
 
 
 def gain_from_mean(x: Tensor, parameters: Tensors, z_mean: Tensor) -> Tensor:
@@ -67,6 +60,26 @@ def gain_from_mean(x: Tensor, parameters: Tensors, z_mean: Tensor) -> Tensor:
     cross = (covariates.T @ design) @ coefficients
     squares = (covariates.T @ covariates) @ effects
     return pt.sum(effects * (cross - (squares - squares @ covariance) / 2))
+
+
+def _covariances(masks: Tensor, parameters: Tensors) -> Tensor:
+    """Return V for each pattern of observed cells."""
+    loadings, noise, _ = parameters
+    scaled = loadings / noise[:, None]
+    return inverse(pt.eye(loadings.shape[1]) + (scaled.T * masks[:, None, :]) @ loadings)
+
+
+def _cholesky(matrices: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Return a stack's lower factors, and their log-determinants. Spelt out, it compiles sooner."""
+    columns = []
+    log_dets = pt.zeros(())
+    for k in range(size):
+        pivot = pt.sqrt(matrices[:, k, k])
+        column = matrices[:, k] / pivot[:, None]
+        matrices -= column[:, :, None] * column[:, None, :]
+        columns.append(column)
+        log_dets += pt.log(pivot)
+    return pt.stack(columns, axis=2), log_dets
 
 
 def _as_regression(x: Tensor, parameters: Tensors) -> tuple[Tensor, Tensor, Tensor]:
