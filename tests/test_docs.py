@@ -15,7 +15,7 @@ PAGES = [
     if re.search(r"```python|^loadstone \w+ data/", page.read_text(), re.MULTILINE)
 ]
 NOTEBOOKS = [
-    pytest.param(path, marks=pytest.mark.study if "senate" in path.stem else ())
+    pytest.param(path, marks=pytest.mark.study if re.search("senate|bfi", path.stem) else ())
     for path in sorted(ROOT.glob("notebooks/*.ipynb"))
 ]
 

@@ -75,6 +75,7 @@ def test_wide_ppca_averages_over_all_discarded_eigenvalues_zeros_included():
 @pytest.mark.parametrize(
     ("seed", "missing"), [*((seed, 0) for seed in range(16)), *((seed, 0.2) for seed in range(3))]
 )
+@pytest.mark.slow
 def test_no_random_start_beats_the_default_on_hard_tables(seed, missing):
     x, q = hard_table(seed, missing)
     fit = analytic.fit_factor_analysis(x, q)
@@ -83,6 +84,7 @@ def test_no_random_start_beats_the_default_on_hard_tables(seed, missing):
     assert fit.log_likelihood > random_starts(x, q, 15 if missing else 40).max() - 0.01
 
 
+@pytest.mark.slow
 def test_no_random_start_beats_the_default_on_a_wide_table_with_missing_cells():
     x = rows(parameters(4, p=40, q=3), 25, missing=0.1)
     assert analytic.fit_factor_analysis(x, 2).log_likelihood > random_starts(x, 2, 20).max() - 0.01

@@ -131,6 +131,7 @@ def test_the_same_structure_in_a_users_model_has_the_same_posterior(holzinger, c
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_explicit_z_and_a_users_prior_pass_their_checks(holzinger):
     priors = {"loadings": pm.HalfNormal.dist(1)}
     two = {name: ABILITIES[name] for name in ("textual", "speed")}

@@ -23,6 +23,7 @@ def test_a_sampled_fit_can_be_sent_to_another_process(bfi, bfi_fit, duplicate):
     assert set(again.model.named_vars) == set(bfi_fit.model.named_vars)
 
 
+@pytest.mark.slow
 def test_so_can_a_fit_with_a_users_prior_a_fit_of_dask_and_a_transformer(holzinger, bfi):
     fit = loadstone.fit(holzinger, 1, priors={"loadings": pm.Normal.dist(0, 0.01)}, seed=1)
     assert sent_to_another_process(fit).model is not None

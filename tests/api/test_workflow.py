@@ -48,6 +48,7 @@ def test_prior_predictive_tables_follow_their_own_prior_draws(fit):
     assert plot.viz["figure"].item().axes[0].has_data()
 
 
+@pytest.mark.slow
 def test_the_log_prior_is_scipys_and_power_scaling_tells_a_weak_prior_from_a_strong_one(
     fit, holzinger
 ):
@@ -116,6 +117,7 @@ def test_what_the_sampled_model_cannot_do_names_the_call_that_can(fit, call, way
         call(fit.idata)
 
 
+@pytest.mark.slow
 def test_jax_gives_the_sampled_model_its_density(fit):
     from pymc.sampling.jax import get_jaxified_logp
 
@@ -128,6 +130,7 @@ def test_the_draws_of_the_whole_tree_can_be_selected(fit):
     assert fit.idata.sel(draw=[3, 500])["posterior"].sizes["draw"] == 2
 
 
+@pytest.mark.slow
 def test_select_takes_priors_and_draws(holzinger):
     priors = {"loadings": pm.Normal.dist(0, 0.01)}
     found = loadstone.select(holzinger, 1, priors=priors, draws=300, seed=1).table

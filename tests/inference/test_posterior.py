@@ -64,6 +64,7 @@ def test_a_weak_first_column_does_no_harm_and_column_order_changes_nothing():
     )
 
 
+@pytest.mark.slow
 def test_the_sampled_unknowns_do_not_grow_with_incomplete_rows():
     theta = parameters(0, p=12)
     sizes = []
@@ -123,6 +124,7 @@ def test_too_few_chains_for_the_modes_are_named_however_they_mixed(r_hat, n_draw
     assert sentence.endswith("1 chain cannot start in all of 2 possible modes. Use more chains.")
 
 
+@pytest.mark.slow
 def test_too_many_factors_still_give_the_right_covariance():
     theta = parameters(0, p=10)
     fit = loadstone.fit(rows(theta, 400), 4, seed=1)

@@ -16,7 +16,13 @@ def test_pure_noise_has_no_factors(method):
 
 
 @pytest.mark.parametrize(
-    ("q", "missing", "method"), [(1, 0, "ml"), (2, 0.1, "ml"), (4, 0, "ml"), (2, 0.01, "nuts")]
+    ("q", "missing", "method"),
+    [
+        (1, 0, "ml"),
+        (2, 0.1, "ml"),
+        (4, 0, "ml"),
+        pytest.param(2, 0.01, "nuts", marks=pytest.mark.slow),
+    ],
 )
 def test_every_criterion_recovers_the_true_number(q, missing, method):
     theta = analytic.Parameters(np.kron(np.eye(q), np.full((5, 1), 0.7)), 0.5)
@@ -37,6 +43,7 @@ def test_on_bfi_the_criteria_disagree_and_it_says_so(bfi_complete):
     assert found.n_factors == 5
 
 
+@pytest.mark.slow
 def test_a_choice_at_the_ceiling_of_the_search_is_not_offered_as_an_optimum(bfi):
     found = loadstone.select(bfi.corr(), n_rows=2800, seed=1)
     assert (found.n_factors, found.ceiling) == (5, 8)
@@ -62,6 +69,7 @@ def test_a_pair_of_like_columns_is_no_major_factor():
     assert (found.choices["BIC"], found.n_factors) == (3, 2)
 
 
+@pytest.mark.slow
 def test_a_borderline_factor_gets_one_answer_and_is_called_close():
     """The third eigenvalue is set to that of noise, where any seed could tip it."""
 

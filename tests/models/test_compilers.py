@@ -113,7 +113,7 @@ def test_a_users_model_has_the_density_that_pymc_gives_it(declare):
     "declare",
     [
         confirmatory,
-        with_a_covariance_and_a_mixture,
+        pytest.param(with_a_covariance_and_a_mixture, marks=pytest.mark.study),
         pytest.param(with_an_outcome, marks=pytest.mark.study),
         pytest.param(with_ordered_answers, marks=pytest.mark.study),
     ],
@@ -130,6 +130,7 @@ def both_compilers():
     return NativeCode(density), PublicCode(density), density.start
 
 
+@pytest.mark.slow
 def test_the_public_path_gives_the_same_density_and_gradient(both_compilers):
     ours, public, position = both_compilers
     for moved in position + np.random.default_rng(0).normal(0, 0.3, (5, len(position))):
@@ -207,6 +208,7 @@ def test_a_users_own_operation_is_run():
     assert_array_equal(derived, 2 * a)
 
 
+@pytest.mark.slow
 def test_a_fit_is_in_double_precision_whatever_floatx_is(holzinger, holzinger_fit):
     with pytensor.config.change_flags(floatX="float32"):
         fit = loadstone.fit(holzinger, 3, seed=1)

@@ -75,8 +75,9 @@ def test_a_sampler_of_the_marginal_model_never_sees_the_rows():
 
 @pytest.mark.parametrize(
     ("declare", "sampler"),
-    [pytest.param(models.ppca, "nutpie", marks=pytest.mark.slow), (models.factor_analysis, "pymc")],
+    [(models.ppca, "nutpie"), (models.factor_analysis, "pymc")],
 )
+@pytest.mark.slow
 def test_plain_sampling_of_z_passes_validation(declare, sampler):
     theta = parameters(0, ppca=declare is models.ppca)
     x = rows(theta, 30, missing=0.2 if sampler == "pymc" else 0)
