@@ -139,6 +139,7 @@ def test_the_public_path_gives_the_same_density_and_gradient(both_compilers):
 
 
 @pytest.mark.parametrize("far", [400, 1e300, -np.inf, np.nan])
+@pytest.mark.slow
 def test_a_position_where_the_density_cannot_be_computed_is_a_divergence(both_compilers, far):
     *compilers, position = both_compilers
     for code in compilers:
