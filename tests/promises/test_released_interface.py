@@ -12,13 +12,13 @@ from tests.helpers import ROOT, matched
 from tests.promises import surface
 
 # This default became None: still varimax, unless a prior has an orientation that it would undo.
-NEW_DEFAULTS = {"loadstone.fit": {"rotation"}}
+NEW_DEFAULTS = {"release_5f08b6b": {"loadstone.fit": {"rotation"}}}
 BY_FACTOR = ["loadings", "standardized_loadings", "variance_explained"]
 
 
 @pytest.fixture(params=sorted(ROOT.glob("tests/data/release_*.json")), ids=lambda path: path.stem)
 def release(request):
-    return json.loads(request.param.read_text())
+    return json.loads(request.param.read_text()) | {"name": request.param.stem}
 
 
 def broken_calls(then, now):
@@ -59,7 +59,8 @@ def test_every_released_name_takes_every_call_that_it_took(release):
     broken = {
         name: broken_calls(then, now[name]) for name, then in release["names"].items() if then
     }
-    assert {name: found for name, found in broken.items() if found} == NEW_DEFAULTS
+    allowed = NEW_DEFAULTS.get(release["name"], {})
+    assert {name: found for name, found in broken.items() if found} == allowed
 
 
 def test_every_released_flag_takes_every_value_that_it_took(release):
