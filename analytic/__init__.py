@@ -3,11 +3,7 @@
 Nothing here imports `loadstone.models`, so that each can be a check on the other.
 """
 
-from loadstone.analytic.components import PrincipalComponents, pca
-from loadstone.analytic.estimate import Estimate
-from loadstone.analytic.estimation import fit_factor_analysis, fit_ppca
-from loadstone.analytic.gaussian import Gaussian
-from loadstone.analytic.latent import (
+from loadstone.analytic.equations import (
     Posterior,
     Simulation,
     joint,
@@ -16,7 +12,11 @@ from loadstone.analytic.latent import (
     posterior,
     simulate,
 )
-from loadstone.analytic.ordinal import Probit
+from loadstone.analytic.estimation.components import PrincipalComponents, pca
+from loadstone.analytic.estimation.estimate import Estimate
+from loadstone.analytic.estimation.exploratory import fit_factor_analysis, fit_ppca
+from loadstone.analytic.multivariate import Gaussian
+from loadstone.analytic.ordinal.probit import Probit
 from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.rotation import Rotation, rotate
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone.analytic.gaussian import as_covariance
+from loadstone.analytic.multivariate import as_covariance
 from loadstone.core.arguments import as_finite, as_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError

@@ -11,7 +11,7 @@ from benchmarks import baselines, tables
 from benchmarks.efficiency import r_has, row, sample_plainly
 from benchmarks.processes import comparison
 from loadstone.core.threads import single_threaded
-from loadstone.validation.convergence import mixing
+from loadstone.judges.convergence import mixing
 
 _TRAITS = {trait: [f"{trait}{i}" for i in range(1, 6)] for trait in "ACENO"}
 _REPEATS = 5

@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks import tables
 from loadstone.tables.intake import as_table
-from loadstone.tables.suspicions import suspicions
+from loadstone.tables.warnings.suspicions import suspicions
 
 _KINDS = {
     "Codes": "lies apart",

@@ -19,7 +19,7 @@ import loadstone
 from benchmarks import baselines, tables
 from loadstone.core.threads import single_threaded
 from loadstone.inference.diagnosis import LEAST_ESS, MOST_R_HAT
-from loadstone.validation.convergence import mixing
+from loadstone.judges.convergence import mixing
 
 _BASELINE = "PyMC, explicit z"
 _KEPT = ["loadings", "noise_variance"]

@@ -46,12 +46,12 @@ class Fault(NamedTuple):
 
 FAULTS = {
     "The kernel's noise × 1.05": Fault(
-        "models/kernel.py",
+        "models/kernels/gaussian.py",
         "    p, q = loadings.shape\n",
         "    p, q = loadings.shape\n    noise = 1.05 * noise\n",
     ),
     "The kernel takes a missing cell for the mean": Fault(
-        "models/kernel.py",
+        "models/kernels/gaussian.py",
         "masks, counts = stand_ins\n",
         "masks, counts = stand_ins\n    masks = pt.ones_like(masks)\n",
         "Holzinger-Swineford with missing cells",
@@ -72,7 +72,7 @@ FAULTS = {
         "models/priors.py", "hold(scale,", "hold(0.5 * scale,", "Its first 40 rows"
     ),
     "The noise returns to the data's units by the sd, not the variance": Fault(
-        "src/loadstone/inference/standardized.py", "* scale**2", "* scale"
+        "src/loadstone/inference/posterior/standardized.py", "* scale**2", "* scale"
     ),
     "z turns like the loadings under an oblique rotation": Fault(
         "src/loadstone/inference/draws.py",
@@ -81,10 +81,10 @@ FAULTS = {
         "Explicit z, oblimin",
     ),
     "The scores × 1.1": Fault(
-        "analytic/parameter_draws.py", "= regressors @ gain.T", "= 1.1 * regressors @ gain.T"
+        "analytic/gaussian/draws.py", "= regressors @ gain.T", "= 1.1 * regressors @ gain.T"
     ),
     "The scores' sds leave out the parameters' uncertainty": Fault(
-        "analytic/parameter_draws.py",
+        "analytic/gaussian/draws.py",
         "within + np.transpose(between)",
         "within",
         "Its first 40 rows",
@@ -93,7 +93,7 @@ FAULTS = {
         "models/correlation.py", "_SHAPE = 2", "_SHAPE = 4", "Its first 40 rows, confirmatory"
     ),
     "Φ keeps its sign when a factor is reversed": Fault(
-        "src/loadstone/inference/alignment.py",
+        "src/loadstone/inference/alignment/matrices.py",
         "matrices.mT @ draws.factor_correlation @ matrices",
         "draws.factor_correlation",
         "Its first 20 rows, confirmatory",
@@ -105,13 +105,13 @@ FAULTS = {
         "models/probit_fit_model.py", "pt.sum(log_gaps)", "0 * pt.sum(log_gaps)", _RATINGS
     ),
     "The probit kernel takes a missing cell for the lowest category": Fault(
-        "models/probit_kernel.py", "categories.values.shape[1], codes)", "0, codes)", _RATINGS
+        "models/kernels/probit.py", "categories.values.shape[1], codes)", "0, codes)", _RATINGS
     ),
     "The generative model's cuts are its standardised thresholds": Fault(
         "models/generative.py", " * sd[categories.column_of_threshold]", "", _RATINGS
     ),
     "The ordinal scores × 1.1": Fault(
-        "analytic/ordinal_draws.py", "0, first)[which]", "0, 1.1 * first)[which]", _RATINGS
+        "analytic/ordinal/draws.py", "0, first)[which]", "0, 1.1 * first)[which]", _RATINGS
     ),
 }
 

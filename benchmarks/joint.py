@@ -14,7 +14,7 @@ import loadstone
 from benchmarks import baselines, tables
 from benchmarks.efficiency import row, sample_plainly, worst_mixing
 from loadstone import analytic, models
-from loadstone.validation.convergence import mixing
+from loadstone.judges.convergence import mixing
 
 _Q = 5
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from loadstone import analytic
-from loadstone.analytic.em import accelerated_em
-from loadstone.analytic.families import NOISE_FLOOR
-from loadstone.analytic.profile import Profile
-from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.estimation.em import accelerated_em
+from loadstone.analytic.estimation.families import NOISE_FLOOR
+from loadstone.analytic.estimation.profile import Profile
+from loadstone.analytic.sufficient.statistics import Statistics
 
 
 def hard_table(seed, missing=0.0):

@@ -9,9 +9,9 @@ from benchmarks import baselines, tables
 from benchmarks.efficiency import row, sample_plainly
 from benchmarks.processes import comparison
 from loadstone.core.threads import single_threaded
-from loadstone.models.compiling.density import Density
-from loadstone.models.compiling.native import NativeCode
-from loadstone.validation.convergence import mixing
+from loadstone.judges.convergence import mixing
+from loadstone.sampling.density import Density
+from loadstone.sampling.native.code import NativeCode
 
 
 def _least_time(function, argument, repeats):

@@ -7,7 +7,7 @@ from scipy import stats
 
 import loadstone
 from loadstone import analytic
-from loadstone.verification.latent import sample_z
+from loadstone.checks.latent import sample_z
 
 
 def problem(rng, n_rows=200, n_factors=3, missing=0.0):

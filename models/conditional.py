@@ -14,7 +14,7 @@ from loadstone.core.wording import listing
 from loadstone.models import marginal
 from loadstone.models.blocks import find_blocks
 from loadstone.models.correlation import as_matrix
-from loadstone.models.inverse import inverse
+from loadstone.models.kernels.inverse import inverse
 from loadstone.models.marginal import patterns_of
 from loadstone.models.tensors import Tensor, Tensors, is_random
 

@@ -8,19 +8,20 @@ import pymc as pm
 from loadstone.core.arrays import Array
 from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, OBS, Z
 from loadstone.core.specification import Specification
-from loadstone.models import fit_model_guards, kernel
-from loadstone.models.compiling.density import Point
+from loadstone.models import fit_model_guards
+from loadstone.models.evaluation import unconstrained
 from loadstone.models.families import family_of
 from loadstone.models.gauge import SHIFT, TRIANGLE, Gauge
 from loadstone.models.generative import generate
 from loadstone.models.inputs import Rows
+from loadstone.models.kernels import gaussian as kernel
 from loadstone.models.priors import Priors, has_bounds, with_defaults
 from loadstone.models.probit_unknowns import declare_probit_parameters
-from loadstone.models.sampling import unconstrained
 from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.structures import structure_of
 from loadstone.models.tensors import (
     Dims,
+    Point,
     Tensor,
     Tensors,
     double_precision,

@@ -21,9 +21,10 @@ from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.names import FACTOR, FEATURE, INTERCEPT, LOADINGS, THRESHOLD, THRESHOLDS, Z
 from loadstone.core.specification import Specification
-from loadstone.models import fit_model_guards, probit, probit_kernel, thresholds
+from loadstone.models import fit_model_guards, probit, thresholds
 from loadstone.models.fit_model import declare_loadings, new_model, standard_priors
 from loadstone.models.gauge import SHIFT, Gauge
+from loadstone.models.kernels import probit as probit_kernel
 from loadstone.models.normal_scores import NormalScores
 from loadstone.models.priors import Priors
 from loadstone.models.probit_unknowns import CONTINUOUS_NOISE, declare_noise

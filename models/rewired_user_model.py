@@ -15,14 +15,15 @@ from pytensor.graph.replace import graph_replace
 
 from loadstone.core.arrays import Array
 from loadstone.core.names import X, Z
-from loadstone.models import kernel, marginal, probit, probit_kernel
+from loadstone.models import marginal, probit
 from loadstone.models.blocks import Block, as_free
-from loadstone.models.compiling.density import Point
-from loadstone.models.compiling.streamline import streamlined
 from loadstone.models.conditional import from_deviations, gain_from_mean
 from loadstone.models.gauge import Gauge
+from loadstone.models.kernels import gaussian as kernel
+from loadstone.models.kernels import probit as probit_kernel
 from loadstone.models.stand_in_rows import StandIns
-from loadstone.models.tensors import Tensor, Tensors, double_precision, shape_of
+from loadstone.models.streamline import streamlined
+from loadstone.models.tensors import Point, Tensor, Tensors, double_precision, shape_of
 
 
 def log_density(model: pm.Model, blocks: Sequence[Block], with_kernel: bool) -> Tensor:

@@ -8,12 +8,11 @@ from scipy import optimize
 from loadstone.core.arrays import Array
 from loadstone.core.names import CORRELATION_COORDINATES
 from loadstone.models.blocks import Block, as_free, free_behind
-from loadstone.models.compiling.density import Point
 from loadstone.models.correlation import coordinates_at
+from loadstone.models.evaluation import unconstrained
 from loadstone.models.families import family_of
 from loadstone.models.inputs import Known
-from loadstone.models.sampling import unconstrained
-from loadstone.models.tensors import Tensor, interpret, shape_of
+from loadstone.models.tensors import Point, Tensor, interpret, shape_of
 
 _MOST_STEPS = 200
 

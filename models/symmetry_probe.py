@@ -16,9 +16,8 @@ from loadstone.core.arrays import Array
 from loadstone.core.names import FACTOR_CORRELATION
 from loadstone.core.symmetry import Groups, Symmetry, Turning
 from loadstone.models.blocks import Block, find_blocks, free_behind
-from loadstone.models.compiling.density import Point
 from loadstone.models.labelling import dims_of
-from loadstone.models.tensors import Tensor, interpret
+from loadstone.models.tensors import Point, Tensor, interpret
 
 _ANGLE = 0.7  # Any that is no multiple of a right angle.
 _NEAR = (0.3, 0.1, 0.01)  # How far from the start to look for a point of positive density.

@@ -1,6 +1,6 @@
 """The few PyTensor notions that every model file uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from pytensor.compile.mode import Mode
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from loadstone.core.arrays import Array
 from loadstone.core.names import FACTOR, FACTOR_PAIR, FEATURE, THRESHOLD
 
 type Tensor = Any  # PyTensor's variables carry no types that a checker could use.
+type Point = Mapping[str, Array]  # A value for each of some variables, by name.
 type Hold = Callable[[NDArray[Any], str], Tensor]  # Makes a named variable of an array.
 
 # For graphs that are evaluated a few times, where compiling would take longer than running.

@@ -65,7 +65,7 @@ def test_a_public_name_and_its_methods_are_documented_and_in_the_reference(path)
 def test_no_module_reaches_into_the_private_members_of_another():
     for path in [
         *ROOT.glob("src/**/*.py"),
-        *ROOT.glob("analytic/*.py"),
+        *ROOT.glob("analytic/**/*.py"),
         *ROOT.glob("models/**/*.py"),
     ]:
         text = path.read_text()
@@ -86,7 +86,7 @@ def test_a_seed_gives_the_same_draws_from_fresh_and_from_cached_code(tmp_path):
 
 def test_no_stand_in_takes_the_place_of_another_library():
     code = """
-        import sys, loadstone.models.sampling
+        import sys, loadstone.sampling.nuts
         print(int(sys.modules["nutpie.sample"].arviz is sys.modules.get("arviz")))
     """
     assert processes.run(code)[1] == 1

@@ -6,12 +6,12 @@ from .api.result import Fit, load
 from .api.sampling import sample
 from .api.selecting import select
 from .api.validating import validate_parameters
+from .checks.calibration import calibrate
+from .checks.derivation import check_derivation
 from .core.errors import ConvergenceWarning, InputError
+from .judges.conditional import validate
+from .judges.verdict import Verdict
 from .presentation.selection import Selection
-from .validation.conditional import validate
-from .validation.verdict import Verdict
-from .verification.calibration import calibrate
-from .verification.derivation import check_derivation
 
 __all__ = [
     "ConvergenceWarning",

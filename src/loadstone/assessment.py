@@ -1,5 +1,5 @@
 """The type that `Fit.predictive_check` returns."""
 
-from loadstone.inference.assessment import PredictiveCheck
+from loadstone.inference.assessment.adequacy import PredictiveCheck
 
 __all__ = ["PredictiveCheck"]

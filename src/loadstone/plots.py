@@ -6,9 +6,11 @@ from matplotlib.figure import Figure
 
 from loadstone.api.result import Fit, solution_of
 from loadstone.core.arguments import as_probability
-from loadstone.presentation import column_figures, figures, ordinal
-from loadstone.presentation.figures import selection
-from loadstone.presentation.verdict_figures import agreement, ranks, row_posterior, whitened
+from loadstone.presentation import ordinal
+from loadstone.presentation.figures import columns as column_figures
+from loadstone.presentation.figures import factors as figures
+from loadstone.presentation.figures.factors import selection
+from loadstone.presentation.figures.verdicts import agreement, ranks, row_posterior, whitened
 
 __all__ = [
     "agreement",

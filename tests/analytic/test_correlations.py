@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from loadstone import analytic
-from loadstone.analytic import correlations
-from loadstone.analytic.families import CommonNoise, SeparateNoise
-from loadstone.analytic.free_parameters import FreeParameters
-from loadstone.analytic.gradient import likelihood_gradient
-from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.estimation import correlations
+from loadstone.analytic.estimation.families import CommonNoise, SeparateNoise
+from loadstone.analytic.estimation.free_parameters import FreeParameters
+from loadstone.analytic.gaussian.gradient import likelihood_gradient
+from loadstone.analytic.sufficient.statistics import Statistics
 from tests.helpers import parameters, rows, slope
 
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 from loadstone import analytic
-from loadstone.analytic.curvature import nearby_gradient
-from loadstone.analytic.gradient import likelihood_gradient
-from loadstone.analytic.parameter_draws import ParameterDraws
-from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.estimation.curvature import nearby_gradient
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.gaussian.gradient import likelihood_gradient
+from loadstone.analytic.sufficient.statistics import Statistics
 from tests.helpers import parameters, problems, rows
 
 STEP = 1e-6

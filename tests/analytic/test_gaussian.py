@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from loadstone import InputError, analytic
-from loadstone.analytic.moments import Moments
+from loadstone.analytic.sufficient.moments import Moments
 from tests.helpers import problems
 
 COVARIANCE = np.array([[2.0, 0.9, -0.4], [0.9, 1.0, 0.2], [-0.4, 0.2, 3.0]])

@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import analytic
-from loadstone.analytic import gradient
-from loadstone.analytic.families import CommonNoise, SeparateNoise
-from loadstone.analytic.moments import Moments
-from loadstone.analytic.parameter_draws import ParameterDraws
-from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.estimation.families import CommonNoise, SeparateNoise
+from loadstone.analytic.gaussian import gradient
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.sufficient.moments import Moments
+from loadstone.analytic.sufficient.statistics import Statistics
 from tests.helpers import parameters, problems, rows, slope
 
 

@@ -4,9 +4,9 @@ import pytest
 import loadstone
 from benchmarks.optima import random_starts
 from loadstone import analytic
-from loadstone.analytic.stacks import inverses
-from loadstone.analytic.statistics import Statistics
-from loadstone.analytic.unrestricted import unrestricted
+from loadstone.analytic.estimation.unrestricted import unrestricted
+from loadstone.analytic.gaussian.stacks import inverses
+from loadstone.analytic.sufficient.statistics import Statistics
 from tests.helpers import parameters, rows
 
 

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import InputError, analytic
-from loadstone.analytic import intervals
-from loadstone.analytic.ordinal_draws import ROUGH
-from loadstone.analytic.ordinal_gradient import (
+from loadstone.analytic.ordinal import intervals
+from loadstone.analytic.ordinal.draws import ROUGH
+from loadstone.analytic.ordinal.gradient import (
     likelihood_gradient,
     thresholds_prior_gradient,
     unbounded_thresholds,

@@ -10,9 +10,9 @@ from benchmarks import baselines, joint, tables
 from loadstone import InputError, analytic, models
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Symmetry, Turning
-from loadstone.inference.user_model import JointModel
+from loadstone.inference.posterior.user_model import JointModel
+from loadstone.models.evaluation import unconstrained
 from loadstone.models.rewired_user_model import Rewired
-from loadstone.models.sampling import unconstrained
 from loadstone.models.starts import constrained
 from loadstone.models.tensors import Tensors
 from tests.helpers import assert_same_mean, covariances

@@ -5,14 +5,14 @@ import pytensor
 from numpy.testing import assert_allclose, assert_array_equal
 
 from loadstone.core.specification import Specification
-from loadstone.models.compiling import by_numba
-from loadstone.models.compiling.machine import SUCCESS
-from loadstone.models.compiling.program import Program
+from loadstone.models.evaluation import unconstrained
 from loadstone.models.fit_model import gauged_model
 from loadstone.models.gauge import Gauge
-from loadstone.models.sampling import unconstrained
 from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import INTERPRETED
+from loadstone.sampling.native import by_numba
+from loadstone.sampling.native.machine import SUCCESS
+from loadstone.sampling.native.program import Program
 from tests.helpers import parameters
 
 

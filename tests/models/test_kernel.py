@@ -6,7 +6,8 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 from loadstone import analytic
-from loadstone.models import kernel, marginal
+from loadstone.models import marginal
+from loadstone.models.kernels import gaussian as kernel
 from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import INTERPRETED, Tensors
 from tests.helpers import problems

@@ -11,8 +11,9 @@ from scipy import stats
 
 from loadstone import InputError, models
 from loadstone.core.categories import Categories
-from loadstone.models import probit, probit_kernel
+from loadstone.models import probit
 from loadstone.models.evaluation import draw_forward
+from loadstone.models.kernels import probit as probit_kernel
 from loadstone.models.tensors import Tensors, interpret
 from tests import helpers
 from tests.helpers import RATED, survey, with_gaps

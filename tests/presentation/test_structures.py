@@ -8,7 +8,7 @@ import loadstone
 from loadstone import plots
 from loadstone.api.reporting import appraise
 from loadstone.api.result import solution_of
-from loadstone.inference.assessment import Assessment
+from loadstone.inference.assessment.adequacy import Assessment
 from loadstone.presentation.overview import with_appraisal
 from loadstone.presentation.repeating import python_call
 from tests.helpers import ABILITIES, parameters, rows

@@ -9,7 +9,7 @@ import loadstone
 from loadstone import InputError
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options
-from loadstone.tables.suspicions import suspicions
+from loadstone.tables.warnings.suspicions import suspicions
 
 CLEAN = "größe,b,c\n1.5,2,-3\n0.25,,1000\n4,5.75,6\n7,1,2.5\n"
 EXPECTED = pd.DataFrame(

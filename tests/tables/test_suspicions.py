@@ -5,8 +5,8 @@ import pytest
 
 import loadstone
 from loadstone.tables.intake import as_table
-from loadstone.tables.links import linked_sets
-from loadstone.tables.suspicions import suspicions
+from loadstone.tables.warnings.links import linked_sets
+from loadstone.tables.warnings.suspicions import suspicions
 from tests.helpers import ROOT
 
 

@@ -13,8 +13,8 @@ from loadstone.core.errors import InputError
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import MATCHED, SIGNS, SIGNS_AND_ORDER, Symmetry, Turning
 from loadstone.core.wording import listing
-from loadstone.inference.tree_alignment import BlockDraws
-from loadstone.validation.sources import AnyDraws, groups_of
+from loadstone.inference.alignment.trees import BlockDraws
+from loadstone.judges.sources import AnyDraws, groups_of
 
 type Names = str | Iterable[str]
 

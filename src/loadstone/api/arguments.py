@@ -69,7 +69,9 @@ def _default_rotation(priors: Mapping[str, Any], specification: Specification, p
         return SIGNS
     if LOADINGS not in priors:
         return "varimax"
-    from loadstone.inference.user_priors import UserPriors  # It needs PyMC, as the prior did.
+    from loadstone.inference.posterior.user_priors import (
+        UserPriors,  # It needs PyMC, as the prior did.
+    )
 
     return (
         "varimax" if UserPriors(specification, p, priors).symmetry.is_rotation else SIGNS_AND_ORDER

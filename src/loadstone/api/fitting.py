@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from loadstone.analytic.families import family_of
+from loadstone.analytic.estimation.families import family_of
 from loadstone.api.arguments import describe_priors, fit_orientation
 from loadstone.api.result import Fit
 from loadstone.core.arguments import Seed, as_count

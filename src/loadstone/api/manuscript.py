@@ -3,11 +3,11 @@
 from loadstone.core.arguments import as_probability, check_choice
 from loadstone.core.errors import InputError
 from loadstone.inference.solution import Solution
-from loadstone.presentation.as_html import as_document
-from loadstone.presentation.as_latex import as_latex
-from loadstone.presentation.as_text import as_text
-from loadstone.presentation.exhibits import exhibits
-from loadstone.presentation.methods import methods as paragraph
+from loadstone.presentation.manuscript.as_html import as_document
+from loadstone.presentation.manuscript.as_latex import as_latex
+from loadstone.presentation.manuscript.as_text import as_text
+from loadstone.presentation.manuscript.exhibits import exhibits
+from loadstone.presentation.manuscript.methods import methods as paragraph
 
 
 def table(solution: Solution, format: str, probability: float, cutoff: float, labels: bool) -> str:

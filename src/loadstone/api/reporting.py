@@ -4,14 +4,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from loadstone.checks.fits import can_be_verified, verify
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
 from loadstone.inference import predictions
-from loadstone.inference.assessment import Assessment
-from loadstone.inference.reliability import reliability
-from loadstone.inference.selection import weigh_around
+from loadstone.inference.assessment.adequacy import Assessment
+from loadstone.inference.assessment.reliability import reliability
+from loadstone.inference.selection.weighing import weigh_around
 from loadstone.inference.solution import Solution
+from loadstone.judges.verdict import Verdict
 from loadstone.presentation.appraisal import (
     Appraisal,
     modifications_exhibit,
@@ -19,8 +21,6 @@ from loadstone.presentation.appraisal import (
 )
 from loadstone.presentation.report import Contents, render
 from loadstone.presentation.selection import Selection, recommend
-from loadstone.validation.verdict import Verdict
-from loadstone.verification.fits import can_be_verified, verify
 
 _NOT_SAMPLED = "Nothing was sampled, so the scores and the PyMC models were not checked."
 

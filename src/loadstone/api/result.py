@@ -13,28 +13,28 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from loadstone.analytic import Estimate, Probit
-from loadstone.analytic.estimate import labelled
-from loadstone.analytic.ordinal_draws import OrdinalDraws
+from loadstone.analytic.estimation.estimate import labelled
+from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.api import manuscript
 from loadstone.api.arguments import NOT_ROTATED, as_orientation
+from loadstone.checks.fits import verify
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.inference import predictions, summaries
-from loadstone.inference.assessment import Assessment, PredictiveCheck
-from loadstone.inference.orientation import renamed
+from loadstone.inference.alignment.orientation import renamed
+from loadstone.inference.assessment.adequacy import Assessment, PredictiveCheck
+from loadstone.inference.assessment.reliability import reliability
 from loadstone.inference.predictions import Prediction
-from loadstone.inference.reliability import reliability
 from loadstone.inference.solution import Solution
+from loadstone.judges.verdict import Verdict
 from loadstone.presentation.overview import overview
 from loadstone.presentation.selection import Selection
 from loadstone.presentation.verdicts import with_factor_names
 from loadstone.storage import netcdf
 from loadstone.tables.frames import is_dask
-from loadstone.tables.suspicions import suspicions_of_new_rows
-from loadstone.validation.verdict import Verdict
-from loadstone.verification.fits import verify
+from loadstone.tables.warnings.suspicions import suspicions_of_new_rows
 
 if TYPE_CHECKING:
     import pymc as pm

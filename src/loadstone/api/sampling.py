@@ -16,8 +16,8 @@ from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Orientation, Sampling, as_seed
 from loadstone.inference import diagnosis
-from loadstone.inference.learned_block import LearnedBlock
-from loadstone.inference.user_model import JointModel
+from loadstone.inference.posterior.learned_block import LearnedBlock
+from loadstone.inference.posterior.user_model import JointModel
 
 
 def sample(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from loadstone.analytic.families import family_of
+from loadstone.analytic.estimation.families import family_of
 from loadstone.api.arguments import describe_priors
 from loadstone.core import limits
 from loadstone.core.arguments import Seed, as_count
@@ -12,7 +12,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
-from loadstone.inference.selection import weigh
+from loadstone.inference.selection.weighing import weigh
 from loadstone.presentation.selection import Selection, recommend
 from loadstone.tables.intake import as_table
 from loadstone.tables.screening import usable

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.estimation import check_columns
-from loadstone.analytic.families import Family, family_of
+from loadstone.analytic.estimation.exploratory import check_columns
+from loadstone.analytic.estimation.families import Family, family_of
 from loadstone.api.arguments import describe_priors
+from loadstone.checks.ordinal_parameters import check_ordinal_draws
+from loadstone.checks.parameters import Target, check_draws
 from loadstone.core import names
 from loadstone.core.arguments import as_probability
 from loadstone.core.categories import Ordinal
@@ -17,15 +19,13 @@ from loadstone.core.errors import InputError
 from loadstone.core.labels import with_columns
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
+from loadstone.judges.parameter_draws import collect_parameters
+from loadstone.judges.sources import AnyDraws, count_divergences, groups_of, other_outcomes
+from loadstone.judges.verdict import Verdict, beside_other_outcomes
 from loadstone.tables.frames import as_frame
 from loadstone.tables.intake import as_table
 from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.table import Table
-from loadstone.validation.parameter_draws import collect_parameters
-from loadstone.validation.sources import AnyDraws, count_divergences, groups_of, other_outcomes
-from loadstone.validation.verdict import Verdict, beside_other_outcomes
-from loadstone.verification.ordinal_parameters import check_ordinal_draws
-from loadstone.verification.parameters import Target, check_draws
 
 
 def validate_parameters(

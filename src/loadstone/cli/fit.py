@@ -84,7 +84,7 @@ def fit(
     from loadstone.api.reporting import appraise, check_without_sampling
     from loadstone.api.result import solution_of
     from loadstone.cli.request import Request
-    from loadstone.inference.assessment import Assessment
+    from loadstone.inference.assessment.adequacy import Assessment
     from loadstone.presentation.overview import with_appraisal
     from loadstone.presentation.verdicts import briefly
 

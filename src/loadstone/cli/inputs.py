@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from loadstone import Fit
-from loadstone.analytic.families import family_of
+from loadstone.analytic.estimation.families import family_of
 from loadstone.api.result import solution_of
 from loadstone.cli.terminal import say
 from loadstone.core.errors import InputError
@@ -19,8 +19,8 @@ from loadstone.tables.reading.choice import NOT_CHOSEN, matching
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options
 from loadstone.tables.screening import usable
-from loadstone.tables.suspicions import suspicions_of_new_file
 from loadstone.tables.table import Table
+from loadstone.tables.warnings.suspicions import suspicions_of_new_file
 
 
 def read_for_fitting(

@@ -9,7 +9,7 @@ import xarray as xr
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.wording import beside, counted
-from loadstone.validation.convergence import mixing
+from loadstone.judges.convergence import mixing
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400

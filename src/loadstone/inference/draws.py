@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.ordinal_draws import OrdinalDraws
-from loadstone.analytic.parameter_draws import ParameterDraws
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.analytic.ordinal_draws import OrdinalDraws
-from loadstone.analytic.parameter_draws import ParameterDraws
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import as_count
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS

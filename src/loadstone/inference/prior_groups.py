@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.ordinal_draws import OrdinalDraws
+from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import limits, names
 from loadstone.core.errors import InputError
@@ -15,11 +15,11 @@ from loadstone.core.naming import Naming
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry
 from loadstone.core.wording import listing
+from loadstone.inference.alignment.orientation import orient, renamed
 from loadstone.inference.draws import stack, stack_for, unflat
-from loadstone.inference.ordinal_model import model_class
-from loadstone.inference.orientation import orient, renamed
+from loadstone.inference.posterior.ordinal_model import model_class
+from loadstone.inference.posterior.standardized import StandardizedModel
 from loadstone.inference.solution import Solution
-from loadstone.inference.standardized import StandardizedModel
 from loadstone.models import thresholds
 from loadstone.models.evaluation import draw_forward, log_densities
 from loadstone.models.families import family_of

@@ -6,11 +6,11 @@ import numpy as np
 
 from loadstone import analytic
 from loadstone.analytic import Parameters
-from loadstone.analytic.moments import Moments, root_of
-from loadstone.analytic.parameter_draws import ParameterDraws
+from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.parameters import factor_root
 from loadstone.analytic.patterns import Mask
-from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.sufficient.moments import Moments, root_of
+from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
 from loadstone.tables.table import Table
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic import Parameters
-from loadstone.analytic.parameter_draws import ParameterDraws
+from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed
 from loadstone.core.errors import InputError
@@ -18,12 +18,13 @@ from loadstone.core.naming import Naming
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Settings
 from loadstone.core.symmetry import MATCHED
-from loadstone.inference import diagnosis, standard_errors
-from loadstone.inference.cautions import cautions, cautions_of_draws
+from loadstone.inference import diagnosis
+from loadstone.inference.alignment.orientation import orient, point_estimate, renamed
 from loadstone.inference.diagnosis import Convergence
 from loadstone.inference.draws import stack_for
-from loadstone.inference.optima import Optima, find_optima
-from loadstone.inference.orientation import orient, point_estimate, renamed
+from loadstone.inference.estimates import standard_errors
+from loadstone.inference.estimates.cautions import cautions, cautions_of_draws
+from loadstone.inference.estimates.optima import Optima, find_optima
 from loadstone.storage.schema import SavedFit
 from loadstone.tables.frames import coordinate
 from loadstone.tables.table import Table
@@ -170,7 +171,7 @@ class Solution:
         """
         priors = {name: self.priors.get(name) for name in self.settings.priors}
         if names.LOADINGS in self.priors and self.settings.orientation.rotation not in MATCHED:
-            from loadstone.inference.user_priors import UserPriors
+            from loadstone.inference.posterior.user_priors import UserPriors
 
             user = UserPriors(self.settings.specification, len(self.table.columns), self.priors)
             if not user.symmetry.is_rotation:
@@ -183,7 +184,7 @@ class Solution:
             return None
         if self.settings.priors and not self.priors:
             raise InputError("A file holds no replaced priors, so the model cannot be rebuilt.")
-        from loadstone.inference.ordinal_model import model_class
+        from loadstone.inference.posterior.ordinal_model import model_class
 
         kind = model_class(self.settings.specification)
         model = kind.of(self.table, self.settings, self.optima, self.priors)
@@ -208,8 +209,8 @@ def solve(
         return Solution(table, settings, optima, tuple(notes), draws)
 
     # Maximum likelihood never needs to import PyMC.
-    from loadstone.inference.ordinal_model import model_class
-    from loadstone.inference.posterior import sample_posterior
+    from loadstone.inference.posterior.fitted import sample_posterior
+    from loadstone.inference.posterior.ordinal_model import model_class
 
     model = model_class(settings.specification).of(table, settings, optima, priors)
     draws, stats, convergence, density = sample_posterior(model, stages)

@@ -18,8 +18,8 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.wording import listing
 from loadstone.inference.draws import flat, stack
+from loadstone.judges.convergence import mixing
 from loadstone.tables.frames import check_names
-from loadstone.validation.convergence import mixing
 
 # Wald's intervals end where the quantity must.
 _RANGES = {

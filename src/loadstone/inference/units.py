@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loadstone.analytic.families import family_of
+from loadstone.analytic.estimation.families import family_of
 from loadstone.core.arrays import Array
 from loadstone.core.specification import Specification
 from loadstone.tables.table import Table

@@ -6,7 +6,7 @@ import pandas as pd
 
 from loadstone.core.wording import listing
 from loadstone.presentation.estimates import Estimates, level
-from loadstone.presentation.exhibits import Cell, Exhibit, Row, cells_of
+from loadstone.presentation.manuscript.exhibits import Cell, Exhibit, Row, cells_of
 from loadstone.presentation.text import one_line
 
 _COEFFICIENTS = {

@@ -13,7 +13,7 @@ from loadstone.core.errors import InputError
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import structure_matrix, thresholds
 from loadstone.presentation.estimates import estimates, level
-from loadstone.presentation.exhibits import Exhibit, Row, cells_of
+from loadstone.presentation.manuscript.exhibits import Exhibit, Row, cells_of
 from loadstone.presentation.text import for_plot
 from loadstone.tables.spacing import spaced
 

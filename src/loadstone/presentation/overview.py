@@ -6,10 +6,10 @@ from loadstone.core.settings import METHODS
 from loadstone.core.wording import counted, listing
 from loadstone.inference.solution import Solution
 from loadstone.presentation.appraisal import Appraisal, kmo_sentence
-from loadstone.presentation.as_text import as_text
 from loadstone.presentation.estimates import PROBABILITY
-from loadstone.presentation.exhibits import Exhibit, exhibits
 from loadstone.presentation.indices import as_lines
+from loadstone.presentation.manuscript.as_text import as_text
+from loadstone.presentation.manuscript.exhibits import Exhibit, exhibits
 from loadstone.presentation.text import paragraph
 from loadstone.tables.table import Table
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from loadstone.validation.verdict import Verdict
+from loadstone.judges.verdict import Verdict
 
 # A finding names a row in one of these three ways. A label may hold any text, so each is greedy.
 _ROW = re.compile(

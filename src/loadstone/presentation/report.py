@@ -14,32 +14,28 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from loadstone.analytic.families import family_of
+from loadstone.analytic.estimation.families import family_of
 from loadstone.core import names
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import has_intervals, point
-from loadstone.presentation import (
-    column_figures,
-    figures,
-    ordinal,
-    overview,
-    selection,
-    verdict_figures,
-)
+from loadstone.judges import verdict
+from loadstone.judges.verdict import Verdict
+from loadstone.presentation import ordinal, overview, selection
 from loadstone.presentation.appraisal import Appraisal
-from loadstone.presentation.as_html import as_html
 from loadstone.presentation.estimates import level
-from loadstone.presentation.exhibits import exhibits
+from loadstone.presentation.figures import columns as column_figures
+from loadstone.presentation.figures import factors as figures
+from loadstone.presentation.figures import verdicts as verdict_figures
 from loadstone.presentation.indices import described, poor_fit
-from loadstone.presentation.methods import methods
+from loadstone.presentation.manuscript.as_html import as_html
+from loadstone.presentation.manuscript.exhibits import exhibits
+from loadstone.presentation.manuscript.methods import methods
 from loadstone.presentation.privacy import without_row_labels
 from loadstone.presentation.repeating import python_call
 from loadstone.presentation.selection import Selection
 from loadstone.presentation.verdicts import with_factor_names
 from loadstone.tables.table import Table
-from loadstone.validation import verdict
-from loadstone.validation.verdict import Verdict
 
 _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,

@@ -10,8 +10,8 @@ import pandas as pd
 
 from loadstone.core.specification import FAMILIES
 from loadstone.core.wording import counted
-from loadstone.inference.candidates import BIC, PARALLEL_ANALYSIS, Evidence
-from loadstone.inference.criteria import MAJOR_COLUMNS, MAJOR_LOADING
+from loadstone.inference.selection.candidates import BIC, PARALLEL_ANALYSIS, Evidence
+from loadstone.inference.selection.criteria import MAJOR_COLUMNS, MAJOR_LOADING
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from textwrap import fill
 
 from loadstone.core.names import FACTOR
-from loadstone.validation.verdict import Verdict, headline
+from loadstone.judges.verdict import Verdict, headline
 
 _LIMIT = "That checks the arithmetic, not whether the model suits the data."
 

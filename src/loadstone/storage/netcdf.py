@@ -11,9 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from loadstone.analytic import Estimate, Parameters
-from loadstone.analytic.moments import Moments
 from loadstone.analytic.rotation import from_pairs, to_pairs
-from loadstone.analytic.statistics import Remembered, Statistics
+from loadstone.analytic.sufficient.moments import Moments
+from loadstone.analytic.sufficient.statistics import Remembered, Statistics
 from loadstone.core import names
 from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE

@@ -10,8 +10,8 @@ import dask
 import numpy as np
 import pandas as pd
 
-from loadstone.analytic.moments import Moments
-from loadstone.analytic.statistics import Block, Statistics, split
+from loadstone.analytic.sufficient.moments import Moments
+from loadstone.analytic.sufficient.statistics import Block, Statistics, split
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
 from loadstone.tables.frames import checked_columns, numeric

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loadstone.analytic.moments import Moments, root_of
-from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.sufficient.moments import Moments, root_of
+from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arguments import as_count
 from loadstone.core.errors import InputError
 from loadstone.tables.frames import as_frame, checked_columns, is_dask, numeric

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from loadstone.analytic.gaussian import as_covariance
+from loadstone.analytic.multivariate import as_covariance
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from loadstone.analytic.families import Family
-from loadstone.analytic.statistics import Block, Statistics
+from loadstone.analytic.estimation.families import Family
+from loadstone.analytic.sufficient.statistics import Block, Statistics
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from loadstone.analytic.statistics import Statistics
+from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, as_numbers
 from loadstone.core.errors import InputError

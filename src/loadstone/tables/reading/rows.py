@@ -8,7 +8,7 @@ import pandas as pd
 from loadstone.core.errors import InputError
 from loadstone.tables.reading.header import UNNAMED
 from loadstone.tables.reading.numbers import Parsed
-from loadstone.tables.totals import find_totals
+from loadstone.tables.warnings.totals import find_totals
 
 _TOTAL = re.compile(
     r"(?i)(grand )?(totals?|sum|mean|average|median|minimum|maximum|variance"

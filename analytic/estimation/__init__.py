@@ -1,0 +1,1 @@
+"""Maximum likelihood: the search for it, and the information at it."""

@@ -1,0 +1,135 @@
+"""Fisher's information at a maximum of the likelihood, and what follows from it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from loadstone.analytic.equations import marginal_covariance
+from loadstone.analytic.estimation import correlations
+from loadstone.analytic.estimation.confirmatory import MOST_CORRELATION
+from loadstone.analytic.estimation.curvature import nearby_gradient
+from loadstone.analytic.estimation.estimate import Estimate
+from loadstone.analytic.estimation.free_parameters import FreeParameters
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.gaussian.gradient import likelihood_gradient
+from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.patterns import Mask
+from loadstone.analytic.sufficient.statistics import Block
+from loadstone.core.arrays import Array
+
+_STEP = 1e-5
+_SINGULAR = 1e-8  # Of the largest eigenvalue, once the information has a unit diagonal.
+
+
+def error_axes(unknowns: FreeParameters, estimate: Estimate, n_rotations: int) -> Array | None:
+    """Return rows whose outer products add up to the estimate's covariance, if it has one.
+
+    As in lavaan, the information is the expected one, or with missing cells the observed one. A
+    parameter at its bound is held there. The likelihood is level along `n_rotations` directions,
+    which are left out; if along any more, there is no covariance.
+    """
+    inform = _observed if unknowns.statistics.total else _expected
+    moving = ~_at_bounds(unknowns, estimate)
+    information = inform(unknowns, estimate.parameters)[np.ix_(moving, moving)]
+    if np.diag(information).min() <= 0:
+        return None
+    unit = np.sqrt(np.diag(information))
+    values, vectors = np.linalg.eigh(information / np.outer(unit, unit))
+    if values[n_rotations] < _SINGULAR * values[-1]:
+        return None
+    axes = np.zeros((len(values) - n_rotations, unknowns.size))
+    axes[:, moving] = (vectors[:, n_rotations:] / np.sqrt(values[n_rotations:])).T / unit
+    return axes
+
+
+def modification_indices(unknowns: FreeParameters, estimate: Estimate) -> tuple[Array, Array]:
+    """Return the score test of each loading held at zero, and the value it would take if freed.
+
+    Both use the expected information. They are NaN for a free loading, and for one that could not
+    be identified.
+    """
+    everything = replace(unknowns, free=np.ones_like(unknowns.free))
+    point = ParameterDraws.of(estimate.parameters)
+    slope = everything.slopes(point, likelihood_gradient(point, unknowns.statistics))[0]
+    information = _expected(everything, estimate.parameters)
+    fixed = np.zeros(everything.size, dtype=bool)
+    fixed[everything.parts[0]] = ~unknowns.free.ravel()
+    moving = ~fixed & ~_at_bounds(everything, estimate)
+    cross = information[np.ix_(moving, fixed)]
+    inverse = np.linalg.pinv(information[np.ix_(moving, moving)], hermitian=True)
+    whole = np.diag(information)[fixed]
+    left = whole - np.sum(cross * (inverse @ cross), axis=0)
+    change = slope[fixed] / np.where(left > 1e-7 * whole, left, np.nan)
+    indices, changes = np.full((2, *unknowns.free.shape), np.nan)
+    indices[~unknowns.free] = slope[fixed] * change
+    changes[~unknowns.free] = change
+    return indices, changes * unknowns.scale[:, None]
+
+
+def _at_bounds(unknowns: FreeParameters, estimate: Estimate) -> Mask:
+    _, pairs, noise, _ = unknowns.parts
+    vector = unknowns.vectors(ParameterDraws.of(estimate.parameters))[0]
+    floored = np.isin(np.arange(len(unknowns.scale)), estimate.at_floor)
+    bound = np.zeros(unknowns.size, dtype=bool)
+    bound[pairs] = np.abs(np.tanh(vector[pairs])) > MOST_CORRELATION - 1e-6
+    bound[noise] = unknowns.family.pooled(floored.astype(float)) > 0
+    return bound
+
+
+def _observed(unknowns: FreeParameters, parameters: Parameters) -> Array:
+    """Take the second derivatives into the vector's terms, by central differences."""
+    point = ParameterDraws.of(parameters)
+    center = unknowns.vectors(point)
+    steps = _STEP * np.eye(unknowns.size)
+    draws = unknowns.draws(np.vstack([center + steps, center - steps]))
+    gradient = nearby_gradient(point, draws, unknowns.statistics)
+    ahead, behind = np.split(unknowns.slopes(draws, gradient), 2)
+    curvature = (behind - ahead) / (2 * _STEP)
+    return np.asarray(curvature + curvature.T) / 2
+
+
+def _expected(unknowns: FreeParameters, parameters: Parameters) -> Array:
+    """Add up n/2 · tr(Σ⁻¹ dΣ Σ⁻¹ dΣ), and n Σ⁻¹ for μ, over the patterns of observed cells."""
+    statistics = unknowns.statistics
+    covariance = marginal_covariance(parameters) / np.outer(unknowns.scale, unknowns.scale)
+    u, v = _directions(unknowns, parameters)
+    p, k = u.shape
+
+    def of_patterns(masks: Array, counts: Array) -> Array:
+        total = np.zeros((k + p, k + p))
+        for seen, count in zip(masks > 0, counts, strict=True):
+            precision = np.linalg.inv(covariance[np.ix_(seen, seen)])
+            left = u[seen].T @ precision
+            mixed = left @ v[seen]
+            squares = (left @ u[seen]) * (v[seen].T @ precision @ v[seen])
+            total[:k, :k] += count * (squares + mixed * mixed.T)
+            total[k:, k:][np.ix_(seen, seen)] += count * precision
+        return total
+
+    def of_block(block: Block) -> Array:
+        return of_patterns(block.masks, block.counts)
+
+    information = of_patterns(np.ones((1, p)), np.array([statistics.complete.count]))
+    if statistics.total:
+        information += statistics.total(of_block)
+    for _ in range(2):  # Columns that share a noise variance add up, along both axes.
+        others, noise, intercept = np.split(information, [k - p, k], axis=1)
+        information = np.hstack([others, unknowns.family.pooled(noise), intercept]).T
+    return information
+
+
+def _directions(unknowns: FreeParameters, parameters: Parameters) -> tuple[Array, Array]:
+    """Return u and v for each loading, correlation and column's noise: its dΣ is uvᵀ + vuᵀ."""
+    p, q = unknowns.free.shape
+    correlation = ParameterDraws.of(parameters).factor_correlation[0]
+    loadings = parameters.loadings / unknowns.scale[:, None]
+    rows, factors = np.nonzero(unknowns.free)
+    u = [np.eye(p)[:, rows]]
+    v = [(loadings @ correlation)[:, factors]]
+    if unknowns.correlated:
+        slopes = correlations.root_slopes(correlations.coordinates_of(correlation), q)
+        u.append(loadings[:, np.tril_indices(q, -1)[0]])
+        v.append(loadings @ np.linalg.cholesky(correlation) @ slopes.T)
+    u.append(np.eye(p))
+    v.append(np.diag(parameters.noise_variance / unknowns.scale**2) / 2)
+    return np.hstack(u), np.hstack(v)

@@ -1,0 +1,1 @@
+"""Columns that are observed as numbers: the closed forms under many draws, and their gradient."""

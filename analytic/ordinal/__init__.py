@@ -1,0 +1,1 @@
+"""Columns that show only a category: the probit model, with z integrated out numerically."""

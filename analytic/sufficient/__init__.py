@@ -1,0 +1,1 @@
+"""Rows reduced to the statistics on which a Gaussian likelihood depends."""

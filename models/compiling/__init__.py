@@ -1,1 +1,0 @@
-"""From a model's log-density to code that nutpie can run: natively and cached, or publicly."""

@@ -1,0 +1,1 @@
+"""Compiled loops that give a likelihood with its gradient, faster than its graph does."""

@@ -1,0 +1,149 @@
+"""The checks of a fit in which chance plays no part."""
+
+import numpy as np
+import xarray as xr
+
+from loadstone import analytic
+from loadstone.analytic import Parameters
+from loadstone.analytic.estimation import correlations
+from loadstone.analytic.estimation.confirmatory import MOST_CORRELATION
+from loadstone.analytic.estimation.em import expect
+from loadstone.analytic.estimation.families import family_of
+from loadstone.analytic.estimation.structures import structure_of
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.gaussian.gradient import likelihood_gradient
+from loadstone.analytic.multivariate import LOG_2PI
+from loadstone.analytic.parameters import factor_root, implied_variance
+from loadstone.core import names
+from loadstone.core.arrays import Array
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
+from loadstone.core.wording import counted, listing
+from loadstone.inference.draws import flat, stack
+from loadstone.inference.solution import Solution
+from loadstone.judges.verdict import ROUNDING, Check, Verdict, conclude, judge_exactly
+from loadstone.tables.table import Table
+
+# How far one step of EM may move an estimate, relative to the noise. The search stops within it.
+_STATIONARY = 2e-4
+
+
+def check_density(solution: Solution) -> Verdict:
+    """Compare the log-likelihood that the fit was made with, and its summaries, with 3.6."""
+    subject = "the fit's own log-likelihood and standardised values, against equation 3.6"
+    draws, claimed = _claimed_log_likelihoods(solution)
+    explained = [judge_summaries(draws)]
+    if claimed is None:
+        note = "The fit holds no record of the density that was sampled, so that was not compared."
+        return conclude(subject, explained, (), [note])
+    exact = _log_likelihoods(draws, solution.table)
+    cells = solution.table.statistics.counts.sum()
+    check = judge_exactly("log-likelihood", (claimed - exact) / np.abs(exact).clip(cells), ROUNDING)
+    sentence = (
+        f"The fit was made with a log-likelihood of {claimed[check.member]:.10g}, at parameters "
+        f"where the formula gives {exact[check.member]:.10g}."
+    )
+    where = counted(len(exact), "draw") if solution.settings.sampled else "the estimate"
+    return conclude(subject, [(check, sentence), *explained], (), [f"Compared at {where}."])
+
+
+def check_stationary(solution: Solution) -> Verdict:
+    """Check that the exact gradient vanishes at a maximum-likelihood estimate."""
+    solution = solution.relabelled(None)
+    statistics = solution.table.statistics
+    specification = solution.settings.specification
+    family = family_of(specification)
+    structure = structure_of(specification)
+    point = solution.stacked
+    gradient = likelihood_gradient(point, statistics)
+    by_loadings = gradient.loadings[0]
+    if specification.structure:
+        root = np.linalg.cholesky(point.factor_correlation[0])
+        by_loadings = by_loadings @ root.T * structure.free(len(by_loadings))
+    noise = solution.parameters.noise_variance
+    step = np.sqrt(noise) / statistics.counts
+    by_noise = 2 * family.pooled(gradient.log_noise_variance[0]) / family.pooled(statistics.counts)
+    # At its floor, a noise variance may be pressed downward.
+    floored = family.pooled(noise) <= 1.001 * family.pooled(family.floors(statistics.variance))
+    slopes = {
+        names.LOADINGS: np.linalg.norm(by_loadings, axis=1) * step,
+        names.NOISE_VARIANCE: np.where(floored, by_noise.clip(0), by_noise),
+        names.INTERCEPT: gradient.intercept[0] * step,
+    }
+    explained = []
+    for name, slope in slopes.items():
+        check = judge_exactly(name, slope, _STATIONARY)
+        column = listing([solution.table.columns[check.member]])
+        explained.append(
+            (check, f"The likelihood still rises along the {name} of column {column}.")
+        )
+    if structure.correlated:
+        explained.append(_judge_correlations(point, gradient.loadings, statistics.n_rows))
+    subject = "the estimate, against the exact gradient of the likelihood"
+    return conclude(subject, explained, (), ["A zero gradient shows a local optimum only."])
+
+
+def _judge_correlations(point: ParameterDraws, by_uncorrelated: Array, n: int) -> tuple[Check, str]:
+    coordinates = correlations.coordinates_of(point.factor_correlation)
+    slope = correlations.likelihood_gradient_at(coordinates, point.loadings, by_uncorrelated) / n
+    pressed = (np.abs(np.tanh(coordinates)) > MOST_CORRELATION - 1e-6) & (slope * coordinates > 0)
+    check = judge_exactly(names.FACTOR_CORRELATION, np.where(pressed, 0, slope), _STATIONARY)
+    return check, "The likelihood still rises along a correlation of the factors."
+
+
+def _claimed_log_likelihoods(solution: Solution) -> tuple[xr.Dataset, Array | None]:
+    """Return some of the fit's draws, and the log-likelihood that it claims for each."""
+    if not solution.settings.sampled:
+        return solution.draws, np.array([solution.optima.best.log_likelihood])
+    draws = solution.draws
+    record = solution.sampled_density
+    if record is not None:
+        record = record.rename({names.RECORDED_DRAW: DRAW})
+        # A user may have cut the draws since.
+        kept = {dim: np.intersect1d(record[dim], draws[dim]) for dim in (CHAIN, DRAW)}
+        record = record.sel(kept)
+    if record is None or record[names.LOG_LIKELIHOOD].size == 0:
+        return draws.isel({DRAW: [-1]}), None
+    draws = draws.sel(kept).assign(record.data_vars)
+    return draws, flat(draws, names.LOG_LIKELIHOOD)
+
+
+def _log_likelihoods(draws: xr.Dataset, table: Table) -> Array:
+    """Return equation 3.6 at each draw; with z, its product with equation 3.7."""
+    if table.frame is None:
+        uncorrelated = (
+            Parameters(each.loadings @ factor_root(each), each.noise_variance, each.intercept)
+            for each in stack(draws)
+        )
+        return np.array([expect(table.statistics, each).log_likelihood for each in uncorrelated])
+    x = table.frame.to_numpy()
+    totals = np.array([analytic.log_density(each, x).sum() for each in stack(draws)])
+    if names.Z in draws:
+        pairs = zip(stack(draws), flat(draws, names.Z, OBS, FACTOR), strict=True)
+        totals += [_log_density_of_z(parameters, x, z) for parameters, z in pairs]
+    return totals
+
+
+def _log_density_of_z(parameters: Parameters, x: Array, z: Array) -> float:
+    """Return equation 3.7 for the uncorrelated factors that were sampled."""
+    mean, covariance = analytic.posterior(parameters, x)
+    quadratic = np.sum((z - mean) * np.linalg.solve(covariance, (z - mean)[..., None])[..., 0])
+    log_det = np.linalg.slogdet(covariance)[1] - 2 * np.linalg.slogdet(factor_root(parameters))[1]
+    return float(-(z.size * LOG_2PI + log_det.sum() + quadratic) / 2)
+
+
+def judge_summaries(draws: xr.Dataset) -> tuple[Check, str]:
+    """Compare the standardised values with what the parameters imply."""
+    stacked = stack(draws)
+    variance = np.array([implied_variance(each) for each in stacked])
+    exact = {
+        names.STANDARDIZED_LOADINGS: stacked.loadings / np.sqrt(variance)[:, :, None],
+        names.UNIQUENESS: stacked.noise_variance / variance,
+        names.COMMUNALITY: 1 - stacked.noise_variance / variance,
+    }
+    gaps = [
+        np.abs(flat(draws, name, *(FEATURE, FACTOR)[: values.ndim - 1]) - values).max()
+        for name, values in exact.items()
+    ]
+    check = judge_exactly("standardised values", np.array(gaps), ROUNDING)
+    name = list(exact)[check.member]
+    return check, f"{name} differs by {check.error:.2g} from what the parameters imply."

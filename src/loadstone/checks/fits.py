@@ -1,0 +1,115 @@
+"""Every check of a fit, joined in one verdict."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from loadstone.analytic.sufficient.statistics import Remembered
+from loadstone.checks.exact import check_density, check_stationary
+from loadstone.checks.parameters import Target, check_draws
+from loadstone.core import names
+from loadstone.core.errors import InputError
+from loadstone.core.progress import Stages
+from loadstone.inference.solution import Solution
+from loadstone.judges.conditional import validate
+from loadstone.judges.verdict import Verdict, combine
+
+type Scorer = Callable[[pd.DataFrame], pd.DataFrame]
+
+SUBJECT = "this fit's computation, against closed forms from independent code"
+
+_ORDER = ("parameters", "density", "scores", "3.6", "3.7", "3.7, joint")
+
+
+def verify(
+    solution: Solution,
+    rows: pd.DataFrame | None,
+    score: Scorer,
+    alpha: float,
+    rng: np.random.Generator,
+    stages: Stages,
+) -> Verdict:
+    """Check the fit's own numbers and, given rows, its scores and its PyMC models."""
+    if solution.table.categories:
+        if rows is not solution.table.frame:
+            raise InputError("An ordinal fit is checked by its own draws of z, so leave out new.")
+        from loadstone.checks.ordinal_fits import verify_ordinal  # It needs PyMC.
+
+        return verify_ordinal(solution, score, alpha, rng, stages)
+    if rows is not None and rows.empty:
+        raise InputError("Validation needs at least one row.")
+    sampled = solution.settings.sampled
+    joint = names.Z in solution.draws
+    has_rows = rows is not None
+    by_chance = {
+        "parameters": sampled,
+        "scores": has_rows,
+        "3.6": has_rows,
+        "3.7": has_rows,
+        "3.7, joint": joint,
+    }
+    share = alpha / max(sum(by_chance.values()), 1)
+
+    parts = {}
+    notes = [f"The parts share alpha = {alpha:g}."]
+    stages.begin("Checking the parameters")
+    if not can_be_verified(solution):
+        if rows is None:
+            raise InputError("The saved fit lacks its incomplete rows. Give some rows to validate.")
+        notes.append("The saved fit lacks its incomplete rows, so its estimate was not checked.")
+    else:
+        parts["parameters"] = (
+            _check_draws(solution, share) if sampled else check_stationary(solution)
+        )
+        parts["density"] = check_density(solution)
+    if rows is None:
+        notes.append("The fit has no rows in memory, so its scores and z were not checked.")
+    else:
+        # Only these sample, and so need PyMC.
+        from loadstone.checks import rows as by_rows
+
+        chosen = by_rows.rows_to_check(rows)
+        parameters = solution.parameters
+        parts["3.7"] = by_rows.check_conditional(parameters, chosen, share, rng, stages)
+        parts["3.6"] = by_rows.check_marginal(parameters, chosen.to_numpy(), share, rng)
+        parts["scores"] = by_rows.check_scores(
+            solution.stacked, chosen, score(chosen), share, rng, stages
+        )
+        notes.insert(0, _what_was_used(solution, rows, chosen))
+    if joint:
+        parts["3.7, joint"] = validate(xr.DataTree.from_dict(solution.groups()), alpha=share)
+    parts = {label: parts[label] for label in _ORDER if label in parts}
+    notes += [f"{label}: {' '.join(part.notes)}" for label, part in parts.items()]
+    return combine(SUBJECT, parts, notes)
+
+
+def can_be_verified(solution: Solution) -> bool:
+    """Tell whether the likelihood can still be evaluated: not so once incomplete rows are gone."""
+    return not isinstance(solution.table.statistics, Remembered)
+
+
+def _check_draws(solution: Solution, alpha: float) -> Verdict:
+    solution = solution.relabelled(None)  # The priors know the factors as they were fitted.
+    assert solution.convergence is not None
+    priors = solution.priors_at_draws()
+    target = Target(
+        solution.table, solution.settings.specification, priors, priors_in_data_units=False
+    )
+    sampled = [names.LOADINGS, names.NOISE_VARIANCE]
+    if solution.table.has_means:
+        sampled.append(names.INTERCEPT)
+    elif names.INTERCEPT in priors:
+        sampled = []  # Only the default prior of μ can be integrated out.
+    return check_draws(solution.draws, sampled, target, solution.convergence.divergences, alpha)
+
+
+def _what_was_used(solution: Solution, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:
+    values = "posterior means" if solution.settings.sampled else "maximum-likelihood estimates"
+    which = "all" if len(chosen) == len(rows) else f"{len(chosen)} spread through the"
+    return (
+        f"3.6 and 3.7 use the {values}, with the factors as the fit shows them. "
+        f"Rows: {which} {len(rows):,}; {chosen.isna().any(axis=1).sum()} of those checked have "
+        "missing cells."
+    )

@@ -1,0 +1,71 @@
+"""The generative PyMC model of ordinal columns at known parameters, against the formulas."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import special, stats
+
+from loadstone.analytic.ordinal.draws import OrdinalDraws
+from loadstone.core import names
+from loadstone.core.arrays import Array
+from loadstone.core.names import FACTOR, FEATURE, OBS
+from loadstone.judges.verdict import ROUNDING, Check, judge, judge_exactly
+from loadstone.models.evaluation import draw_forward
+from loadstone.models.generative import generate_ordinal
+from loadstone.models.inputs import Rows
+from loadstone.models.tensors import Dims, Tensors, double_precision, interpret
+
+_SIMULATED_CELLS = 200_000
+_LEAST_SIMULATED_ROWS = 1000
+
+
+def check_model(
+    draw: OrdinalDraws, x: Array, z: Array, alpha: float, rng: np.random.Generator
+) -> list[tuple[Check, str]]:
+    """Judge its density of some rows with their z, and the categories of rows that it simulates."""
+    model = _declared(draw, x)
+    with double_precision():
+        terms = interpret(model.value_vars, model.logp(sum=False))(z)
+    claimed = np.hstack([each.reshape(len(x), -1) for each in terms]).sum(axis=1)
+    root = np.linalg.cholesky(draw.factor_correlation[0])
+    uncorrelated = np.linalg.solve(root, z.T).T[None, :, None]
+    exact = draw.integrand(x).at(uncorrelated)[0].ravel() - np.log(np.diag(root)).sum()
+    density = judge_exactly("density", (claimed - exact) / np.abs(exact).clip(1), ROUNDING)
+    sentence = (
+        f"The PyMC model gives a row and its z the log-density {claimed[density.member]:.10g}, "
+        f"where the formula gives {exact[density.member]:.10g}."
+    )
+    return [(density, sentence), _judge_shares(draw, alpha, rng)]
+
+
+def _judge_shares(draw: OrdinalDraws, alpha: float, rng: np.random.Generator) -> tuple[Check, str]:
+    """Test that the share of simulated cells below each threshold τ is N_cdf(τ)."""
+    categories = draw.categories
+    p = len(categories.columns)
+    n = max(_SIMULATED_CELLS // p, _LEAST_SIMULATED_ROWS)
+    (simulated,) = draw_forward([_declared(draw, np.full((n, p), np.nan))[names.X]], 1, rng)
+    column, rank = np.nonzero(categories.has_threshold)
+    below = np.sum(categories.codes(simulated[0])[:, column] <= rank, axis=0)
+    shares = special.ndtr(draw.thresholds[0])
+    # A count's rank among binomial ones, with ties broken at random, is exactly uniform.
+    counts = stats.binom(n, shares)
+    ranks = counts.cdf(below - 1) + rng.random(len(below)) * counts.pmf(below)
+    se = np.sqrt(shares * (1 - shares) / n)
+    check = judge("shares", "", se * special.ndtri(ranks.clip(1e-15, 1 - 1e-15)), se, np.inf, alpha)
+    return check, (
+        f"The PyMC model puts {below[check.member] / n:.1%} of its simulated cells below threshold "
+        f"'{categories.threshold_labels[check.member]}', and not {shares[check.member]:.1%}."
+    )
+
+
+def _declared(draw: OrdinalDraws, x: Array) -> pm.Model:
+    _, p, q = draw.loadings.shape
+    parameters = Tensors(
+        *(pt.constant(each[0]) for each in (draw.loadings, draw.noise_variance, draw.intercept))
+    )
+    root = pt.constant(np.linalg.cholesky(draw.factor_correlation[0]))
+    coords = {OBS: range(len(x)), FEATURE: range(p), FACTOR: range(q)}
+    with double_precision(), pm.Model(coords=coords, model=None) as model:
+        thresholds = pt.constant(draw.thresholds[0])
+        generate_ordinal(Rows(x, x), parameters, thresholds, draw.categories, Dims(), 0, root)
+    return model

@@ -1,0 +1,104 @@
+"""The checks of a fit that need rows: its PyMC models against 3.6 and 3.7, and its scores."""
+
+import numpy as np
+import pandas as pd
+
+from loadstone.analytic import Parameters
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.checks.latent import declare_at, sample_z
+from loadstone.core import names
+from loadstone.core.arrays import Array
+from loadstone.core.progress import Stages
+from loadstone.judges.conditional import validate
+from loadstone.judges.marginal import validate_marginal
+from loadstone.judges.scores import validate_scores
+from loadstone.judges.verdict import Verdict
+from loadstone.models.evaluation import draw_forward, observed_log_density
+from loadstone.models.per_row_parameters import STANDARD_Z, rows_with_own_parameters
+from loadstone.sampling.chains import Effort
+from loadstone.sampling.nuts import sample
+from loadstone.tables.frames import coordinate
+from loadstone.tables.spacing import choose_rows, spaced
+
+_MOST_ROWS = 200
+_MOST_CELLS = 20_000
+_MOST_COLUMNS = 300
+_SIMULATED_ROWS = 10_000
+
+_SCORED_SHARE = 8  # Scores are checked on one in this many of the rows,
+_LEAST_SCORED = 5
+_COPIES = 20  # each under this many draws of the parameters.
+_EFFORT_FOR_SCORES = Effort(draws=200, tune=200)
+
+
+def rows_to_check(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return as many of the rows as can be sampled in a moment."""
+    return rows.iloc[choose_rows(rows, int(np.clip(_MOST_CELLS // rows.shape[1], 20, _MOST_ROWS)))]
+
+
+def check_conditional(
+    parameters: Parameters,
+    rows: pd.DataFrame,
+    alpha: float,
+    rng: np.random.Generator,
+    stages: Stages,
+) -> Verdict:
+    """Sample z in the explicit model, and judge it against equation 3.7."""
+    x = rows.to_numpy()
+    draws = sample_z(parameters, x, rng, stages)
+    draws["posterior"].coords[names.OBS] = coordinate(rows.index)
+    return validate(draws, x, parameters, alpha=alpha)
+
+
+def check_marginal(
+    parameters: Parameters, x: Array, alpha: float, rng: np.random.Generator
+) -> Verdict:
+    """Judge the generative model's rows, and the marginal model's density, against equation 3.6."""
+    kept = spaced(np.arange(parameters.n_features), _MOST_COLUMNS)
+    parameters = Parameters(
+        parameters.loadings[kept],
+        parameters.noise_variance[kept],
+        parameters.intercept[kept],
+        factor_correlation=parameters.factor_correlation,
+    )
+    generative = declare_at(parameters, np.zeros((_SIMULATED_ROWS, len(kept))))
+    (simulated,) = draw_forward([generative[names.X]], 1, rng)
+    marginal = declare_at(parameters, x[:, kept], marginalize=True)
+    return validate_marginal(
+        parameters, simulated[0], x[:, kept], observed_log_density(marginal), alpha
+    )
+
+
+def check_scores(
+    draws: ParameterDraws,
+    rows: pd.DataFrame,
+    scores: pd.DataFrame,
+    alpha: float,
+    rng: np.random.Generator,
+    stages: Stages,
+) -> Verdict:
+    """Sample z for copies of some rows, each under a random draw, and judge their scores by it."""
+    chosen = choose_rows(rows, max(len(rows) // _SCORED_SHARE, _LEAST_SCORED))
+    x = np.tile(rows.to_numpy()[chosen], (_COPIES, 1))
+    which = rng.integers(len(draws), size=len(x))
+    incomplete = np.isnan(x).any(axis=1)
+    which[incomplete] -= which[incomplete] % draws.stride  # Their scores use thinned draws.
+    own = draws[which]
+    q = own.loadings.shape[2]
+    model = rows_with_own_parameters(
+        x, own.loadings, own.noise_variance, own.intercept, own.factor_correlation
+    )
+    start = {STANDARD_Z: np.zeros((len(x), q))}
+    report = stages.sampler("Sampling z for the scores")
+    trace = sample(model, [start], _EFFORT_FOR_SCORES, rng, report=report)
+    z = trace["posterior"][names.Z].to_numpy()
+    mean, sd = np.hsplit(scores.to_numpy()[chosen], 2)
+    return validate_scores(
+        mean,
+        sd,
+        z.reshape(*z.shape[:2], _COPIES, len(chosen), q),
+        rows=list(map(str, rows.index[chosen])),
+        factors=list(scores.columns[:q]),
+        divergences=int(trace["sample_stats"]["diverging"].sum()),
+        alpha=alpha,
+    )

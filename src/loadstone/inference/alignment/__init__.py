@@ -1,0 +1,1 @@
+"""Turn all draws to one orientation of the factors, so that their summaries mean something."""

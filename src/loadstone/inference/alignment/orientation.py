@@ -1,0 +1,121 @@
+"""A fit's draws in the rotation that was asked for, with the quantities derived from them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from loadstone.analytic import Estimate
+from loadstone.analytic.estimation.families import family_of
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.core import names
+from loadstone.core.arrays import Array
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
+from loadstone.core.naming import Naming
+from loadstone.core.settings import Orientation, Settings
+from loadstone.core.specification import Specification
+from loadstone.core.symmetry import Symmetry, Turning
+from loadstone.inference.alignment.matrices import Alignment, alignment_of
+from loadstone.inference.draws import stack, turned, unflat, with_correlations
+from loadstone.tables.frames import coordinate
+from loadstone.tables.table import Table
+
+_TURNINGS = {
+    names.LOADINGS: Turning.LIKE_LOADINGS,
+    names.STANDARDIZED_LOADINGS: Turning.LIKE_LOADINGS,
+    names.VARIANCE_EXPLAINED: Turning.LIKE_SCALES,
+    names.Z: Turning.LIKE_Z,
+    names.CHECKED_Z: Turning.LIKE_Z,
+}
+
+
+def orient(
+    draws: xr.Dataset,
+    table: Table,
+    specification: Specification,
+    how: Orientation | Symmetry,
+    best: Estimate,
+    separately: bool = False,
+) -> xr.Dataset:
+    """Align a posterior, or turn a point estimate, from any orientation to the chosen one."""
+    if not table.has_means:
+        draws = draws.drop_vars(names.INTERCEPT, errors="ignore")
+    stacked = stack(draws)
+    unit = family_of(specification).rotation_scale(
+        stacked.implied_variance, table.statistics.variance
+    )
+    alignment = alignment_of(stacked, unit, how, best.parameters.loadings, separately)
+    return _with_derived(_turned(draws, alignment, specification.factors), unit)
+
+
+def renamed(draws: xr.Dataset, old: Naming, new: Naming) -> xr.Dataset:
+    """Take draws from one naming of their factors to another."""
+    matrix = old.matrix.T @ new.matrix
+    correlations = stack(draws).factor_correlation
+    matrices = np.broadcast_to(matrix, correlations.shape)
+    correlated = names.FACTOR_CORRELATION in draws
+    alignment = Alignment(matrices, matrix.T @ correlations @ matrix if correlated else None)
+    return _turned(draws, alignment, new.names)[list(draws)]
+
+
+def point_estimate(table: Table, settings: Settings, best: Estimate) -> xr.Dataset:
+    """Return the maximum-likelihood estimate in the chosen rotation."""
+    return _oriented_points(ParameterDraws.of(best.parameters), {}, table, settings, best)
+
+
+def neighbours(
+    table: Table, settings: Settings, best: Estimate, points: ParameterDraws
+) -> xr.Dataset:
+    """Return points near the estimate, as two chains. Each is rotated as the estimate was."""
+    sizes = {CHAIN: range(2), DRAW: range(len(points) // 2)}
+    return _oriented_points(points, sizes, table, settings, best)
+
+
+def _oriented_points(
+    points: ParameterDraws,
+    coords: dict[str, range],
+    table: Table,
+    settings: Settings,
+    best: Estimate,
+) -> xr.Dataset:
+    specification = settings.specification
+    empty = xr.Dataset(coords={**coords, FEATURE: coordinate(table.columns)})
+    draws = empty.assign(
+        {
+            names.LOADINGS: unflat(empty, points.loadings, FEATURE, FACTOR),
+            names.NOISE_VARIANCE: unflat(empty, points.noise_variance, FEATURE),
+            names.INTERCEPT: unflat(empty, points.intercept, FEATURE),
+        }
+    )
+    if best.parameters.factor_correlation is not None:
+        draws = with_correlations(draws, points.factor_correlation, None, specification.factors)
+    how = specification.symmetry if specification.structure else settings.orientation
+    draws = orient(draws, table, specification, how, best, separately=True)
+    return renamed(draws, Naming.plain(specification.factors), settings.naming)
+
+
+def _turned(draws: xr.Dataset, alignment: Alignment, labels: Sequence[str]) -> xr.Dataset:
+    turnings = {name: (turning, FACTOR) for name, turning in _TURNINGS.items() if name in draws}
+    draws = turned(draws, alignment.matrices, turnings).assign_coords({FACTOR: list(labels)})
+    return with_correlations(draws, alignment.correlations, None, labels)
+
+
+def _with_derived(draws: xr.Dataset, unit: Array) -> xr.Dataset:
+    """Add each draw's standardised loadings and shares of variance, and put all in order."""
+    stacked = stack(draws)
+    # Each cell is the part of a column's variance that is credited to one factor.
+    credited = stacked.loadings * (stacked.loadings @ stacked.factor_correlation)
+    common = credited.sum(axis=2)
+    variance = common + stacked.noise_variance
+    standardized = stacked.loadings / np.sqrt(variance)[:, :, None]
+    weights = unit**-2 / np.sum(variance / unit**2, axis=1, keepdims=True)
+    derived = {
+        names.LOADINGS: draws[names.LOADINGS],
+        names.STANDARDIZED_LOADINGS: unflat(draws, standardized, FEATURE, FACTOR),
+        names.NOISE_VARIANCE: draws[names.NOISE_VARIANCE],
+        names.UNIQUENESS: unflat(draws, stacked.noise_variance / variance, FEATURE),
+        names.COMMUNALITY: unflat(draws, common / variance, FEATURE),
+        names.VARIANCE_EXPLAINED: unflat(draws, np.einsum("si,sij->sj", weights, credited), FACTOR),
+    }
+    others = [name for name in draws if name not in derived]
+    return draws.assign(derived)[[*derived, *others]]

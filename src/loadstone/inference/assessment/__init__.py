@@ -1,0 +1,1 @@
+"""How well a fitted model suits its table, and measures its factors."""

@@ -1,0 +1,120 @@
+"""What a table and its likelihood give cause to say, however the fit is made."""
+
+import numpy as np
+import xarray as xr
+
+from loadstone.analytic.estimation.confirmatory import MOST_CORRELATION
+from loadstone.analytic.estimation.families import family_of
+from loadstone.core import names
+from loadstone.core.specification import Specification
+from loadstone.core.wording import counted, listing
+from loadstone.inference.estimates.optima import Optima
+from loadstone.tables.screening import duplicates
+from loadstone.tables.table import Table
+from loadstone.tables.warnings.scales import few_values, unchosen_categories
+from loadstone.tables.warnings.suspicions import suspicions
+
+_NO_NOISE = 0.03  # A probit loading near 6.
+
+
+def cautions(table: Table, specification: Specification, optima: Optima) -> list[str]:
+    """Return a plain sentence for each thing that needs attention.
+
+    Doubts about the data come first, since they may be the cause of the rest.
+    """
+    is_ordinal = specification.categories is not None
+    others = (
+        _heywood_cases(table, specification, optima),
+        _merged_factors(specification, optima),
+        None if is_ordinal else _several_modes(optima),  # They would be of the normal scores.
+        _surplus_factors(optima),
+        _duplicated_columns(table)
+        if is_ordinal or family_of(specification).allows_duplicates
+        else None,
+        _empty_rows(table),
+        unchosen_categories(table) if is_ordinal else few_values(table),
+    )
+    return [*suspicions(table), *(sentence for sentence in others if sentence)]
+
+
+def cautions_of_draws(table: Table, draws: xr.Dataset) -> list[str]:
+    """Return what only the posterior shows: an ordinal column that has next to no noise."""
+    if table.categories is None:
+        return []
+    least = draws[names.UNIQUENESS].quantile(0.05, (names.CHAIN, names.DRAW)).to_numpy()
+    split = table.columns[(least < _NO_NOISE) & table.categories.is_ordinal]
+    if split.empty:
+        return []
+    return [
+        f"The factors split the categories of column {listing(list(split))} almost perfectly. The "
+        "data then put no upper bound on a probit loading, and its size is partly the prior's. "
+        "Report the standardised loadings, which stay below 1."
+    ]
+
+
+def _heywood_cases(table: Table, specification: Specification, optima: Optima) -> str | None:
+    if not optima.best.at_floor:
+        return None
+    floored = listing(list(table.columns[list(optima.best.at_floor)]))
+    remedy = "give its factor more columns" if specification.structure else "try fewer factors"
+    return (
+        f"The maximum-likelihood noise variance is at its floor for column {floored} (a "
+        "Heywood case): the factors can explain such a column almost exactly. Look for "
+        f"near-duplicate columns, or {remedy}."
+    )
+
+
+def _merged_factors(specification: Specification, optima: Optima) -> str | None:
+    correlation = optima.best.parameters.factor_correlation
+    if correlation is None:
+        return None
+    values, vectors = np.linalg.eigh(correlation)
+    if values[0] > 3 * (1 - MOST_CORRELATION):
+        return None
+    merged = [specification.factors[j] for j in np.flatnonzero(np.abs(vectors[:, 0]) > 0.1)]
+    return (
+        f"At the maximum of the likelihood, factors {listing(merged)} are not distinct: their "
+        "correlation matrix is all but singular. Merge them, or look for misplaced columns."
+    )
+
+
+def _several_modes(optima: Optima) -> str | None:
+    modes = optima.comparable
+    if len(modes) == 1:
+        return None
+    heights = ", ".join(f"{each.log_likelihood:.3f}" for each in modes[:4])
+    count = "two" if len(modes) == 2 else len(modes)
+    return (
+        f"The likelihood has {count} modes of comparable height (log-likelihoods {heights}), "
+        "so the data allow more than one set of factors. Try another number of factors."
+    )
+
+
+def _surplus_factors(optima: Optima) -> str | None:
+    if not optima.has_surplus_factors:
+        return None
+    supported = counted(optima.supported_factors, "factor")
+    return (
+        f"BIC supports {supported}, not {optima.best.parameters.n_factors}, so the weakest may be "
+        "poorly determined. Run select to compare the numbers."
+    )
+
+
+def _duplicated_columns(table: Table) -> str | None:
+    repeated = duplicates(table)
+    if not repeated:
+        return None
+    name, why = next(iter(repeated.items()))
+    return (
+        f"Column {listing([name])} {why}, and so counts twice "
+        f"({counted(len(repeated), 'such column')} in all). Remove it, unless that is meant."
+    )
+
+
+def _empty_rows(table: Table) -> str | None:
+    if table.frame is None or len(table.frame) == table.statistics.n_rows:
+        return None
+    empty = counted(len(table.frame) - table.statistics.n_rows, "row")
+    return (
+        f"Every cell is empty in {empty}, whose scores are therefore the prior's: mean 0 and sd 1."
+    )

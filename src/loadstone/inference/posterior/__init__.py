@@ -1,0 +1,1 @@
+"""From a declared PyMC model to its aligned and diagnosed draws."""

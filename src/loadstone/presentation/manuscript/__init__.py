@@ -1,0 +1,1 @@
+"""A manuscript's tables and its methods paragraph."""

@@ -1,0 +1,204 @@
+"""The tables of a manuscript, as values. `as_text`, `as_latex` and `as_html` write them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from loadstone.core import names
+from loadstone.inference.solution import Solution
+from loadstone.presentation.estimates import (
+    CUTOFF,
+    PROBABILITY,
+    Estimates,
+    estimates,
+    grouped,
+    held_at_zero,
+    level,
+)
+from loadstone.presentation.labels import Labels, column_labels
+from loadstone.presentation.manuscript.methods import rotation_name
+
+type Weight = Literal["strong", "plain", "muted", "fixed"]
+
+# In letters.
+_LONGEST_SHORT_STUB = 18
+_NARROW = 6
+_ROOM = 48
+_ROOM_BESIDE_LONG_STUBS = 36
+
+
+class Cell(NamedTuple):
+    """A number, with the ends of its interval if it has one."""
+
+    value: float
+    ends: tuple[float, float] | None = None
+    weight: Weight = "plain"
+    """A fixed cell is a loading that was held at zero."""
+
+
+class Row(NamedTuple):
+    """A name, what it stands for, and a cell or a blank under each heading."""
+
+    name: str
+    cells: list[Cell | None]
+    label: str = ""
+
+    @property
+    def stub(self) -> str:
+        """The name and the label together."""
+        return f"{self.name}: {self.label}" if self.label else self.name
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A table, with its rows in groups."""
+
+    title: str
+    headings: list[str]
+    groups: list[list[Row]]
+    note: str = ""
+    cutoff: float | None = None
+    """The size from which its cells are strong. Each format says how it shows that."""
+    n_factors: int = 0
+    """How many of its first headings are factors' names."""
+
+    @property
+    def rows(self) -> list[Row]:
+        """The rows of all groups."""
+        return [row for group in self.groups for row in group]
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether any cell has an interval."""
+        return any(cell and cell.ends for row in self.rows for cell in row.cells)
+
+    @property
+    def has_muted_cells(self) -> bool:
+        """Whether any cell is muted."""
+        return any(cell and cell.weight == "muted" for row in self.rows for cell in row.cells)
+
+    @property
+    def has_long_stubs(self) -> bool:
+        """Whether the first column needs all the width that the numbers leave."""
+        return any(len(row.stub) > _LONGEST_SHORT_STUB for row in self.rows)
+
+    def for_a_page(self) -> "Exhibit":
+        """Move the factors' names to the note, and number them, if they would crowd a page."""
+        factors = self.headings[: self.n_factors]
+        room = _ROOM_BESIDE_LONG_STUBS if self.has_long_stubs else _ROOM
+        if sum(len(each) for each in factors if len(each) > _NARROW) <= room:
+            return self
+        numbers = [str(j + 1) for j in range(len(factors))]
+        key = "; ".join(map(" = ".join, zip(numbers, factors, strict=True)))
+        headings = [*numbers, *self.headings[self.n_factors :]]
+        return replace(self, headings=headings, note=f"{key}. {self.note}")
+
+    def panels(self, most: int) -> list["Exhibit"]:
+        """Split a wide table evenly into tables of at most so many columns."""
+        positions = np.arange(len(self.headings))
+        first, *later = (
+            self._part(slice(each[0], each[-1] + 1))
+            for each in np.array_split(positions, -(-len(positions) // most))
+        )
+        return [first, *(replace(each, title=f"{self.title}, continued") for each in later)]
+
+    def _part(self, columns: slice) -> "Exhibit":
+        groups = [[row._replace(cells=row.cells[columns]) for row in rows] for rows in self.groups]
+        return replace(self, headings=self.headings[columns], groups=groups)
+
+
+def exhibits(
+    solution: Solution,
+    probability: float | None = PROBABILITY,
+    cutoff: float = CUTOFF,
+    labels: bool = True,
+) -> list[Exhibit]:
+    """Return a fit's tables: its loadings first, and then Φ if the factors correlate."""
+    said = column_labels(solution.table) if labels else Labels({})
+    found = [_loadings(solution, probability, cutoff, said)]
+    if names.FACTOR_CORRELATION in solution.draws:
+        found.append(_correlations(solution, probability))
+    return found
+
+
+def _loadings(
+    solution: Solution, probability: float | None, cutoff: float, labels: Labels
+) -> Exhibit:
+    cells = _loading_cells(solution, probability, cutoff)
+    communalities = cells_of(estimates(solution, names.COMMUNALITY, probability))
+    explained = cells_of(estimates(solution, names.VARIANCE_EXPLAINED, probability))
+    q = len(explained)
+
+    groups: dict[str, list[Row]] = {}
+    for name, factor in grouped(solution).items():
+        i = solution.table.columns.get_loc(name)
+        own = cells[i * q : (i + 1) * q]
+        row = Row(str(name), [*own, communalities[i]], labels.by_name.get(name, ""))
+        groups.setdefault(factor, []).append(row)
+    total = Row("Variance explained", [*explained, None])
+    kind = "pattern loadings" if names.FACTOR_CORRELATION in solution.draws else "loadings"
+    sentences = [f"N = {solution.table.statistics.n_rows:,}."]
+    if solution.table.categories:
+        sentences.append("An ordinal variable's figures are those of its latent response (probit).")
+    if labels.stem:
+        sentences.append(f"Each label begins “{labels.stem}”.")
+    sentences.append(_what_cells_are(solution, probability))
+    if solution.settings.specification.structure is None:
+        sentences.append(f"Rotation: {rotation_name(solution.settings)}.")
+    if any(cell.weight == "fixed" for cell in cells):
+        sentences.append("Loadings shown as 0 were held at zero.")
+    return Exhibit(
+        title=f"Standardised {kind}",
+        headings=[*solution.factors, "Communality"],
+        groups=[*groups.values(), [total]],
+        note=" ".join(sentences),
+        cutoff=cutoff,
+        n_factors=q,
+    )
+
+
+def _loading_cells(solution: Solution, probability: float | None, cutoff: float) -> list[Cell]:
+    """Weigh each loading. A structure's free loadings are its claims, so none of them is muted."""
+    small: Weight = "plain" if solution.settings.specification.structure else "muted"
+
+    def weighed(cell: Cell, held: bool) -> Cell:
+        if held:
+            return Cell(0, weight="fixed")
+        # As printed, so that no 0.30 is muted beside another that stands out.
+        return cell._replace(weight="strong" if round(abs(cell.value), 2) >= cutoff else small)
+
+    cells = cells_of(estimates(solution, names.STANDARDIZED_LOADINGS, probability))
+    return list(map(weighed, cells, np.ravel(held_at_zero(solution))))
+
+
+def _correlations(solution: Solution, probability: float | None) -> Exhibit:
+    factors = list(map(str, solution.draws.indexes[names.FACTOR]))
+    cells = cells_of(estimates(solution, names.FACTOR_CORRELATION, probability))
+    q = len(factors)
+    pairs = zip(*np.triu_indices(q, 1), cells, strict=True)
+    below = {(k, j): cell for j, k, cell in pairs} | {(j, j): Cell(1) for j in range(q)}
+    rows = [Row(name, [below.get((j, k)) for k in range(q)]) for j, name in enumerate(factors)]
+    note = _what_cells_are(solution, probability)
+    return Exhibit("Factor correlations", factors, [rows], note, n_factors=q)
+
+
+def cells_of(found: Estimates) -> list[Cell]:
+    """Return a variable's cells, row by row."""
+    return [
+        Cell(value, None if np.isnan(lower) else (lower, upper))
+        for value, lower, upper in zip(*map(np.ravel, found), strict=True)
+    ]
+
+
+def _what_cells_are(solution: Solution, probability: float | None) -> str:
+    if probability is None:
+        return "Fit.table adds the intervals of these estimates."
+    if solution.settings.sampled:
+        return f"Posterior means, with {level(probability)} intervals."
+    if isinstance(why_not := solution.neighbourhood, str):
+        return f"Maximum-likelihood estimates. {why_not}"
+    sentence = f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
+    if any(each.isnull().any() for each in solution.with_errors.values()):
+        sentence += " An estimate at its bound has none, and the others take it as known."
+    return sentence

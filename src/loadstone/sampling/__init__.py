@@ -1,0 +1,1 @@
+"""Run NUTS on a PyMC model. Nothing here knows what a factor is."""

@@ -1,0 +1,1 @@
+"""What a table's own values give cause to doubt."""
