@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from loadstone.core.arguments import as_finite, as_floats, check_choice
 from loadstone.core.arrays import Array
@@ -120,7 +120,7 @@ def correlation_after(matrix: Array) -> Array:
     return inverse @ inverse.mT
 
 
-def to_pairs(correlation: Array) -> Array:
+def to_pairs[T: np.generic](correlation: NDArray[T]) -> NDArray[T]:
     """Return the entries above the diagonal, row by row."""
     return correlation[..., *np.triu_indices(correlation.shape[-1], 1)]
 

@@ -1,7 +1,7 @@
 """Maxima of the likelihood when some loadings are held at zero."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
@@ -11,13 +11,15 @@ from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.gaussian.gradient import Gradient
-from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.parameters import Parameters, factor_root
+from loadstone.analytic.patterns import Mask
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
 from loadstone.core.structure import Structure
 
-MOST_CORRELATION = 0.999  # For each partial correlation, so that Φ stays positive definite.
+MOST_CORRELATION = 0.999  # Past this, two factors count as one.
 
+_LEAST_EIGENVALUE = 1e-4  # Of Φ, so that it stays positive definite.
 _RANDOM_STARTS = 8
 _MOST_RIVALS = 4
 _STATIONARY = 1e-5  # The largest slope, for each row, at which a search has converged.
@@ -29,11 +31,11 @@ def climbs(
     """Return local maxima, the best first. With missing cells, pairwise moments lead there."""
     exact = FreeParameters(structure.free, structure.correlated, family, statistics)
     rough = replace(exact, statistics=Statistics(statistics.pairwise))
-    found = _sorted([_climb(rough, start) for start in _starts(rough, structure, thorough)])
+    found = _sorted([climb_from(start, rough) for start in _starts(rough, structure, thorough)])
     if statistics.total:
         heights = np.round([each.history[-1] for each in found], 1)
         distinct = np.sort(np.unique(heights, return_index=True)[1])[:_MOST_RIVALS]
-        found = _sorted([_climb(exact, found[i].parameters) for i in distinct])
+        found = _sorted([climb_from(found[i].parameters, exact) for i in distinct])
     return [each._replace(parameters=_signed(each.parameters, structure)) for each in found]
 
 
@@ -55,51 +57,104 @@ def _starts(unknowns: FreeParameters, structure: Structure, thorough: bool) -> I
         yield Parameters(moved * unknowns.scale[:, None], noise, statistics.mean)
 
 
-def _climb(unknowns: FreeParameters, start: Parameters) -> Climb:
-    statistics = unknowns.statistics
-    vector = unknowns.vectors(ParameterDraws.of(start))[0]
-    bounds = _bounds(unknowns)
-    height, _ = _height_and_slope(unknowns, vector)
+def climb_from(start: Parameters, unknowns: FreeParameters) -> Climb:
+    """Climb to a local maximum by L-BFGS."""
+    n = unknowns.statistics.n_rows
+    search = _Search(replace(unknowns, correlated=False), unknowns.correlated)
+    vector = search.vector(start)
+    bounds = search.bounds()
+    height, _ = search.height_and_slope(vector)
 
     def loss(point: Array) -> tuple[float, Array]:
-        value, slope = _height_and_slope(unknowns, point)
-        return (height - value) / statistics.n_rows, -slope / statistics.n_rows
+        value, slope = search.height_and_slope(point)
+        return (height - value) / n, -slope / n
 
-    options = {"maxiter": 3000, "ftol": 1e-15, "gtol": _STATIONARY / 100, "maxcor": 30}
     result = optimize.minimize(
-        loss, vector, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        loss,
+        vector,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxiter": 3000, "ftol": 1e-15, "gtol": _STATIONARY / 100, "maxcor": 30},
     )
     unblocked = np.clip(result.x - result.jac, bounds.lb, bounds.ub) - result.x
-    (parameters,) = unknowns.draws(result.x[None])
+    (parameters,) = search.point(result.x)
     if not unknowns.correlated:
         parameters = replace(parameters, factor_correlation=None)
-    final = height - result.fun * statistics.n_rows
-    return Climb(parameters, [final], bool(np.abs(unblocked).max() < _STATIONARY))
+    return Climb(parameters, [height - result.fun * n], bool(np.abs(unblocked).max() < _STATIONARY))
 
 
-def _bounds(unknowns: FreeParameters) -> optimize.Bounds:
-    _, pairs, noise, _ = unknowns.parts
-    family = unknowns.family
-    floors = family.floors(unknowns.statistics.variance) / unknowns.scale**2
-    lowest = np.full(unknowns.size, -np.inf)
-    highest = np.full(unknowns.size, np.inf)
-    highest[pairs] = np.arctanh(MOST_CORRELATION)
-    lowest[pairs] = -highest[pairs]
-    lowest[noise] = np.log(family.pooled(floors) / family.pooled(np.ones_like(floors)))
-    highest[noise] = 10
-    return optimize.Bounds(lowest, highest)
+def merged_pairs(parameters: Parameters) -> Mask:
+    """Mark the pairs of factors that share in a linear dependence, if Φ is all but singular."""
+    values, vectors = np.linalg.eigh(ParameterDraws.of(parameters).factor_correlation[0])
+    dependences = vectors[:, values < 3 * (1 - MOST_CORRELATION)]
+    dependences[np.linalg.norm(dependences, axis=1) < 0.1] = 0
+    return np.asarray(np.abs(dependences @ dependences.T) > 0.01)
 
 
-def _height_and_slope(unknowns: FreeParameters, vector: Array) -> tuple[float, Array]:
-    """Return the log-likelihood and, by Fisher's identity, its gradient: both from one E step."""
-    draws = unknowns.draws(vector[None])
-    noise = draws.noise_variance[0]
-    uncorrelated = Parameters(draws.uncorrelated_loadings[0], noise, draws.intercept[0])
-    sums = expect(unknowns.statistics, uncorrelated)
-    by_regression = sums.cross[None] / noise[:, None]
-    by_noise = (sums.squares[None] / noise - sums.counts) / 2
-    gradient = Gradient(by_regression[..., :-1], by_noise, by_regression[..., -1])
-    return sums.log_likelihood, unknowns.slopes(draws, gradient)[0]
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """The vector that a search moves: all parameters but Φ, and then a direction for each factor.
+
+    Φ holds the cosines between the directions. A singular Φ is then an ordinary point, which the
+    search reaches quickly. In partial correlations it lies at infinity, and the search crawls.
+    """
+
+    others: FreeParameters
+    correlated: bool
+
+    def vector(self, parameters: Parameters) -> Array:
+        others = self.others.vectors(ParameterDraws.of(parameters))[0]
+        return np.append(others, factor_root(parameters)) if self.correlated else others
+
+    def point(self, vector: Array) -> ParameterDraws:
+        point = self.others.draws(vector[None, : self.others.size])
+        if not self.correlated:
+            return point
+        directions, _ = self._directions(vector)
+        correlation = (1 - _LEAST_EIGENVALUE) * directions @ directions.T
+        np.fill_diagonal(correlation, 1)
+        return replace(point, factor_correlation=correlation[None])
+
+    def bounds(self) -> optimize.Bounds:
+        others = self.others
+        family = others.family
+        noise = others.parts[2]
+        floors = family.floors(others.statistics.variance) / others.scale**2
+        highest = np.full(others.size + self.correlated * others.free.shape[1] ** 2, np.inf)
+        lowest = -highest
+        lowest[noise] = np.log(family.pooled(floors) / family.pooled(np.ones_like(floors)))
+        highest[noise] = 10
+        return optimize.Bounds(lowest, highest)
+
+    def height_and_slope(self, vector: Array) -> tuple[float, Array]:
+        """Return the log-likelihood and, by Fisher's identity, its gradient, from one E step."""
+        point = self.point(vector)
+        noise = point.noise_variance[0]
+        uncorrelated = Parameters(point.uncorrelated_loadings[0], noise, point.intercept[0])
+        sums = expect(self.others.statistics, uncorrelated)
+        by_regression = sums.cross[None] / noise[:, None]
+        by_noise = (sums.squares[None] / noise - sums.counts) / 2
+        gradient = Gradient(by_regression[..., :-1], by_noise, by_regression[..., -1])
+        slope = self.others.slopes(point, gradient)[0]
+        if self.correlated:
+            slope = np.append(slope, self._by_directions(vector, point, gradient))
+        return sums.log_likelihood, slope
+
+    def _by_directions(self, vector: Array, point: ParameterDraws, gradient: Gradient) -> Array:
+        directions, lengths = self._directions(vector)
+        root = np.linalg.cholesky(point.factor_correlation[0])
+        by_cosines = point.loadings[0].T @ gradient.loadings[0] @ np.linalg.inv(root)
+        pull = (1 - _LEAST_EIGENVALUE) * by_cosines @ directions
+        along = np.sum(pull * directions, axis=1, keepdims=True)
+        return np.asarray((pull - along * directions) / lengths)
+
+    def _directions(self, vector: Array) -> tuple[Array, Array]:
+        """Return the directions as rows of unit length, and the lengths that they had."""
+        q = self.others.free.shape[1]
+        rows = vector[self.others.size :].reshape(q, q)
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        return rows / lengths, lengths
 
 
 def _signed(parameters: Parameters, structure: Structure) -> Parameters:

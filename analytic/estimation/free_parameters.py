@@ -78,12 +78,14 @@ class FreeParameters:
     def slopes(self, draws: ParameterDraws, gradient: Gradient) -> Array:
         """Return a gradient at each set of parameters, in the vector's terms."""
         root = np.linalg.cholesky(draws.factor_correlation)
-        pairs = correlations.coordinates_of(draws.factor_correlation)
-        by_pairs = correlations.likelihood_gradient_at(pairs, draws.loadings, gradient.loadings)
+        by_pairs = np.zeros((len(draws), 0))
+        if self.correlated:
+            pairs = correlations.coordinates_of(draws.factor_correlation)
+            by_pairs = correlations.likelihood_gradient_at(pairs, draws.loadings, gradient.loadings)
         return np.hstack(
             [
                 (gradient.loadings @ root.mT * self.scale[:, None])[:, self.free],
-                by_pairs if self.correlated else by_pairs[:, :0],
+                by_pairs,
                 self.family.pooled(gradient.log_noise_variance),
                 gradient.intercept * self.scale,
             ]

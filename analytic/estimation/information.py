@@ -1,12 +1,13 @@
 """Fisher's information at a maximum of the likelihood, and what follows from it."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from loadstone.analytic.equations import marginal_covariance
 from loadstone.analytic.estimation import correlations
-from loadstone.analytic.estimation.confirmatory import MOST_CORRELATION
+from loadstone.analytic.estimation.confirmatory import merged_pairs
 from loadstone.analytic.estimation.curvature import nearby_gradient
 from loadstone.analytic.estimation.estimate import Estimate
 from loadstone.analytic.estimation.free_parameters import FreeParameters
@@ -18,28 +19,52 @@ from loadstone.analytic.sufficient.statistics import Block
 from loadstone.core.arrays import Array
 
 _STEP = 1e-5
-_SINGULAR = 1e-8  # Of the largest eigenvalue, once the information has a unit diagonal.
+_ROUNDING = 1e-12  # Of the information, once its diagonal is at most 1.
+_UNCONVERGED = 1e-5  # For each row: the curvature that a search may leave along a level direction.
+_SADDLE = -1e-3
 
 
-def error_axes(unknowns: FreeParameters, estimate: Estimate, n_rotations: int) -> Array | None:
-    """Return rows whose outer products add up to the estimate's covariance, if it has one.
+class ErrorAxes(NamedTuple):
+    """The axes of an estimate's covariance."""
+
+    directions: Array
+    """A row for each axis, one standard error long. A level axis has an arbitrary length."""
+    is_level: Mask
+    """Marks the axes along which the likelihood does not change."""
+
+    def standard_error(self, slopes: Array) -> Array:
+        """Return a quantity's standard error, given its slope along each axis.
+
+        It is NaN if the quantity changes along a level axis, since the data then do not fix it.
+        """
+        error = np.linalg.norm(slopes[~self.is_level], axis=0)
+        drift = np.linalg.norm(slopes[self.is_level], axis=0)
+        return np.where(drift > 1e-3 * error, np.nan, error)
+
+
+def error_axes(unknowns: FreeParameters, estimate: Estimate, n_rotations: int) -> ErrorAxes | None:
+    """Return the axes of an estimate's covariance, or None if the estimate is no maximum.
 
     As in lavaan, the information is the expected one, or with missing cells the observed one. A
-    parameter at its bound is held there. The likelihood is level along `n_rotations` directions,
-    which are left out; if along any more, there is no covariance.
+    parameter at its bound is held there. Rotations make `n_rotations` level axes, which are left
+    out if there are no others, since nothing that is reported changes along them.
     """
+    n = unknowns.statistics.n_rows
     inform = _observed if unknowns.statistics.total else _expected
     moving = ~_at_bounds(unknowns, estimate)
     information = inform(unknowns, estimate.parameters)[np.ix_(moving, moving)]
-    if np.diag(information).min() <= 0:
-        return None
-    unit = np.sqrt(np.diag(information))
+    unit = np.sqrt(np.diag(information).clip(n))
     values, vectors = np.linalg.eigh(information / np.outer(unit, unit))
-    if values[n_rotations] < _SINGULAR * values[-1]:
+    if values[0] < _SADDLE:
         return None
-    axes = np.zeros((len(values) - n_rotations, unknowns.size))
-    axes[:, moving] = (vectors[:, n_rotations:] / np.sqrt(values[n_rotations:])).T / unit
-    return axes
+    directions = np.zeros((len(values), unknowns.size))
+    directions[:, moving] = vectors.T / unit
+    curvature = values / np.sum(directions**2, axis=1)
+    is_level = (values < _ROUNDING) | (curvature < min(_UNCONVERGED * n, 1))
+    is_level[:n_rotations] = True
+    directions /= np.sqrt(np.where(is_level, 1, values))[:, None]
+    first = n_rotations if is_level.sum() == n_rotations else 0
+    return ErrorAxes(directions[first:], is_level[first:])
 
 
 def modification_indices(unknowns: FreeParameters, estimate: Estimate) -> tuple[Array, Array]:
@@ -68,10 +93,11 @@ def modification_indices(unknowns: FreeParameters, estimate: Estimate) -> tuple[
 
 def _at_bounds(unknowns: FreeParameters, estimate: Estimate) -> Mask:
     _, pairs, noise, _ = unknowns.parts
-    vector = unknowns.vectors(ParameterDraws.of(estimate.parameters))[0]
     floored = np.isin(np.arange(len(unknowns.scale)), estimate.at_floor)
     bound = np.zeros(unknowns.size, dtype=bool)
-    bound[pairs] = np.abs(np.tanh(vector[pairs])) > MOST_CORRELATION - 1e-6
+    if unknowns.correlated:
+        merged = merged_pairs(estimate.parameters)
+        bound[pairs] = merged[np.tril_indices_from(merged, -1)]
     bound[noise] = unknowns.family.pooled(floored.astype(float)) > 0
     return bound
 

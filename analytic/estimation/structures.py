@@ -7,6 +7,7 @@ import numpy as np
 
 from loadstone.analytic.estimation import confirmatory
 from loadstone.analytic.estimation import exploratory as estimation
+from loadstone.analytic.estimation.doubts import Doubts
 from loadstone.analytic.estimation.estimate import Estimate
 from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.estimation.free_parameters import FreeParameters
@@ -29,6 +30,14 @@ class Structure(Protocol):
     def n_rotations(self) -> int:
         """The number of directions in which the parameters can move with no effect."""
 
+    @property
+    def heywood_remedy(self) -> str:
+        """What to try if a column is left with no noise."""
+
+    @property
+    def modes_remedy(self) -> str:
+        """What to try if the likelihood has several modes."""
+
     def free(self, p: int) -> Mask:
         """Return which loadings are free."""
 
@@ -44,6 +53,9 @@ class Structure(Protocol):
     def supported_factors(self, statistics: Statistics, family: Family) -> int:
         """Return how many of the factors are not surplus."""
 
+    def doubts(self, best: Estimate, statistics: Statistics, family: Family) -> list[str]:
+        """Return a sentence for each way in which an estimate does not bear the structure out."""
+
 
 @dataclass(frozen=True)
 class Exploratory:
@@ -51,6 +63,8 @@ class Exploratory:
 
     n_factors: int
     correlated = False
+    heywood_remedy = "try fewer factors"
+    modes_remedy = "Try another number of factors"
 
     @property
     def n_rotations(self) -> int:
@@ -68,6 +82,9 @@ class Exploratory:
     def supported_factors(self, statistics: Statistics, family: Family) -> int:
         return estimation.supported_factors(statistics, family, self.n_factors)
 
+    def doubts(self, best: Estimate, statistics: Statistics, family: Family) -> list[str]:
+        return []  # It claims nothing of any one factor.
+
 
 @dataclass(frozen=True)
 class Confirmatory:
@@ -75,6 +92,8 @@ class Confirmatory:
 
     listed: declared.Structure
     n_rotations = 0
+    heywood_remedy = "give its factor more columns"
+    modes_remedy = "Give each factor more columns of its own, or remove a weak factor"
 
     @property
     def correlated(self) -> bool:
@@ -93,6 +112,10 @@ class Confirmatory:
 
     def supported_factors(self, statistics: Statistics, family: Family) -> int:
         return len(self.listed.factors)  # The user has vouched for each.
+
+    def doubts(self, best: Estimate, statistics: Statistics, family: Family) -> list[str]:
+        unknowns = free_parameters(self, family, statistics)
+        return list(Doubts.of(best, unknowns).sentences(self.listed))
 
 
 def structure_of(specification: Specification) -> Structure:

@@ -101,11 +101,9 @@ class ParameterDraws:
         return common, common + self.noise_variance @ weights**2
 
     def with_one_factor(self, j: int) -> Self:
-        """Return the draws with only this factor's loadings. The others count as noise."""
-        loadings = self.loadings[:, :, j : j + 1]
-        rest = np.maximum(
-            self.implied_variance - loadings[:, :, 0] ** 2, 1e-3 * self.noise_variance
-        )
+        """Return the model of each column given factor j alone. What is left counts as noise."""
+        loadings = self.loadings @ self.factor_correlation[:, :, j : j + 1]
+        rest = np.maximum(self.implied_variance - loadings[:, :, 0] ** 2, self.noise_variance)
         ones = np.ones((len(self), 1, 1))
         return replace(self, loadings=loadings, noise_variance=rest, factor_correlation=ones)
 

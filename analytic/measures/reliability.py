@@ -13,16 +13,22 @@ _DRAWS = 1000
 _MOST_CELLS = 50_000_000
 
 
-def omega(draws: ParameterDraws, keys: Array, factor: int) -> Array:
-    """Return the share of a scale's variance that is its own factor's: (Σλ)² over all of it."""
-    own, _ = draws.with_one_factor(factor).variance_of_sum(keys)
-    return own / draws.variance_of_sum(keys)[1]
+def omega(draws: ParameterDraws, keys: Array) -> Array:
+    """Return the share of a scale's variance that is not noise: wᵀΛΦΛᵀw over wᵀΣw.
 
-
-def omega_total(draws: ParameterDraws, keys: Array) -> Array:
-    """Return the share of a scale's variance that is not noise."""
+    It is the squared correlation of the sum with its expectation given all the factors.
+    """
     common, total = draws.variance_of_sum(keys)
     return common / total
+
+
+def factor_share(draws: ParameterDraws, keys: Array, factor: int) -> Array:
+    """Return the share of a scale's variance that one factor accounts for: (wᵀΛΦ)ₖ² over wᵀΣw.
+
+    It is the squared correlation of the sum with its expectation given that factor alone.
+    """
+    own, _ = draws.with_one_factor(factor).variance_of_sum(keys)
+    return own / draws.variance_of_sum(keys)[1]
 
 
 def determinacy(draws: ParameterDraws) -> Array:

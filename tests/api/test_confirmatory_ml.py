@@ -142,9 +142,11 @@ def test_factors_that_are_really_one_are_named(holzinger):
     assert any("factors 'a', 'b' are not distinct" in each for each in fit.warnings)
 
 
-def test_an_undetermined_parameter_leaves_no_standard_errors():
+def test_an_undetermined_parameter_has_no_standard_error():
     pairs = with_correlations(np.kron(np.eye(2), [[1, 0.5], [0.5, 1]]), 100)
-    assert list(_fit(pairs, {"a": [0, 1], "b": [2, 3]}).summary()) == ["estimate"]
+    fit = _fit(pairs, {"a": [0, 1], "b": [2, 3]})
+    assert fit.summary("uniqueness")["se"].isna().all()
+    assert_allclose(fit.summary("intercept")["se"], 0.1, rtol=1e-4)
 
 
 def test_a_noise_variance_at_its_floor_has_no_standard_error():
@@ -195,7 +197,7 @@ def test_an_estimate_at_its_bound_has_no_interval_and_no_interval_passes_a_bound
         x = rng.normal(size=(300, 1)) + rng.normal(size=(300, 6))
         fit = _fit(x, {"P": [0, 1, 2], "Q": [3, 4, 5]})
         found = fit.summary("factor_correlation").iloc[0]
-        is_bound = found["estimate"] > 0.9989
+        is_bound = found["estimate"] > 0.997
         assert np.isnan(found["se"]) == is_bound == ("at its bound" in fit.table("html"))
         assert is_bound or found["lower"] < found["estimate"] < found["upper"] <= 1
         kinds.add(is_bound)

@@ -12,6 +12,7 @@ from loadstone.presentation.text import one_line
 _COEFFICIENTS = {
     "omega": "Omega",
     "omega_hierarchical": "Hierarchical omega",
+    "factor_share": "Factor's share",
     "alpha": "Alpha",
     "determinacy": "Determinacy",
 }
@@ -42,6 +43,8 @@ def kmo_sentence(kmo: pd.Series) -> str:
 def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
     """Tabulate what `Fit.reliability` returns. The note says what each factor's scale is."""
     shown = [name for name in _COEFFICIENTS if name in table]
+    if "omega_hierarchical" in shown:  # It is a bifactor model's name for the factor's share.
+        shown.remove("factor_share")
     rows = []
     for factor, found in table.iterrows():
         ends = ([found[name + end] for name in shown] for end in ("", "_lower", "_upper"))
@@ -56,6 +59,8 @@ def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
         "A factor's scale is the sum of its columns, whose number is in parentheses. They were "
         f"assigned by {table['assigned_by'].iloc[0]}.",
         f"Reversed before summing: {'; '.join(turned) or 'none'}.",
+        "Omega is the share of the sum's variance that is not noise, and the next column the share "
+        "that the factor accounts for alone.",
         "Determinacy is the correlation of a factor with its scores.",
     ]
     if any(cell and cell.ends for row in rows for cell in row.cells):

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from loadstone import analytic
 from loadstone.analytic.equations import marginal_covariance
 from loadstone.analytic.estimation import information
+from loadstone.analytic.estimation.confirmatory import merged_pairs
+from loadstone.analytic.estimation.doubts import Doubts
 from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.estimation.structures import free_parameters, structure_of
@@ -121,6 +123,9 @@ class Assessment:
         limits.check_structure(self._unknowns.size + int(np.sum(~self._unknowns.free)))
         best = self.solution.optima.best
         tests, changes = information.modification_indices(self._unknowns, best)
+        is_bound = merged_pairs(best.parameters).any()
+        void = slice(None) if is_bound else Doubts.of(best, self._unknowns).vanished
+        tests[:, void] = changes[:, void] = np.nan
         naming = settings.naming
         standardized = changes / np.sqrt(implied_variance(best.parameters))[:, None]
         table = pd.DataFrame(
@@ -131,7 +136,10 @@ class Assessment:
             pd.MultiIndex.from_product([self.table.columns, naming.names], names=[FEATURE, FACTOR]),
         )
         held = ~self._unknowns.free[:, naming.order].ravel()
-        return table[held].sort_values("modification_index", ascending=False)
+        table = table[held].sort_values("modification_index", ascending=False)
+        if is_bound:
+            table.attrs["unavailable"] = "Some factors are not distinct, so Φ is at its bound."
+        return table
 
     @property
     def observed_covariance(self) -> Array:

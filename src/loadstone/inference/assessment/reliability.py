@@ -34,12 +34,15 @@ def reliability(assessment: Assessment, probability: float) -> pd.DataFrame:
     determinacies = np.transpose(measure(formulas.determinacy))
     rows = []
     for j, keys in enumerate(_keys(solution, members, general).T):
-        own = measure(partial(formulas.omega, keys=keys, factor=j)) if keys.any() else _NOTHING
-        found: dict[str, Iterable[Any]] = {"omega": own}
+        omega = share = _NOTHING
+        if keys.any():
+            omega = measure(partial(formulas.omega, keys=keys))
+            share = measure(partial(formulas.factor_share, keys=keys, factor=j))
+        found: dict[str, Iterable[Any]] = {"omega": omega}
         if general is not None:
-            total = measure(partial(formulas.omega_total, keys=keys))
-            found = {"omega": total, "omega_hierarchical": own}
+            found["omega_hierarchical"] = share
         found |= {"alpha": _alpha(assessment, keys, probability), "determinacy": determinacies[j]}
+        found["factor_share"] = share
         row: dict[str, object] = {
             f"{name}{end}": float(value)
             for name, values in found.items()
@@ -99,7 +102,7 @@ def _measured(
         lower, upper = np.quantile(values, [tail, 1 - tail], axis=0)
         return values.mean(axis=0), lower, upper
     near = solution.neighbourhood
-    error = np.nan if isinstance(near, str) else standard_error(quantity(stack(near)))
+    error = np.nan if isinstance(near, str) else standard_error(quantity(stack(near)), near)
     reach = -special.ndtri(tail) * error
     return values[0], (values[0] - reach).clip(0), (values[0] + reach).clip(max=1)
 

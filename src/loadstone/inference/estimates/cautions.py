@@ -1,10 +1,9 @@
 """What a table and its likelihood give cause to say, however the fit is made."""
 
-import numpy as np
 import xarray as xr
 
-from loadstone.analytic.estimation.confirmatory import MOST_CORRELATION
 from loadstone.analytic.estimation.families import family_of
+from loadstone.analytic.estimation.structures import structure_of
 from loadstone.core import names
 from loadstone.core.specification import Specification
 from loadstone.core.wording import counted, listing
@@ -23,10 +22,12 @@ def cautions(table: Table, specification: Specification, optima: Optima) -> list
     Doubts about the data come first, since they may be the cause of the rest.
     """
     is_ordinal = specification.categories is not None
+    structure = structure_of(specification)
     others = (
-        _heywood_cases(table, specification, optima),
-        _merged_factors(specification, optima),
-        None if is_ordinal else _several_modes(optima),  # They would be of the normal scores.
+        *structure.doubts(optima.best, table.statistics, family_of(specification)),
+        _heywood_cases(table, optima, structure.heywood_remedy),
+        # The modes of an ordinal fit's search are those of its normal scores.
+        None if is_ordinal else _several_modes(optima, structure.modes_remedy),
         _surplus_factors(optima),
         _duplicated_columns(table)
         if is_ordinal or family_of(specification).allows_duplicates
@@ -52,11 +53,10 @@ def cautions_of_draws(table: Table, draws: xr.Dataset) -> list[str]:
     ]
 
 
-def _heywood_cases(table: Table, specification: Specification, optima: Optima) -> str | None:
+def _heywood_cases(table: Table, optima: Optima, remedy: str) -> str | None:
     if not optima.best.at_floor:
         return None
     floored = listing(list(table.columns[list(optima.best.at_floor)]))
-    remedy = "give its factor more columns" if specification.structure else "try fewer factors"
     return (
         f"The maximum-likelihood noise variance is at its floor for column {floored} (a "
         "Heywood case): the factors can explain such a column almost exactly. Look for "
@@ -64,21 +64,7 @@ def _heywood_cases(table: Table, specification: Specification, optima: Optima) -
     )
 
 
-def _merged_factors(specification: Specification, optima: Optima) -> str | None:
-    correlation = optima.best.parameters.factor_correlation
-    if correlation is None:
-        return None
-    values, vectors = np.linalg.eigh(correlation)
-    if values[0] > 3 * (1 - MOST_CORRELATION):
-        return None
-    merged = [specification.factors[j] for j in np.flatnonzero(np.abs(vectors[:, 0]) > 0.1)]
-    return (
-        f"At the maximum of the likelihood, factors {listing(merged)} are not distinct: their "
-        "correlation matrix is all but singular. Merge them, or look for misplaced columns."
-    )
-
-
-def _several_modes(optima: Optima) -> str | None:
+def _several_modes(optima: Optima, remedy: str) -> str | None:
     modes = optima.comparable
     if len(modes) == 1:
         return None
@@ -86,7 +72,7 @@ def _several_modes(optima: Optima) -> str | None:
     count = "two" if len(modes) == 2 else len(modes)
     return (
         f"The likelihood has {count} modes of comparable height (log-likelihoods {heights}), "
-        "so the data allow more than one set of factors. Try another number of factors."
+        f"so the data allow more than one set of factors. {remedy}."
     )
 
 

@@ -8,20 +8,23 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic import Estimate
-from loadstone.analytic.estimation.confirmatory import MOST_CORRELATION
+from loadstone.analytic.estimation.confirmatory import merged_pairs
 from loadstone.analytic.estimation.families import family_of
-from loadstone.analytic.estimation.information import error_axes
+from loadstone.analytic.estimation.information import ErrorAxes, error_axes
 from loadstone.analytic.estimation.structures import free_parameters, structure_of
 from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.rotation import to_pairs
 from loadstone.analytic.sufficient.statistics import Remembered
 from loadstone.core import limits, names
 from loadstone.core.arrays import Array
 from loadstone.core.settings import Settings
 from loadstone.core.threads import single_threaded
 from loadstone.inference.alignment.orientation import neighbours
+from loadstone.inference.draws import stack
 from loadstone.tables.table import Table
 
 _STEP = 0.02  # In standard errors.
+_LONGEST_MOVE = 0.01  # Of any one parameter of the standardised columns.
 _BOUND_BY_THE_NOISE = (
     names.NOISE_VARIANCE,
     names.UNIQUENESS,
@@ -41,26 +44,31 @@ def neighbourhood(table: Table, settings: Settings, best: Estimate) -> xr.Datase
     with single_threaded():
         axes = error_axes(unknowns, best, structure.n_rotations)
         if axes is None:
-            return "There are no standard errors, since the data leave some parameter undetermined."
+            return "There are no standard errors, since the estimate is not at a maximum."
         center = unknowns.vectors(ParameterDraws.of(best.parameters))
-        points = unknowns.draws(center + _STEP * np.vstack([axes, -axes]))
-        return neighbours(table, settings, best, points)
+        steps = np.minimum(_STEP, _LONGEST_MOVE / np.abs(axes.directions).max(axis=1))
+        moves = steps[:, None] * axes.directions
+        points = unknowns.draws(center + np.vstack([moves, -moves]))
+        return neighbours(table, settings, best, points).assign_attrs(axes=axes, steps=steps)
 
 
-def standard_error(values: Array) -> Array:
+def standard_error(values: Array, near: xr.Dataset) -> Array:
     """Return a quantity's standard error, given its values at the neighbours along a first axis."""
+    axes: ErrorAxes = near.attrs["axes"]
     ahead, behind = np.split(values, 2)
-    return np.asarray(np.linalg.norm(ahead - behind, axis=0) / (2 * _STEP))
+    slopes = (ahead - behind).T / (2 * near.attrs["steps"])
+    return axes.standard_error(slopes.T)
 
 
 def with_standard_errors(estimate: xr.Dataset, near: xr.Dataset, best: Estimate) -> xr.Dataset:
     """Add each variable's standard error. An estimate at its bound has none."""
     errors = {}
     for name, variable in estimate.items():
-        error = standard_error(np.concatenate(near[name].to_numpy()))
+        error = standard_error(np.concatenate(near[name].to_numpy()), near)
         if name in _BOUND_BY_THE_NOISE:
             error[list(best.at_floor)] = np.nan
         if name == names.FACTOR_CORRELATION:
-            error[np.abs(variable) > MOST_CORRELATION - 1e-6] = np.nan
+            (shown,) = stack(estimate)  # Its factors may stand in another order than best's.
+            error[to_pairs(merged_pairs(shown))] = np.nan
         errors[names.error_of(str(name))] = variable.dims, error
     return estimate.assign(errors)

@@ -200,5 +200,8 @@ def _what_cells_are(solution: Solution, probability: float | None) -> str:
         return f"Maximum-likelihood estimates. {why_not}"
     sentence = f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
     if any(each.isnull().any() for each in solution.with_errors.values()):
-        sentence += " An estimate at its bound has none, and the others take it as known."
+        sentence += (
+            " An estimate has none if the data leave it undetermined, or if it is at its bound, "
+            "where the others take it as known."
+        )
     return sentence
