@@ -1,37 +1,31 @@
-"""Plant a fault in a copy of loadstone's own source, fit a table, and see which checks notice."""
+"""Plant a fault in loadstone's own source, fit a table, and see which checks notice."""
 
-import shutil
-import tempfile
-from pathlib import Path
+import warnings
+from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
-from benchmarks import processes
-from benchmarks.tables import ROOT
+from benchmarks import tables
+from benchmarks.planting import planted
+from loadstone import ConvergenceWarning, fit
 
 _RATINGS = "40 rows of ratings"
+_ABILITIES = {"a": ["x1", "x2", "x3"], "b": ["x4", "x5", "x6"]}
+_HOLZINGER = tables.holzinger()
 
 # A prior or a Jacobian shows only beside few rows, and missing cells only where there are some.
 # A sign shows only where a factor is so weak that its draws change sign.
 FITS = {
-    "Holzinger-Swineford": "loadstone.fit(tables.holzinger(), 3, seed=1)",
-    "Holzinger-Swineford with missing cells": (
-        "loadstone.fit(tables.with_gaps(tables.holzinger()), 3, seed=1)"
+    "Holzinger-Swineford": partial(fit, _HOLZINGER, 3),
+    "Holzinger-Swineford with missing cells": partial(fit, tables.with_gaps(_HOLZINGER), 3),
+    "Its first 40 rows": partial(fit, _HOLZINGER[:40], 2),
+    "Its first 40 rows, by PPCA": partial(fit, _HOLZINGER[:40], 2, "ppca"),
+    "Explicit z, oblimin": partial(
+        fit, tables.two_clusters(), 2, rotation="oblimin", marginalize=False, draws=500
     ),
-    "Its first 40 rows": "loadstone.fit(tables.holzinger()[:40], 2, seed=1)",
-    "Its first 40 rows, by PPCA": 'loadstone.fit(tables.holzinger()[:40], 2, "ppca", seed=1)',
-    "Explicit z, oblimin": (
-        'loadstone.fit(tables.two_clusters(), 2, rotation="oblimin", marginalize=False, '
-        "draws=500, seed=1)"
-    ),
-    "Its first 40 rows, confirmatory": (
-        'loadstone.fit(tables.holzinger()[:40], structure={"a": ["x1", "x2", "x3"], '
-        '"b": ["x4", "x5", "x6"]}, seed=1)'
-    ),
-    "Its first 20 rows, confirmatory": (
-        'loadstone.fit(tables.holzinger()[:20], structure={"a": ["x1", "x2", "x3"], '
-        '"b": ["x4", "x5", "x6"]}, seed=1)'
-    ),
-    _RATINGS: "loadstone.fit(tables.few_ratings(), 1, ordinal=True, seed=1)",
+    "Its first 40 rows, confirmatory": partial(fit, _HOLZINGER[:40], structure=_ABILITIES),
+    "Its first 20 rows, confirmatory": partial(fit, _HOLZINGER[:20], structure=_ABILITIES),
+    _RATINGS: partial(fit, tables.few_ratings(), 1, ordinal=True),
 }
 
 
@@ -47,8 +41,8 @@ class Fault(NamedTuple):
 FAULTS = {
     "The kernel's noise × 1.05": Fault(
         "models/kernels/gaussian.py",
-        "    p, q = loadings.shape\n",
-        "    p, q = loadings.shape\n    noise = 1.05 * noise\n",
+        "(*parameters, rows.T",
+        "(*parameters._replace(noise_variance=1.05 * parameters.noise_variance), rows.T",
     ),
     "The kernel takes a missing cell for the mean": Fault(
         "models/kernels/gaussian.py",
@@ -115,31 +109,13 @@ FAULTS = {
     ),
 }
 
-_SCRIPT = """
-    import json, sys, warnings
-    sys.path.insert(0, {source!r})
-    import loadstone
-    from benchmarks import tables
 
-    assert loadstone.models.__file__.startswith({source!r})
-    warnings.simplefilter("ignore", loadstone.ConvergenceWarning)
-    verdict = {fit}.validate()
-    print(json.dumps({{name: part.status for name, part in verdict.parts.items()}}))
-"""
-
-
-def statuses(fit, fault=None):
+def statuses(name, fault=None):
     """Return the status of each part of a fit's verdict, with this fault planted."""
-    with tempfile.TemporaryDirectory() as name:
-        copy = Path(name)
-        for folder in ("analytic", "models", "src"):
-            shutil.copytree(ROOT / folder, copy / folder, symlinks=True)
-        if fault:
-            text = (copy / fault.path).read_text()
-            if fault.right not in text:
-                raise LookupError(f"{fault.path} no longer holds {fault.right!r}.")
-            (copy / fault.path).write_text(text.replace(fault.right, fault.wrong))
-        return processes.run(_SCRIPT.format(source=str(copy / "src"), fit=FITS[fit]))[1]
+    change = planted(fault.path, fault.right, fault.wrong) if fault else nullcontext()
+    with change, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        verdict = FITS[name](seed=1).validate()
+    return {label: part.status for label, part in verdict.parts.items()}
 
 
 def faults():

@@ -1,32 +1,49 @@
 import pytest
 
 from benchmarks.faults import FAULTS, FITS, statuses
-from tests.helpers import ROOT
+from benchmarks.planting import planted
+from loadstone.core import limits
+from loadstone.core.limits import check_factors
 
-# CI plants one fault for each kind of model. Each takes a process, and compiles afresh.
-IN_CI = (
-    "The kernel's noise × 1.05",
-    "The correlations' prior is LKJ(4)",
-    "No Jacobian of the thresholds' gaps",
+_LIMITS = "src/loadstone/core/limits.py"
+
+
+@pytest.mark.parametrize("change", [("_check(q, FACTORS", "_check(q, 1"), ("RS = 100", "RS = 1")])
+def test_a_planted_change_reaches_those_who_imported_the_function_and_is_then_undone(change):
+    with planted(_LIMITS, *change), pytest.raises(ValueError, match="The limit is 1 factors"):
+        check_factors(2)
+    check_factors(limits.FACTORS)
+    assert limits.FACTORS == 100
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ((_LIMITS, "no such text", ""), "no longer holds"),
+        ((_LIMITS, "# Each half", "# Either half"), "changes no code"),
+        (("models/kernels/gaussian.py", "deviance = 0.0", "deviance = 1.0"), "a plain function"),
+    ],
 )
+def test_a_change_that_would_do_nothing_is_refused(change, words):
+    with pytest.raises(LookupError, match=words), planted(*change):
+        pass
 
 
-def _cases(names, in_ci):
-    return [pytest.param(each, marks=() if each in in_ci else pytest.mark.study) for each in names]
-
-
-def test_every_fault_still_has_its_place_in_the_source():
-    for fault in FAULTS.values():
-        assert fault.right in (ROOT / fault.path).read_text()
+@pytest.mark.parametrize("name", FAULTS)
+def test_every_fault_still_has_its_place_in_the_source(name):
+    path, right, wrong, fit = FAULTS[name]
+    with planted(path, right, wrong):
+        assert fit in FITS
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", _cases(FAULTS, IN_CI))
+@pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_planted_in_the_source_fails_validation(name):
     assert "fail" in statuses(FAULTS[name].fit, FAULTS[name]).values()
 
 
+# These come last, so they also show that no fault has outlived its test.
 @pytest.mark.slow
-@pytest.mark.parametrize("fit", _cases(FITS, [FAULTS[name].fit for name in IN_CI]))
+@pytest.mark.parametrize("fit", FITS)
 def test_without_a_fault_the_same_fits_pass(fit):
     assert set(statuses(fit).values()) == {"pass"}
