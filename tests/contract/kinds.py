@@ -65,15 +65,22 @@ class Kind:
         self.has = {name for name, present in traits.items() if present}
 
 
-KINDS = {
+# In CI, these get the costly operations too.
+MAIN_KINDS = {
+    "FA, missing cells, NUTS": Kind(_GAPS, **_OBLIQUE),
+    "FA, matrix, ML": Kind(_MATRIX, n_rows=N_ROWS, **_FA, **_ML),
+    "PPCA, rows, ML": Kind(_ROWS, **_PPCA, **_ML),
+    "confirmatory, missing cells, ML": Kind(_GAPS, **_CFA, **_ML, correlated=False),
+    "confirmatory, matrix, NUTS": Kind(_MATRIX, n_rows=N_ROWS, **_CFA),
+    "ordinal, rows": Kind(_rated(_ROWS, COLUMNS), **_FA, ordinal=True),
+    "mixed, confirmatory, rows": Kind(_rated(_ROWS, _SOME), **_CFA, ordinal=_SOME),
+}
+KINDS = MAIN_KINDS | {
     "FA, rows, NUTS": Kind(_ROWS, **_FA),
     "FA, rows, ML": Kind(_ROWS, **_OBLIQUE, **_ML),
-    "FA, missing cells, NUTS": Kind(_GAPS, **_OBLIQUE),
     "FA, missing cells, ML": Kind(_GAPS, **_FA, **_ML),
     "FA, matrix, NUTS": Kind(_MATRIX, n_rows=N_ROWS, **_OBLIQUE),
-    "FA, matrix, ML": Kind(_MATRIX, n_rows=N_ROWS, **_FA, **_ML),
     "PPCA, rows, NUTS": Kind(_ROWS, **_PPCA, standardize=True),
-    "PPCA, rows, ML": Kind(_ROWS, **_PPCA, **_ML),
     "PPCA, missing cells, NUTS": Kind(_GAPS, **_PPCA),
     "PPCA, missing cells, ML": Kind(_GAPS, **_PPCA, **_ML, standardize=True),
     "PPCA, matrix, NUTS": Kind(_MATRIX, n_rows=N_ROWS, **_PPCA),
@@ -81,13 +88,9 @@ KINDS = {
     "confirmatory, rows, NUTS": Kind(_ROWS, **_CFA, correlated=False),
     "confirmatory, rows, ML": Kind(_ROWS, **_CFA, **_ML),
     "confirmatory, missing cells, NUTS": Kind(_GAPS, **_CFA),
-    "confirmatory, missing cells, ML": Kind(_GAPS, **_CFA, **_ML, correlated=False),
-    "confirmatory, matrix, NUTS": Kind(_MATRIX, n_rows=N_ROWS, **_CFA),
     "confirmatory, matrix, ML": Kind(_MATRIX, n_rows=N_ROWS, **_CFA, **_ML),
-    "ordinal, rows": Kind(_rated(_ROWS, COLUMNS), **_FA, ordinal=True),
     "ordinal, confirmatory, missing cells": Kind(_rated(_GAPS, COLUMNS), **_CFA, ordinal=True),
     "mixed, missing cells": Kind(_rated(_GAPS, _SOME), **_OBLIQUE, ordinal=_SOME),
-    "mixed, confirmatory, rows": Kind(_rated(_ROWS, _SOME), **_CFA, ordinal=_SOME),
     "explicit z": Kind(_GAPS, **_OBLIQUE, marginalize=False),
     "one factor": Kind(_ROWS, n_factors=1),
 }
@@ -129,7 +132,9 @@ class Case:
 @cache
 def fresh(name, draws):
     kind = KINDS[name]
-    effort = {"chains": CHAINS, "draws": draws} if "draws" in kind.has else {}
+    effort = (
+        {"chains": CHAINS, "draws": draws, "tune": max(draws, 60)} if "draws" in kind.has else {}
+    )
     with warnings.catch_warnings(action="ignore", category=loadstone.ConvergenceWarning):
         fit = loadstone.fit(kind.data, seed=1, **kind.arguments, **effort)
     listed = kind.arguments.get("structure")

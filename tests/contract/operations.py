@@ -84,6 +84,10 @@ def assert_like_the_data(case, x):
         assert np.isin(x.sel(feature=column), case.data[column]).all()
 
 
+def results_of(case):
+    return case.fit.idata["posterior" if "draws" in case.kind.has else "estimate"].to_dataset()
+
+
 def own_copy(case):
     """Return the fit, for an operation that adds to it."""
     return copy.deepcopy(case.fit)
@@ -99,9 +103,8 @@ def __repr__(case):
 
 @operation()
 def idata(case):
-    tree = case.fit.idata
-    assert ("observed_data" in tree) == ("rows" in case.kind.has)
-    results = tree["posterior" if "draws" in case.kind.has else "estimate"].to_dataset()
+    assert ("observed_data" in case.fit.idata) == ("rows" in case.kind.has)
+    results = results_of(case)
     assert list(results["factor"]) == case.factors
     assert list(results["feature"]) == COLUMNS
     for values in results.values():
@@ -235,6 +238,8 @@ def summary(case):
     value = within(table["mean" if "draws" in case.kind.has else "estimate"])
     within(value - table["lower"], 0)
     within(table["upper"] - value, 0)
+    listed = {label.partition("[")[0] for label in table.index}
+    assert listed == set(results_of(case)) - {"z", "checked_z"}
     widths = table["upper"] - table["lower"]
     labels = [[f"loadings[{name}, {factor}]" for factor in case.factors] for name in COLUMNS]
     means, widths = (

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import loadstone
-from tests.contract.kinds import KINDS, fresh, loaded, relabelled
+from tests.contract.kinds import KINDS, MAIN_KINDS, fresh, loaded, relabelled
 from tests.contract.operations import OPERATIONS, REFUSALS
 
 # With ordinal columns these integrate or simulate, at points that move when a factor is reversed.
@@ -33,6 +33,8 @@ def outcome(name, case):
     """Return an operation's sound result. It must refuse if, and only if, the fit lacks a need."""
     operation = OPERATIONS[name]
     lacking = operation.needs - case.kind.has
+    if isinstance(getattr(loadstone.Fit, name, None), property):
+        assert hasattr(case.fit, name) == (not lacking)
     if not lacking:
         return operation.run(case)
     with pytest.raises(loadstone.InputError, match="|".join(REFUSALS[each] for each in lacking)):
@@ -70,13 +72,20 @@ def test_a_result_is_sound_and_the_same_when_fresh_relabelled_and_loaded(kind, n
     assert_same(second, third, _ROUNDING)
 
 
-# The loaded fit has been through every step, so CI has time for that state alone.
+def _in_ci(kind, state):
+    """The loaded fit has been through every step, and CI has time for no more than that."""
+    return kind in MAIN_KINDS and state is loaded
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", _COSTLY)
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "state",
-    [loaded, *(pytest.param(each, marks=pytest.mark.study) for each in (fresh, relabelled))],
+    ("kind", "state"),
+    [
+        pytest.param(kind, state, marks=() if _in_ci(kind, state) else pytest.mark.study)
+        for kind in KINDS
+        for state in (fresh, relabelled, loaded)
+    ],
 )
-def test_a_costly_result_is_sound(state, kind, name):
+def test_a_costly_result_is_sound(kind, state, name):
     outcome(name, state(kind, _DRAWS_TO_JUDGE))

@@ -1,11 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import loadstone
 from loadstone import InputError
 from loadstone.core.naming import Naming
 from loadstone.core.structure import Structure
+from tests.helpers import ABILITIES
 
 
 def _of(correlated=True, **factors):
@@ -92,3 +95,20 @@ def test_two_relabellings_compose(first, second, flip):
 def test_an_unclear_relabelling_is_refused(arguments, words):
     with pytest.raises(InputError, match=words):
         Naming.plain("ab").changed(*arguments)
+
+
+_ITERABLES = [iter, tuple, np.array, pd.Index, pd.Series, lambda names: dict.fromkeys(names).keys()]
+
+
+@pytest.mark.parametrize("form", _ITERABLES)
+def test_columns_may_come_in_any_ordered_iterable(form):
+    structure = Structure.of({"f": form(list("cab"))}, form(list("abc")), None)
+    assert structure == Structure(("f",), ((2, 0, 1),), tuple("abc"), False)
+    assert Structure.from_listing(structure.as_listing(), "abc", False) == structure
+
+
+@pytest.mark.xfail(strict=True, reason="fit reads its structure twice, and must call as_lists.")
+def test_fit_takes_a_structure_of_generators(holzinger):
+    structure = {factor: iter(columns) for factor, columns in ABILITIES.items()}
+    fit = loadstone.fit(holzinger, structure=structure, method="ml")
+    assert fit.settings["structure"] == ABILITIES

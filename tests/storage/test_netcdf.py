@@ -1,5 +1,7 @@
 import errno
+import json
 import os
+import sys
 
 import arviz as az
 import h5py
@@ -211,3 +213,36 @@ def test_arguments_of_numpys_types_are_saved(holzinger, path):
     assert (
         round_trip(fit.rotate("promax", normalize=np.False_), path).settings["normalize"] is False
     )
+
+
+@pytest.mark.parametrize("saved", sorted(ROOT.glob("tests/data/*.nc")), ids=lambda path: path.stem)
+def test_loading_runs_no_check_that_a_later_release_could_tighten(saved):
+    called = set()
+
+    def record(frame, _event, _argument):
+        if frame.f_globals.get("__name__", "").startswith("loadstone."):
+            called.add(frame.f_code.co_name.lstrip("_"))
+
+    before = sys.getprofile()
+    sys.setprofile(record)
+    try:
+        loadstone.load(saved)
+    finally:
+        sys.setprofile(before)
+    assert "from_file" in called
+    # The names of the models and methods are the only choices checked, and those are promised.
+    assert {name for name in called if name.startswith("check")} <= {"check_choice"}
+
+
+def test_a_loaded_fit_with_replaced_priors_lacks_its_model(holzinger_fit, path):
+    def describe_a_prior(file):
+        record = json.loads(file.attrs["loadstone"])
+        record["settings"]["priors"] = {"loadings": "Normal(0, 1)"}
+        file.attrs["loadstone"] = json.dumps(record)
+
+    holzinger_fit.save(path)
+    _edit(describe_a_prior)(path)
+    loaded = loadstone.load(path)
+    assert not hasattr(loaded, "model")
+    with pytest.raises(InputError, match="holds no replaced priors"):
+        _ = loaded.model

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -32,7 +31,7 @@ from loadstone.judges.verdict import Verdict
 from loadstone.presentation.overview import overview
 from loadstone.presentation.selection import Selection
 from loadstone.presentation.verdicts import with_factor_names
-from loadstone.storage import netcdf
+from loadstone.storage import netcdf, tree
 from loadstone.tables.frames import is_dask
 from loadstone.tables.warnings.suspicions import suspicions_of_new_rows
 
@@ -40,6 +39,10 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _FOR_LOO_PIT = ("log_likelihood", "posterior_predictive")
+
+
+class _LackingError(InputError, AttributeError):
+    """A fit has no such attribute, so `hasattr` is false. The message says why."""
 
 
 class Fit:
@@ -51,18 +54,18 @@ class Fit:
     """
 
     idata: xr.DataTree
-    """The aligned draws, for ArviZ. Maximum likelihood has the group estimate, not posterior."""
-    converged: bool
-    """For NUTS, whether none diverged and every parameter has R-hat ≤ 1.01 and bulk ESS ≥ 400."""
-    warnings: list[str]
-    """What needs attention, in plain sentences."""
+    """The aligned draws, for ArviZ. Maximum likelihood has the group estimate, not posterior.
+
+    These are the fit's own draws. If you drop a chain or thin them, its tables, its check and its
+    saved file all follow. A change that the fit cannot follow is refused when it is next used.
+    """
 
     def __init__(self, solution: Solution, idata: xr.DataTree | None = None) -> None:
-        self._solution = solution
-        self._assessment = Assessment(solution)
         self.idata = xr.DataTree.from_dict(solution.groups()) if idata is None else idata
-        self.converged = solution.failure is None
-        self.warnings = solution.warnings
+        self._table = solution.table
+        self._settings = solution.settings
+        self._last_assessment = Assessment(solution)
+        self._last_checksum = tree.checksum(self.idata, self._settings)
 
     def __reduce__(self) -> tuple[type["Fit"], tuple[Solution, xr.DataTree]]:
         # Other libraries copy a fit between processes. A PyMC model cannot go, and is rebuilt.
@@ -72,19 +75,29 @@ class Fit:
         return overview(self._solution)
 
     @property
+    def converged(self) -> bool:
+        """For NUTS, whether none diverged and all parameters have R-hat ≤ 1.01 and ESS ≥ 400."""
+        return self._solution.failure is None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What needs attention, in plain sentences."""
+        return self._solution.warnings
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The arguments that the fit was made with, its seed, and the libraries' versions."""
-        return self._solution.settings.arguments()
+        return self._settings.arguments()
 
     @property
     def left_out(self) -> dict[str, str]:
         """The columns that stayed out of the model, each with its reason."""
-        return dict(self._solution.table.left_out)
+        return dict(self._table.left_out)
 
     @property
     def missing_codes(self) -> tuple[str, ...]:
         """The codes that meant missing in the table's file, if it was read from one."""
-        return self._solution.table.missing_codes
+        return self._table.missing_codes
 
     @cached_property
     def model(self) -> "pm.Model | None":
@@ -92,20 +105,26 @@ class Fit:
 
         It serves for sampling only. The `add_` methods give predictions and priors.
         """
-        return self._solution.sampled_model()
+        solution = self._solution
+        try:
+            return solution.sampled_model()
+        except InputError as error:
+            raise _LackingError(*error.args) from None
 
     @property
     def estimate(self) -> Estimate:
         """The maximum-likelihood solution, not rotated or relabelled, with its rival optima."""
-        if self._solution.table.categories:
-            raise InputError("An ordinal fit has no maximum-likelihood solution. Use parameters.")
-        return labelled(self._solution.optima.best, tuple(self._solution.table.columns))
+        if self._table.categories:
+            raise _LackingError(
+                "An ordinal fit has no maximum-likelihood solution. Use parameters."
+            )
+        return labelled(self._solution.optima.best, tuple(self._table.columns))
 
     @property
     def parameters(self) -> Any:
         """The point estimate: an `analytic.Parameters` or, if ordinal, an `analytic.Probit`."""
-        if categories := self._solution.table.categories:
-            thresholds = self.thresholds.reindex(self._solution.table.columns)
+        if categories := self._table.categories:
+            thresholds = self.thresholds.reindex(self._table.columns)
             return Probit(self._solution.parameters, thresholds, categories.as_listing())
         return self._solution.parameters
 
@@ -167,9 +186,9 @@ class Fit:
 
         The factors are new ones, so any names from `relabel` are gone.
         """
-        if self._solution.settings.specification.structure:
+        if self._settings.specification.structure:
             raise InputError(NOT_ROTATED)
-        columns = self._solution.table.columns
+        columns = self._table.columns
         orientation = as_orientation(rotation, normalize, target, columns, self.loadings.shape[1])
         return self._with(self._solution.rotated(orientation))
 
@@ -191,7 +210,7 @@ class Fit:
         order : list of str, optional
             Every factor, likewise, in the new order.
         """
-        naming = self._solution.settings.naming.changed(names or {}, flip, order)
+        naming = self._settings.naming.changed(names or {}, flip, order)
         return self._with(self._solution.relabelled(naming))
 
     def scores(self, new: Any = None) -> pd.DataFrame:
@@ -201,12 +220,13 @@ class Fit:
         Other new rows get a warning if they hold a likely code for missing, or a value far outside
         the fitted range.
         """
-        score = partial(predictions.scores, self._solution.stacked, self._solution.factors)
+        solution = self._solution
+        score = partial(predictions.scores, solution.stacked, solution.factors)
         if new is None or is_dask(new):
             return self._map(score, new, "Scoring")
         rows = self._rows(new, "Scoring")
         scores = score(rows)
-        for sentence in suspicions_of_new_rows(self._solution.table, rows):
+        for sentence in suspicions_of_new_rows(self._table, rows):
             warnings.warn(sentence, stacklevel=2)
         return scores
 
@@ -222,13 +242,11 @@ class Fit:
         They come from the formula, so `validate` refuses them.
         """
         rows = self._rows(new, "Drawing scores")
-        return predictions.score_draws(
-            self._solution.stacked,
-            self._solution.factors,
-            self._shape,
-            rows,
-            self._solution.rng(seed),
+        solution = self._solution
+        z = predictions.score_draws(
+            solution.stacked, solution.factors, self._shape, rows, solution.rng(seed)
         )
+        return self._of_own_draws(z)
 
     def impute(self, new: Any = None) -> Prediction:
         """Fill each missing cell with its predictive mean and sd. Observed cells have sd 0."""
@@ -304,7 +322,7 @@ class Fit:
         """Add each row's marginal log-likelihood to `idata`, for ArviZ's loo and compare."""
         rows = self._fitted_rows_of_draws("The log-likelihood of each row")
         group = predictions.log_likelihood(self._solution.stacked, self._shape, rows)
-        return self._add("log_likelihood", group)
+        return self._add("log_likelihood", self._of_own_draws(group))
 
     def add_posterior_predictive(self, draws: int = 25, *, seed: Seed = None) -> xr.DataTree:
         """Add simulated tables to `idata`, for `draws` draws of each chain, for ArviZ's plots.
@@ -314,7 +332,7 @@ class Fit:
         rows = self._fitted_rows_of_draws("The posterior predictive")
         rng = self._solution.rng(seed)
         group = predictions.replicates(self._solution.stacked, self._shape, rows, draws, rng)
-        return self._add("posterior_predictive", group)
+        return self._add("posterior_predictive", self._of_own_draws(group))
 
     def for_loo_pit(self, draws: int = 100, *, seed: Seed = None) -> xr.DataTree:
         """Return a tree for ArviZ's loo_pit and plot_loo_pit, from `draws` draws of each chain.
@@ -382,7 +400,7 @@ class Fit:
         draws with integrals over z, and take no `new`.
         """
         alpha = as_probability(alpha, "alpha")
-        solution = replace(self._solution, draws=self.idata[self._group].to_dataset())
+        solution = self._solution
         rows = solution.table.frame if new is None else self._rows(new, "Validating new rows")
         with showing(progress) as stages:
             verdict = verify(solution, rows, self.scores, alpha, solution.rng(seed), stages)
@@ -457,7 +475,7 @@ class Fit:
         from loadstone.api.reporting import report_page  # Only this needs matplotlib.
 
         files.check_writable(Path(path))
-        if verdict is None and self._solution.settings.sampled:
+        if verdict is None and self._settings.sampled:
             verdict = self.validate(progress=progress)
         with showing(progress) as stages:
             page = report_page(
@@ -476,36 +494,51 @@ class Fit:
 
             prior = renamed(
                 idata["prior"].to_dataset(),
-                self._solution.settings.naming,
+                self._settings.naming,
                 solution.settings.naming,
             )
-            if solution.settings.orientation != self._solution.settings.orientation:
+            if solution.settings.orientation != self._settings.orientation:
                 prior = prior_like_posterior(prior, solution)
             idata["prior"] = xr.DataTree(prior)
         return Fit(solution, idata)
 
     @property
-    def _group(self) -> str:
-        return "posterior" if self._solution.settings.sampled else "estimate"
+    def _solution(self) -> Solution:
+        return self._assessment.solution
+
+    @property
+    def _assessment(self) -> Assessment:
+        """The solution and what was worked out from it, made again if `idata` has changed."""
+        checksum = tree.checksum(self.idata, self._settings)
+        if checksum != self._last_checksum:
+            solution = self._last_assessment.solution.following(self.idata)
+            self._last_assessment = Assessment(solution)
+            self._last_checksum = checksum
+        return self._last_assessment
 
     @property
     def _shape(self) -> tuple[int, int]:
         """The numbers of chains and draws; a point estimate stands for a thousand equal draws."""
-        return self._solution.draws.sizes.get(names.CHAIN, 1), self._solution.draws.sizes.get(
-            names.DRAW, 1000
-        )
+        sizes = self._solution.draws.sizes
+        return sizes.get(names.CHAIN, 1), sizes.get(names.DRAW, 1000)
+
+    def _of_own_draws[T: (xr.Dataset, xr.DataArray)](self, values: T) -> T:
+        """Label values by the chains and draws that they came from, some of which may be cut."""
+        draws = self._solution.draws
+        dims = [dim for dim in (names.CHAIN, names.DRAW) if dim in draws.dims]
+        return values.assign_coords({dim: draws[dim].to_numpy()[values[dim]] for dim in dims})
 
     def _rows(self, new: Any, purpose: str) -> pd.DataFrame:
-        table = self._solution.table
+        table = self._table
         return table.rows(purpose) if new is None or not table.has_means else table.matching(new)
 
     def _ordinal(self, what: str) -> OrdinalDraws:
         if not isinstance(draws := self._solution.stacked, OrdinalDraws):
-            raise InputError(f"{what} belong to ordinal columns, so fit with ordinal=True.")
+            raise _LackingError(f"{what} belong to ordinal columns, so fit with ordinal=True.")
         return draws
 
     def _check_sampled(self, purpose: str) -> None:
-        if not self._solution.settings.sampled:
+        if not self._settings.sampled:
             raise InputError(f'{purpose} needs draws, so fit with method="nuts".')
 
     def _fitted_rows_of_draws(self, purpose: str) -> pd.DataFrame:
@@ -523,7 +556,7 @@ class Fit:
         return self.idata
 
     def _map(self, function: Callable[[pd.DataFrame], Any], new: Any, purpose: str) -> Any:
-        table = self._solution.table
+        table = self._table
         new = table.blocks if new is None else new
         if is_dask(new) and table.has_means:
             from loadstone.tables import dask_blocks

@@ -19,7 +19,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
 from loadstone.core.settings import Orientation, Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
-from loadstone.core.structure import Listing, Structure, check_arguments
+from loadstone.core.structure import Listing, Structure, as_lists, check_arguments
 from loadstone.core.symmetry import SIGNS
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
@@ -100,6 +100,7 @@ def calibrate(
     specification = Specification(model, q)
     check_arguments(structure, None, correlated)
     if structure is not None:
+        structure = as_lists(structure)
         p = len({str(column) for columns in structure.values() for column in columns})
         listed = Structure.of(structure, range(p), correlated)
         q = len(listed.factors)

@@ -26,8 +26,9 @@ class Structure:
     correlated: bool
 
     @classmethod
-    def of(cls, given: Listing, columns: Sequence[Any], correlated: bool | None) -> Self:
+    def of(cls, given: Listing, columns: Iterable[Any], correlated: bool | None) -> Self:
         """Check a user's structure against the columns, all of which it must list."""
+        columns = tuple(columns)
         listed = positions_listed(given, columns)
         used = {position for members in listed.values() for position in members}
         if unlisted := [name for i, name in enumerate(columns) if i not in used]:
@@ -35,9 +36,16 @@ class Structure:
                 f"The structure gives no factor to column {listing(unlisted)}. Remove it from x."
             )
         is_correlated = len(listed) > 1 and (correlated is None or bool(correlated))
-        structure = cls(tuple(listed), tuple(listed.values()), tuple(columns), is_correlated)
+        structure = cls(tuple(listed), tuple(listed.values()), columns, is_correlated)
         check_identified(structure.free, is_correlated, structure.factors, structure.columns)
         return structure
+
+    @classmethod
+    def from_listing(cls, listed: Listing, columns: Sequence[Any], correlated: bool) -> Self:
+        """Undo `as_listing`, with no check."""
+        place = {str(name): position for position, name in enumerate(columns)}
+        members = tuple(tuple(place[str(name)] for name in each) for each in listed.values())
+        return cls(tuple(listed), members, tuple(columns), correlated)
 
     @classmethod
     def from_places(
@@ -78,19 +86,26 @@ class Structure:
         }
 
 
-def positions_listed(given: Listing, columns: Sequence[Any]) -> dict[str, tuple[int, ...]]:
-    """Return where each factor's columns stand. Names are compared as text."""
+def as_lists(given: Listing) -> dict[str, list[Any]]:
+    """Return a user's structure with its columns in lists, since a generator can be read once."""
     if not isinstance(given, Mapping) or not given:
         raise InputError(
             'structure must map each factor\'s name to its columns, as in {"visual": ["x1", "x2", '
             f'"x3"]}}, but is {given!r}.'
         )
     check_factor_names([str(factor) for factor in given])
-    place = {str(name): position for position, name in enumerate(columns)}
-    listed = {}
     for factor, members in given.items():
+        # A set has no first column, to give the factor its sign.
         if isinstance(members, str | set | frozenset) or not isinstance(members, Iterable):
             raise InputError(f"Factor '{factor}' needs a list of columns, but has {members!r}.")
+    return {str(factor): list(members) for factor, members in given.items()}
+
+
+def positions_listed(given: Listing, columns: Sequence[Any]) -> dict[str, tuple[int, ...]]:
+    """Return where each factor's columns stand. Names are compared as text."""
+    place = {str(name): position for position, name in enumerate(columns)}
+    listed = {}
+    for factor, members in as_lists(given).items():
         names = list(map(str, members))
         if unknown := [name for name in names if name not in place]:
             raise InputError(
@@ -99,7 +114,7 @@ def positions_listed(given: Listing, columns: Sequence[Any]) -> dict[str, tuple[
             )
         if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
             raise InputError(f"Factor '{factor}' lists {listing(repeated)} twice.")
-        listed[str(factor)] = tuple(place[name] for name in names)
+        listed[factor] = tuple(place[name] for name in names)
     return listed
 
 

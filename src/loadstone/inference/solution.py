@@ -13,7 +13,7 @@ from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed
 from loadstone.core.errors import InputError
-from loadstone.core.names import FACTOR, FEATURE, OBS
+from loadstone.core.names import CHAIN, FACTOR, FEATURE, OBS
 from loadstone.core.naming import Naming
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Settings
@@ -25,6 +25,7 @@ from loadstone.inference.draws import stack_for
 from loadstone.inference.estimates import standard_errors
 from loadstone.inference.estimates.cautions import cautions, cautions_of_draws
 from loadstone.inference.estimates.optima import Optima, find_optima
+from loadstone.storage import tree
 from loadstone.storage.schema import SavedFit
 from loadstone.tables.frames import coordinate
 from loadstone.tables.table import Table
@@ -54,14 +55,27 @@ class Solution:
     def from_saved(cls, saved: SavedFit) -> Self:
         """Return the solution that a file holds."""
         optima = Optima(saved.estimate, saved.supported_factors)
-        known = saved.table, saved.settings, optima, saved.cautions
-        if not saved.settings.sampled:
-            return cls(*known, saved.idata["estimate"].to_dataset())
-        draws = saved.idata["posterior"].to_dataset()
-        stats = saved.idata["sample_stats"].to_dataset()
-        density = saved.idata.children.get(names.SAMPLED_DENSITY)
-        record = None if density is None else density.to_dataset()
-        return cls(*known, draws, stats, diagnosis.convergence(draws, stats), record)
+        draws = tree.results(saved.idata, tree.group_of(saved.settings))
+        solution = cls(saved.table, saved.settings, optima, saved.cautions, draws)
+        return solution._with_posterior_of(saved.idata) if saved.settings.sampled else solution
+
+    def following(self, idata: xr.DataTree) -> Self:
+        """Return this solution with the draws of a tree that its user has changed."""
+        if not self.settings.sampled:
+            raise tree.changed("its estimate is no longer the maximum of the likelihood")
+        tree.check_posterior(idata, self.draws)
+        return self._with_posterior_of(idata)
+
+    def _with_posterior_of(self, idata: xr.DataTree) -> Self:
+        draws = tree.results(idata, "posterior")
+        stats = tree.sample_stats(idata)
+        return replace(
+            self,
+            draws=draws,
+            sample_stats=stats,
+            convergence=diagnosis.convergence(draws, stats),
+            sampled_density=tree.sampled_density(idata),
+        )
 
     def to_saved(self, idata: xr.DataTree) -> SavedFit:
         """Return what a file holds of this solution, with the groups of `idata`."""
@@ -111,7 +125,7 @@ class Solution:
         """Why the fit did not converge, or None if it did."""
         if self.convergence:
             n_optima = len(self.optima.comparable)
-            chains = self.settings.sampling.chains
+            chains = self.draws.sizes[CHAIN]
             surplus = self.optima.has_surplus_factors
             return diagnosis.failure(self.convergence, n_optima, chains, surplus)
         if self.optima.best.converged:

@@ -19,13 +19,19 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE
 from loadstone.storage import labels
 from loadstone.storage.schema import FORMAT_VERSION, Record, SavedFit
+from loadstone.storage.tree import changed, check_rows
 from loadstone.tables.table import Table
 
 _OPTIMUM = "optimum"
+_OWN_GROUPS = ("optima", "table")
 
 
 def to_bytes(saved: SavedFit) -> memoryview:
     """Return the file's contents."""
+    if saved.table.frame is not None:
+        check_rows(saved.idata, saved.table.frame.to_numpy())
+    if taken := [name for name in _OWN_GROUPS if name in saved.idata]:
+        raise changed(f"a file keeps the name '{taken[0]}' for a group of its own")
     tree = saved.idata.map_over_datasets(labels.escaped)
     record = {"loadstone_format": FORMAT_VERSION, "loadstone": Record.of(saved).to_json()}
     tree.attrs = saved.idata.attrs | record
@@ -82,7 +88,7 @@ def from_file(path: Path) -> SavedFit:
         _estimate(tree["optima"].to_dataset()),
         record.supported_factors,
         tuple(record.cautions),
-        tree.drop_nodes(["optima", "table"]),
+        tree.drop_nodes(_OWN_GROUPS),
     )
 
 
@@ -106,7 +112,7 @@ def _table_group(table: Table) -> xr.Dataset:
 
 
 def _table(tree: xr.DataTree, record: Record) -> Table:
-    results = tree["posterior" if "posterior" in tree else "estimate"]
+    results = tree["estimate" if record.settings["method"] == "ml" else "posterior"]
     table = Table(
         _columns(results[FEATURE].to_numpy()),
         has_means=record.has_means,
@@ -120,6 +126,7 @@ def _table(tree: xr.DataTree, record: Record) -> Table:
         return replace(table, reduced=_statistics(stored))
     index = labels.index_from_bytes(stored["row_labels"].to_numpy())
     values = tree["observed_data"][names.X].to_numpy()
+    values.flags.writeable = False  # The table shares them, as it does in a fresh fit.
     return replace(table, frame=pd.DataFrame(values, index, table.columns, copy=False))
 
 

@@ -75,9 +75,12 @@ class Record:
         return json.dumps(asdict(self))
 
     def as_settings(self, columns: Sequence[Any]) -> Settings:
-        """Return the settings that the fit was made with."""
+        """Return the settings that the fit was made with.
+
+        They are not checked again, so that a later and stricter check cannot lock a file.
+        """
         given = _NEW_IN_FORMAT_3 | self.settings
-        structure = given["structure"] and Structure.of(
+        structure = given["structure"] and Structure.from_listing(
             given["structure"], columns, given["correlated"]
         )
         categories = given["ordinal"] and Categories.from_listing(given["ordinal"], columns)
