@@ -3,75 +3,35 @@
 It stands in for `marginal.log_likelihood`, being faster to compile and to run.
 """
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.compile import optdb
-from pytensor.gradient import disconnected_type
-from pytensor.graph.basic import Apply
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.op import Op
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.link.numba.dispatch import numba_funcify
+from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core.arrays import Array
 from loadstone.models import marginal
-from loadstone.models.kernels.inverse import compiled, invert_in_place
+from loadstone.models.kernels.inverse import invert_in_place
+from loadstone.models.kernels.kernel import LikelihoodKernel, Loop, compiled
 from loadstone.models.stand_in_rows import StandIns
-from loadstone.models.tensors import Tensor, Tensors, shared
+from loadstone.models.tensors import Tensors, shared
 
 
-def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
+def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> TensorVariable:
     """Return the total log-likelihood, as a node that knows its own gradient."""
     if isinstance(stand_ins.rows, np.ndarray):
         stand_ins = StandIns(*map(shared, stand_ins, StandIns._fields))
     rows, weights, pattern, masks, counts = stand_ins
     seen = masks.astype(bool)[pattern]
-    return _Kernel()(*parameters, rows.T, weights, pattern, masks.T, counts, seen.T)[0]
+    return _Gaussian().of(*parameters, rows.T, weights, pattern, masks.T, counts, seen.T)
 
 
-class _Kernel(Op):  # type: ignore[misc]
-    __props__ = ()
+class _Gaussian(LikelihoodKernel):
+    def loop(self) -> Loop:
+        return _value_and_gradient
 
-    def make_node(self, *inputs: Tensor) -> Apply:
-        outputs = [pt.dscalar(), pt.dmatrix(), pt.dvector(), pt.dvector()]
-        return Apply(self, [pt.as_tensor(each) for each in inputs], outputs)
-
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        for storage, result in zip(outputs, _value_and_gradient(*inputs), strict=True):
-            storage[0] = result
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[i < len(Tensors._fields)] * len(node.outputs) for i in range(len(node.inputs))]
-
-    def pullback(
-        self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]
-    ) -> list[Tensor]:
-        if any(each.type != disconnected_type for each in cotangents[1:]):
-            raise NotImplementedError("The kernel has no second derivatives.")
-        gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
-        return gradients + [disconnected_type() for _ in inputs[len(gradients) :]]
-
-
-@node_rewriter([_Kernel])  # type: ignore[untyped-decorator]
-def _for_jax(_graph: FunctionGraph, node: Apply) -> list[Tensor]:
-    """Put the readable statement back, since JAX cannot run the kernel."""
-    inputs = [each.type() for each in node.inputs]
-    stand_ins = StandIns(*(each.T for each in inputs[3:-1]))
-    total = marginal.log_likelihood(Tensors(*inputs[:3]), stand_ins)
-    outputs = [total, *pt.grad(total, inputs[:3])]
-    return list(graph_replace(outputs, dict(zip(inputs, node.inputs, strict=True)), strict=False))
-
-
-optdb.register("loadstone_kernel_for_jax", in2out(_for_jax), "jax", position=-1)
-
-
-@numba_funcify.register(_Kernel)  # type: ignore[untyped-decorator]
-def _for_numba(op: _Kernel, **_: Any) -> Any:
-    return _value_and_gradient
+    def total(self, *inputs: TensorVariable) -> TensorVariable:
+        stand_ins = StandIns(*(each.T for each in inputs[3:-1]))
+        return pt.as_tensor(marginal.log_likelihood(Tensors(*inputs[:3]), stand_ins))
 
 
 @compiled

@@ -1,27 +1,15 @@
 """The inverse of small positive definite matrices, as a loop and as a node of a graph."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile import optdb
-from pytensor.graph.basic import Apply
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.op import Op
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.link.numba.dispatch import numba_funcify
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core.arrays import Array
-from loadstone.models.tensors import Tensor
-
-
-def compiled[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function of loops with numba, when it is first needed."""
-    flags = {"reassoc", "contract", "arcp", "nsz"}  # Fast, but infinities and NaN still count.
-    result: F = numba.njit(function, fastmath=flags, error_model="numpy")
-    return result
+from loadstone.models.kernels.kernel import Kernel, Loop, compiled
 
 
 @compiled
@@ -52,36 +40,39 @@ def invert_in_place(m: Array) -> Array:
     return log_det
 
 
-def inverse(matrices: Tensor) -> Tensor:
+def inverse(matrices: TensorVariable) -> TensorVariable:
     """Invert a positive definite matrix, or a stack of them.
 
     PyTensor would turn a product with its own inverse into triangular solves for every row of
     the table, which take far longer to compile and to run.
     """
-    return _Inverse()(matrices)
+    return _Inverse().of(matrices)
 
 
-class _Inverse(Op):  # type: ignore[misc]
-    __props__ = ()
+class _Inverse(Kernel):
+    def loop(self) -> Loop:
+        return _invert_each
 
-    def make_node(self, matrices: Tensor) -> Apply:
-        return Apply(self, [matrices], [matrices.type()])
+    def statement(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        return [pt.as_tensor(pt.linalg.inv(*inputs))]
 
-    def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Any]]) -> None:
+    def make_node(self, *inputs: Variable) -> Apply:
+        return Apply(self, inputs, [inputs[0].type()])
+
+    def perform(self, node: Apply, inputs: Sequence[Array], outputs: list[list[Any]]) -> None:
         outputs[0][0] = np.linalg.inv(inputs[0])
 
-    def infer_shape(self, *arguments: Any) -> Any:
+    def infer_shape(self, *arguments: object) -> object:
         return arguments[-1]
 
     def pullback(
-        self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]
-    ) -> list[Tensor]:
-        return [-outputs[0] @ cotangents[0] @ outputs[0]]
-
-
-@numba_funcify.register(_Inverse)  # type: ignore[untyped-decorator]
-def _for_numba(op: _Inverse, **_: Any) -> Any:
-    return _invert_each
+        self,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        cotangents: Sequence[Variable],
+    ) -> list[Variable]:
+        inverted = pt.as_tensor(outputs[0])
+        return [-inverted @ cotangents[0] @ inverted]
 
 
 @compiled
@@ -89,11 +80,3 @@ def _invert_each(matrices: Array) -> Array:
     result = matrices.T.copy()  # The transpose of an inverse is the inverse of the transpose.
     invert_in_place(result.reshape((len(result), len(result), -1)))
     return result.T
-
-
-@node_rewriter([_Inverse])  # type: ignore[untyped-decorator]
-def _for_jax(_graph: FunctionGraph, node: Apply) -> list[Tensor]:
-    return [pt.linalg.inv(node.inputs[0])]
-
-
-optdb.register("loadstone_inverse_for_jax", in2out(_for_jax), "jax", position=-1)

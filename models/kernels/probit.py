@@ -4,23 +4,18 @@ It stands in for `probit.log_density`. The normal tail and the exponential are p
 that the loop over a column's cells has no call in it, and runs on vector instructions.
 """
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
-from pytensor.gradient import disconnected_type
-from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch import numba_funcify
+from pytensor.tensor.variable import TensorVariable
 from scipy import special
 
 from loadstone.core.arrays import Array
 from loadstone.core.categories import MISSING, Categories
-from loadstone.models.kernels.inverse import compiled
-from loadstone.models.probit import FAR
-from loadstone.models.tensors import Tensor, Tensors, shared
+from loadstone.models.kernels.kernel import LikelihoodKernel, Loop, compiled
+from loadstone.models.probit import FAR, log_density
+from loadstone.models.tensors import Tensors, shared
 
 _PEAK = float(1 / np.sqrt(2 * np.pi))
 _KNEE = 5.0
@@ -42,14 +37,18 @@ _EXP = 1 / special.factorial(range(6, -1, -1))
 
 
 def log_likelihood(
-    factors: Tensor, parameters: Tensors, bounds: Tensor, x: Array, categories: Categories
-) -> Tensor:
+    factors: TensorVariable,
+    parameters: Tensors,
+    bounds: TensorVariable,
+    x: Array,
+    categories: Categories,
+) -> TensorVariable:
     """Return the log-likelihood of all rows. `factors` is z, transposed."""
     loadings, noise_variance, intercept = parameters
     ordinal = shared(np.flatnonzero(categories.is_ordinal), "ordinal_columns")
     codes = categories.codes(x)[:, categories.is_ordinal].T
     codes = np.where(codes == MISSING, categories.values.shape[1], codes).astype(np.uint8)
-    total = _Kernel()(factors, loadings[ordinal], bounds[ordinal], shared(codes, "codes"))[0]
+    total = _Probit().of(factors, loadings[ordinal], bounds[ordinal], shared(codes, "codes"))
     if categories.is_ordinal.all():
         return total
 
@@ -59,34 +58,23 @@ def log_likelihood(
     mean = intercept[others, None] + loadings[others] @ factors
     deviance = (shared(np.nan_to_num(cells), "cells") - mean) ** 2 / variance
     deviance += pt.log(2 * np.pi * variance)
-    return total - pt.sum(shared(1.0 - np.isnan(cells), "is_seen") * deviance) / 2
+    return pt.as_tensor(total - pt.sum(shared(1.0 - np.isnan(cells), "is_seen") * deviance) / 2)
 
 
-class _Kernel(Op):  # type: ignore[misc]
-    __props__ = ()
+class _Probit(LikelihoodKernel):
+    def loop(self) -> Loop:
+        return _value_and_gradient
 
-    def make_node(self, *inputs: Tensor) -> Apply:
-        outputs = [pt.dscalar(), pt.dmatrix(), pt.dmatrix(), pt.dmatrix()]
-        return Apply(self, [pt.as_tensor(each) for each in inputs], outputs)
-
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        for storage, result in zip(outputs, _value_and_gradient(*inputs), strict=True):
-            storage[0] = result
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[is_connected] * len(node.outputs) for is_connected in (True, True, True, False)]
-
-    def pullback(
-        self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]
-    ) -> list[Tensor]:
-        if any(each.type != disconnected_type for each in cotangents[1:]):
-            raise NotImplementedError("The kernel has no second derivatives.")
-        return [*(cotangents[0] * gradient for gradient in outputs[1:]), disconnected_type()]
-
-
-@numba_funcify.register(_Kernel)  # type: ignore[untyped-decorator]
-def _for_numba(op: _Kernel, **_: Any) -> Any:
-    return _value_and_gradient
+    def total(self, *inputs: TensorVariable) -> TensorVariable:
+        factors, loadings, bounds, codes = inputs
+        p, missing = bounds.shape[0], bounds.shape[1] - 1
+        x = pt.where(pt.eq(codes.T, missing), np.nan, 0.0)
+        # Each cell is given its own interval as its only category, numbered zero. The cost then
+        # does not grow with the number of categories.
+        lower = pt.minimum(codes.T, missing - 1)
+        intervals = bounds[pt.arange(p)[:, None], pt.stack([lower, lower + 1], axis=-1)]
+        rows = log_density(x, factors.T, loadings, pt.ones(p), pt.zeros(p), intervals, pt.zeros(1))
+        return pt.as_tensor(rows.sum())
 
 
 @compiled

@@ -4,12 +4,18 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
+from pytensor.graph.traversal import toposort
 
 from loadstone import analytic
 from loadstone.models import marginal
 from loadstone.models.kernels import gaussian as kernel
+from loadstone.models.kernels import probit
+from loadstone.models.kernels.inverse import inverse
+from loadstone.models.kernels.kernel import Kernel, without_kernels
+from loadstone.models.probit import as_bounds
 from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import INTERPRETED, Tensors
+from tests import helpers
 from tests.helpers import problems
 
 
@@ -34,3 +40,32 @@ def test_the_kernel_matches_the_readable_statement_in_value_and_gradient(both_li
     for ours, expected in zip(fast, readable, strict=True):
         assert_allclose(ours, expected, rtol=1e-9, atol=1e-9)
     assert_allclose(fast[0], analytic.log_density(theta, x).sum(), atol=1e-9)
+
+
+def gaussian_after_an_inverse(scale):
+    theta = helpers.parameters(0)
+    loadings = theta.loadings @ inverse(scale * np.eye(theta.n_factors) + 0.1)
+    tensors = Tensors(loadings, pt.sum(loadings**2, axis=1), scale * theta.intercept)
+    return kernel.log_likelihood(tensors, StandIns.of(helpers.rows(theta, 20, missing=0.2)))
+
+
+def probit_with_gaps(scale):
+    model = helpers.probit(0, (2, 3, 0, 7, 2))
+    x, draws = helpers.with_gaps(model.simulate(37, seed=0)), model._draws
+    tensors = (scale * each[0] for each in (draws.loadings, draws.noise_variance, draws.intercept))
+    z = scale * np.random.default_rng(0).standard_normal((2, 37))
+    bounds = as_bounds(scale * draws.thresholds[0], draws.categories, pt.constant)
+    return probit.log_likelihood(z, Tensors(*tensors), bounds, x, draws.categories)
+
+
+@pytest.mark.parametrize("likelihood", [gaussian_after_an_inverse, probit_with_gaps])
+def test_a_graph_keeps_its_value_and_gradient_without_its_kernels(likelihood):
+    scale = pt.dscalar()
+    total = likelihood(scale)
+    fast = [total, pt.grad(total, scale)]
+    readable = without_kernels(fast)
+    assert any(isinstance(node.op, Kernel) for node in toposort(fast))
+    assert not any(isinstance(node.op, Kernel) for node in toposort(readable))
+    with pytensor.config.change_flags(cxx=""), np.errstate(all="ignore"):
+        values = pytensor.function([scale], [*fast, *readable], mode=INTERPRETED)(1.3)
+    assert_allclose(values[:2], values[2:], rtol=1e-9)
