@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from loadstone import models
 from loadstone.sampling.native import by_numba
-from loadstone.sampling.native.fingerprint import fingerprint
+from loadstone.sampling.native.cache import fingerprint
 from tests.helpers import parameters, rows
 from tests.models.helpers import in_gauge
 

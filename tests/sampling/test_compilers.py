@@ -6,7 +6,7 @@ import pytensor
 import pytensor.sparse
 import pytensor.tensor as pt
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 import loadstone
@@ -203,11 +203,11 @@ def test_sparse_data_take_the_public_route():
     assert_allclose(derived, np.cumsum(a, axis=-1))
 
 
-@pytest.mark.filterwarnings("ignore:Numba will use object mode")
-def test_a_users_own_operation_is_run():
-    twice = pytensor.wrap_py([pt.dvector], [pt.dvector])(lambda value: 2 * value)
-    a, derived, _ = sampled(twice)
-    assert_array_equal(derived, 2 * a)
+def test_a_model_that_is_all_in_single_precision_has_its_gradient():
+    with pytensor.config.change_flags(floatX="float32"), pm.Model() as model:
+        pm.Normal("a", shape=3)
+    code = NativeCode(density_of(model, {"a": np.zeros(3)}))
+    assert_allclose(code.log_density(np.arange(3.0))[1], [0, -1, -2])
 
 
 @pytest.mark.slow

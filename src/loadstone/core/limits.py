@@ -1,5 +1,8 @@
 """The sizes past which loadstone refuses at once, in place of running out of time or memory."""
 
+import sys
+from pathlib import Path
+
 from loadstone.core.errors import InputError
 
 COLUMNS = 5_000
@@ -68,6 +71,23 @@ def check_chains(chains: int, length: int, n_unknowns: int) -> None:
     n_statistics = 30  # A sampler records about this many with every draw.
     size = chains * length * (n_unknowns + n_statistics)
     check_stored(size, "Ask for fewer draws or chains, or for less warm-up.")
+
+
+def check_address_space(n_bytes: int) -> None:
+    """Refuse chains that need more than is left under a cap, as of `ulimit -v` or `ulimit -d`."""
+    if sys.platform != "linux":  # Other systems do not enforce these caps.
+        return
+    import resource
+
+    pages = Path("/proc/self/statm").read_text().split()
+    for kind, used in ((resource.RLIMIT_AS, pages[0]), (resource.RLIMIT_DATA, pages[5])):
+        cap, _ = resource.getrlimit(kind)
+        needed = int(used) * resource.getpagesize() + n_bytes
+        if cap != resource.RLIM_INFINITY and needed > cap:
+            raise InputError(
+                f"This process may reserve {cap / 1e9:.1f} GB of memory, but with these chains it "
+                f"needs {needed / 1e9:.1f} GB. Ask for fewer draws, or raise the cap (see ulimit)."
+            )
 
 
 def check_repetitions(count: int, what: str) -> None:

@@ -1,19 +1,21 @@
 """Run NUTS chains of a compiled density with nutpie."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import nutpie
 import xarray as xr
 
+from loadstone.core import limits
 from loadstone.core.arrays import Array
 from loadstone.core.threads import single_threaded
-from loadstone.sampling.density import RECORDED, Compiled
+from loadstone.sampling.density import RECORDED, Compiled, Density
 
 type Report = Callable[[float], None]
 
@@ -28,6 +30,8 @@ _STATISTICS = {
     "step_size": "step_size",
     "mean_tree_accept": "acceptance_rate",
 }
+_N_STATISTICS = 30
+_BYTES_FOR_THREADS = 200_000_000  # Each chain's stacks and heaps.
 
 
 @dataclass(frozen=True)
@@ -43,17 +47,41 @@ class Effort:
     adaptation: str = "diag"
 
 
+class Chains(NamedTuple):
+    """The result of a run."""
+
+    recorded: Array
+    """Of shape (chain, draw, value)."""
+    statistics: dict[str, Array]
+    seconds: float
+    cpu_seconds: float
+
+
+def check_memory(density: Density, effort: Effort) -> None:
+    """Refuse a run that the memory cannot hold: nutpie would abort the process."""
+    length = effort.tune + effort.draws
+    limits.check_chains(effort.chains, length, density.n_recorded)
+    n_running = min(effort.chains, _n_cores())
+    # A running chain reserves ten vectors of unknowns a draw, for statistics that it leaves empty.
+    reserved = n_running * length * 10 * density.size
+    # What is recorded is copied from nutpie's trace, and again when the chains are joined.
+    filled = (2 * n_running + 2 * effort.chains) * length * (density.n_recorded + _N_STATISTICS)
+    limits.check_address_space(8 * (reserved + filled) + n_running * _BYTES_FOR_THREADS)
+
+
 def run_chains(
     compiled: Compiled,
     starts: Sequence[Array],
     seeds: Sequence[int],
     effort: Effort,
     report: Report | None,
-) -> tuple[Array, dict[str, Array]]:
-    """Return what was recorded, as (chain, draw, value), and the statistics of each draw.
+) -> Chains:
+    """Run a chain from each start.
 
     Each chain is a sampler of its own, since nutpie cannot give its chains chosen starts.
     """
+    wall_start = time.perf_counter()
+    cpu_start = time.process_time()
     # The first call compiles numba's look-ups of BLAS. Finish that before chains race to do it.
     compiled.log_density(starts[0])
     done = np.zeros(effort.chains)
@@ -94,6 +122,7 @@ def run_chains(
                         finished[chain] = run.wait(timeout=0.005)
                         done[chain] = 1
                         del running[chain]
+                compiled.raise_errors()
                 if report:
                     report(float(done.mean()))
     finally:  # On Ctrl-C nutpie would keep the draws so far, as if they were all.
@@ -104,7 +133,8 @@ def run_chains(
         return np.concatenate([finished[c][group][name].data for c in range(effort.chains)])
 
     statistics = {ours: joined("sample_stats", theirs) for theirs, ours in _STATISTICS.items()}
-    return joined("posterior", RECORDED), statistics
+    seconds = time.perf_counter() - wall_start, time.process_time() - cpu_start
+    return Chains(joined("posterior", RECORDED), statistics, *seconds)
 
 
 def _n_cores() -> int:

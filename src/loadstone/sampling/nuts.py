@@ -1,30 +1,34 @@
 """Sample a PyMC model from chosen starts."""
 
-import os
-import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
+from pytensor.tensor.type import discrete_dtypes
+from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core import limits
-from loadstone.core.arguments import check_choice
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
+from loadstone.core.threads import in_turn
 from loadstone.models.evaluation import unconstrained
 from loadstone.models.labelling import dims_of
-from loadstone.models.tensors import Point, Tensor, double_precision, interpret
-from loadstone.sampling.chains import Effort, Report, run_chains
-from loadstone.sampling.density import Compiled, Density
-from loadstone.sampling.public import PublicCode
+from loadstone.models.tensors import Point, double_precision, interpret
+from loadstone.sampling.chains import Chains, Effort, Report, check_memory, run_chains
+from loadstone.sampling.density import Density
+from loadstone.sampling.reference import Reference
+from loadstone.sampling.routes import by_best_route
+from loadstone.sampling.starts import choose_starts
 
-COMPILER_VARIABLE = "LOADSTONE_COMPILER"
+_N_CHECKED_DRAWS = 4
 
 
+@in_turn
 def sample(
     model: pm.Model,
     starts: Sequence[Point],
@@ -37,88 +41,100 @@ def sample(
     """Sample a model by NUTS, and return its posterior and sample_stats.
 
     The chains take turns among `starts`, which give a value to every unknown. Each is jittered
-    uniformly by up to `jitter` on the unconstrained scale. `report` receives the share done.
-    nutpie keeps no draws of the variables that are `unrecorded`.
+    uniformly by up to `jitter` on the unconstrained scale, and again if the model is impossible
+    there. `report` receives the share done. nutpie keeps no draws of the variables that are
+    `unrecorded`.
     """
     with double_precision():
         centers = unconstrained(model, starts)
-        size = sum(value.size for value in centers[0].values())
-        limits.check_chains(effort.chains, effort.tune + effort.draws, size)
-        points = [
-            _jittered(centers[chain % len(centers)], jitter, rng) for chain in range(effort.chains)
-        ]
-        seeds = rng.integers(2**31, size=effort.chains).tolist()
-        if effort.sampler == "numpyro":
-            return _by_numpyro(model, points, effort, seeds[0])
         variables = [*model.free_RVs, *model.deterministics]
         variables = [each for each in variables if each.name not in unrecorded]
-        return _by_nutpie(model, variables, points, effort, seeds, report)
+        density = Density.of(model, centers[0], model.replace_rvs_by_values(variables))
+        limits.check_chains(effort.chains, effort.tune + effort.draws, density.size)
+        reference = Reference(density)
+        positions = choose_starts(
+            model, density, reference, list(islice(cycle(centers), effort.chains)), jitter, rng
+        )
+        seeds = rng.integers(2**31, size=effort.chains).tolist()
+        if effort.sampler == "numpyro":
+            return _by_numpyro(model, [density.point(each) for each in positions], effort, seeds[0])
+
+        examples = reference.outputs(positions[0])
+        density = replace(density, start=positions[0], n_recorded=sum(e.size for e in examples))
+        check_memory(density, effort)
+        layout = _Layout(model, density, variables, [each.shape for each in examples])
+        chains, route = by_best_route(
+            density,
+            reference,
+            lambda code: run_chains(code, positions, seeds, effort, report),
+            layout.some_positions,
+        )
+        return layout.trace(chains, route)
 
 
-def _jittered(point: Point, jitter: float, rng: np.random.Generator) -> Point:
-    return {
-        name: np.asarray(value + rng.uniform(-jitter, jitter, value.shape))
-        for name, value in point.items()
-    }
+@dataclass(frozen=True)
+class _Layout:
+    """Where each of a model's variables lies in the vector that is recorded of a draw."""
 
+    model: pm.Model
+    density: Density
+    variables: list[TensorVariable]
+    shapes: list[tuple[int, ...]]
 
-def _compiled_and_run[T](density: Density, run: Callable[[Compiled, str], T]) -> T:
-    """Run a density natively, unless the user chose the public route or only that can run it."""
-    choice = os.environ.get(COMPILER_VARIABLE, "native")
-    check_choice(choice, COMPILER_VARIABLE, ("native", "public"))
-    if choice == "native":
-        # Imported here, so that the public route works even if private interfaces have moved.
-        from loadstone.sampling.native.code import NativeCode
+    def by_name(self, recorded: Array) -> dict[str, Array]:
+        """Split vectors, which lie along the last axis, into the variables."""
+        ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes])
+        parts = np.split(recorded, ends[:-1], axis=-1)
+        return {
+            str(variable.name): part.reshape((*recorded.shape[:-1], *shape))
+            for variable, part, shape in zip(self.variables, parts, self.shapes, strict=True)
+        }
 
-        with suppress(NotImplementedError):
-            code = NativeCode(density)
-            with code.keeping_shapes():
-                return run(code, "native")
-    return run(PublicCode(density), "public")
+    def some_positions(self, chains: Chains) -> list[Array]:
+        """Return a few draws as positions, from the least probable to the most.
 
+        An unknown that was not recorded keeps its value at the start.
+        """
+        order = np.argsort(chains.statistics["lp"], axis=None)
+        chosen = order[np.linspace(0, len(order) - 1, _N_CHECKED_DRAWS).astype(int)]
+        draws = chains.recorded.reshape(len(order), -1)[chosen]
+        start = _constrained(self.model, [self.density.point(self.density.start)])[0]
+        points = unconstrained(self.model, [start | self.by_name(draw) for draw in draws])
+        return [self.density.position(point) for point in points]
 
-def _by_nutpie(
-    model: pm.Model,
-    variables: list[Tensor],
-    points: list[Point],
-    effort: Effort,
-    seeds: list[int],
-    report: Report | None,
-) -> xr.DataTree:
-    outputs = model.replace_rvs_by_values(variables)
-    examples = interpret(model.value_vars, outputs)(**points[0])
-    sizes = [each.size for each in examples]
-    density = Density.of(model, points[0], outputs, sum(sizes))
-    starts = [density.position(point) for point in points]
-
-    def run(code: Compiled, compiler: str) -> tuple[Array, dict[str, Array], dict[str, object]]:
-        wall_start = time.perf_counter()
-        cpu_start = time.process_time()
-        recorded, statistics = run_chains(code, starts, seeds, effort, report)
+    def trace(self, chains: Chains, route: str) -> xr.DataTree:
+        """Return the chains as a posterior and its sample_stats."""
+        posterior = {}
+        for variable, values in zip(
+            self.variables, self.by_name(chains.recorded).values(), strict=True
+        ):
+            dtype = variable.dtype if variable.dtype in discrete_dtypes else float
+            dims = CHAIN, DRAW, *dims_of(self.model, variable)
+            posterior[variable.name] = dims, values.astype(dtype, copy=False)
+        n_chains, n_draws, _ = chains.recorded.shape
+        coords = {CHAIN: range(n_chains), DRAW: range(n_draws)}
+        labels = {name: list(each) for name, each in self.model.coords.items() if each is not None}
+        stats = {name: ((CHAIN, DRAW), values) for name, values in chains.statistics.items()}
         attrs = {
             "inference_library": "nutpie",
             "inference_library_version": nutpie.__version__,
-            "compiler": compiler,
-            "sampling_time": time.perf_counter() - wall_start,
-            "sampling_cpu_time": time.process_time() - cpu_start,
+            "compiler": route,
+            "sampling_time": chains.seconds,
+            "sampling_cpu_time": chains.cpu_seconds,
         }
-        return recorded, statistics, attrs
+        return xr.DataTree.from_dict(
+            {
+                "posterior": xr.Dataset(posterior, coords | labels),
+                "sample_stats": xr.Dataset(stats, coords, attrs),
+            }
+        )
 
-    recorded, statistics, attrs = _compiled_and_run(density, run)
-    posterior = {}
-    parts = np.split(recorded, np.cumsum(sizes)[:-1], axis=-1)
-    for variable, part, example in zip(variables, parts, examples, strict=True):
-        values = part.reshape(effort.chains, effort.draws, *example.shape)
-        posterior[variable.name] = (CHAIN, DRAW, *dims_of(model, variable)), values
-    coords = {CHAIN: range(effort.chains), DRAW: range(effort.draws)}
-    labels = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
-    stats = {name: ((CHAIN, DRAW), values) for name, values in statistics.items()}
-    return xr.DataTree.from_dict(
-        {
-            "posterior": xr.Dataset(posterior, coords | labels),
-            "sample_stats": xr.Dataset(stats, coords, attrs),
-        }
-    )
+
+def _constrained(model: pm.Model, points: list[Point]) -> list[dict[str, Array]]:
+    """Take points from the sampler's scale to values of the model's free variables."""
+    constrain = interpret(model.value_vars, model.replace_rvs_by_values(model.free_RVs))
+    names = [variable.name for variable in model.free_RVs]
+    return [dict(zip(names, constrain(**point), strict=True)) for point in points]
 
 
 def _by_numpyro(model: pm.Model, points: list[Point], effort: Effort, seed: int) -> xr.DataTree:
@@ -129,15 +145,13 @@ def _by_numpyro(model: pm.Model, points: list[Point], effort: Effort, seed: int)
         raise InputError(
             'sampler="numpyro" needs the extra: install loadstone[numpyro].'
         ) from error
-    constrain = interpret(model.value_vars, model.replace_rvs_by_values(model.free_RVs))
-    names = [variable.name for variable in model.free_RVs]
     trace = sample_jax_nuts(
         effort.draws,
         tune=effort.tune,
         chains=effort.chains,
         target_accept=effort.target_accept,
         random_seed=seed,
-        initvals=[dict(zip(names, constrain(**point), strict=True)) for point in points],
+        initvals=_constrained(model, points),
         jitter=False,
         model=model,
         nuts_sampler="numpyro",

@@ -3,6 +3,7 @@
 Each node is compiled apart, and cached on disk under its fingerprint, so models share its code.
 """
 
+import warnings
 from functools import cache
 from itertools import batched
 from typing import Any
@@ -14,21 +15,19 @@ import pytensor
 import pytensor.tensor as pt
 from numba.extending import overload
 from nutpie.compile_pymc import address_as_void_pointer
-from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify, numba_typify
 from pytensor.link.utils import fgraph_to_python
 from pytensor.scalar import ScalarType
 
-from loadstone.models.tensors import Tensor
-from loadstone.sampling.native.cache import verified
-from loadstone.sampling.native.fingerprint import fingerprint
+from loadstone.sampling.native.cache import fingerprint, verified
 from loadstone.sampling.native.lowering import Arrays, contiguous
 from loadstone.sampling.native.machine import DIVERGENCE, ERROR, SUCCESS, Step
 
 # The table holds each input's address and shape, and then each output's. For an output that has no
 # address yet, the function writes its shape there. numba would turn an exception into a success,
-# so none may escape.
+# so none may escape. Its `flat` is empty for some arrays without axes, so `ravel` is used.
 _FUNCTION = f"""
 def function(table):
     t = carray(table, {{length}})
@@ -48,14 +47,19 @@ _OUTPUT = f"""
         return {ERROR}
     else:
         out = carray(pointer(t[{{entry}}]), result.size, np.{{dtype}})
-        for i, value in enumerate(result.flat):
+        for i, value in enumerate(result.ravel()):
             out[i] = value
 """
 
+_OBJECT_MODE = "Numba will use object mode"  # How PyTensor says that it has no code for a node.
 _LONGEST_IN_CODE = 64  # elements of a constant
 
 _by_key: dict[str, Any] = {}
 _by_node: WeakKeyDictionary[Apply, Any] = WeakKeyDictionary()
+
+
+class NeedsPythonError(Exception):
+    """numba could run the node only by calling Python, whose exceptions it cannot catch."""
 
 
 def lower(node: Apply, inputs: list[Any], varies: list[bool]) -> tuple[Arrays, list[Step]]:
@@ -65,7 +69,12 @@ def lower(node: Apply, inputs: list[Any], varies: list[bool]) -> tuple[Arrays, l
     last step returns `ERROR`.
     """
     if node not in _by_node:
-        _by_node[node] = _function(*_apart(node))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", _OBJECT_MODE)
+            try:
+                _by_node[node] = _function(*_apart(node))
+            except UserWarning as warning:
+                raise NeedsPythonError from warning
     function = _by_node[node]
     steps: list[Step] = []
     arguments: list[int | np.ndarray] = []
@@ -81,26 +90,26 @@ def lower(node: Apply, inputs: list[Any], varies: list[bool]) -> tuple[Arrays, l
     outputs = []
     for variable, ndim in zip(node.outputs, n_axes, strict=True):
         shape = trial.table[len(arguments) + 1 :][:ndim].tolist()
-        outputs.append(np.zeros(shape, variable.dtype))
+        outputs.append(np.zeros(shape, variable.type.dtype))
         arguments += [outputs[-1], *shape]
     return outputs, [*steps, Step(function, arguments)]
 
 
-def _is_in_code(variable: Tensor) -> bool:
+def _is_in_code(variable: Variable) -> bool:
     """Tell a constant that may shape the code from data, which numba could not cache."""
     is_data = isinstance(variable, pt.TensorConstant) and variable.data.size > _LONGEST_IN_CODE
     return isinstance(variable, Constant) and not is_data
 
 
-def _apart(node: Apply) -> tuple[list[Tensor], list[Tensor]]:
+def _apart(node: Apply) -> tuple[list[Variable], list[Variable]]:
     """Return the inputs and outputs of a graph of this node alone, all as tensors."""
-    inputs = []
-    arguments = []
+    inputs: list[Variable] = []
+    arguments: list[Variable] = []
     for each in node.inputs:
         if _is_in_code(each):
             arguments.append(each)
         elif isinstance(each.type, ScalarType):
-            inputs.append(pt.scalar(dtype=each.dtype))
+            inputs.append(pt.scalar(dtype=each.type.dtype))
             arguments.append(pt.scalar_from_tensor(inputs[-1]))
         elif type(each.type) is pt.TensorType:
             inputs.append(each.type())
@@ -110,14 +119,14 @@ def _apart(node: Apply) -> tuple[list[Tensor], list[Tensor]]:
     return inputs, [pt.as_tensor(each) for each in node.clone_with_new_inputs(arguments).outputs]
 
 
-def _source(inputs: list[Tensor], outputs: list[Tensor]) -> str:
+def _source(inputs: list[Variable], outputs: list[Variable]) -> str:
     arrays = []
     writes = []
     entry = 0
     for number, variable in enumerate([*inputs, *outputs], -len(inputs)):
-        lengths = [f"t[{entry + 1 + axis}]" for axis in range(variable.ndim)]
+        lengths = [f"t[{entry + 1 + axis}]" for axis in range(variable.type.ndim)]
         shape = "".join(f"{each}, " for each in lengths)
-        dtype = variable.dtype.replace("bool", "bool_")
+        dtype = variable.type.dtype.replace("bool", "bool_")
         if number < 0:
             arrays.append(f"carray(pointer(t[{entry}]), ({shape}), np.{dtype})")
         else:
@@ -125,13 +134,13 @@ def _source(inputs: list[Tensor], outputs: list[Tensor]) -> str:
             differs = " or ".join(tests) or "False"
             fields = {"number": number, "entry": entry, "shape": shape, "differs": differs}
             writes.append(_OUTPUT.format(dtype=dtype, **fields))
-        entry += 1 + variable.ndim
+        entry += 1 + variable.type.ndim
     # Python builds a tuple of over 30 items in a way that numba cannot follow.
     tuples = [f"({', '.join(some)},)" for some in batched(arrays, 30)]
     return _FUNCTION.format(length=entry, arrays=" + ".join(tuples), outputs="".join(writes))
 
 
-def _function(inputs: list[Tensor], outputs: list[Tensor]) -> Any:
+def _function(inputs: list[Variable], outputs: list[Variable]) -> Any:
     """Return a C function that evaluates a graph."""
     key = fingerprint(outputs, inputs)
     if key in _by_key:
@@ -159,7 +168,7 @@ def _function(inputs: list[Tensor], outputs: list[Tensor]) -> Any:
     return _by_key[key]
 
 
-def _as_python(inputs: list[Tensor], outputs: list[Tensor]) -> Any:
+def _as_python(inputs: list[Variable], outputs: list[Variable]) -> Any:
     """Rewrite a graph, and return it as a Python function that calls numba's for its nodes."""
     # Fast-math rounds differently in fresh and in cached code, and a seed must mean one fit.
     # PyTensor's own cache on disk would only add to the time.

@@ -7,28 +7,28 @@ every shape.
 This leans on private interfaces of nutpie and PyTensor. `public.py` does the same job without them.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel
+from nutpie.sample import CompiledModel
 from pytensor.compile.mode import NUMBA
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs
 
 from loadstone.core.arrays import Array
-from loadstone.models.tensors import Tensor
-from loadstone.sampling.density import RECORDED, Density
+from loadstone.sampling.density import NO_DENSITY, RECORDED, Density, model_error
 from loadstone.sampling.native import driver
-from loadstone.sampling.native.fingerprint import fingerprint
+from loadstone.sampling.native.by_python import Failures
+from loadstone.sampling.native.cache import fingerprint
 from loadstone.sampling.native.program import Program
 
-# A program's arrays are never overwritten, and it has its own form of what the last three make.
+# A program never overwrites an array. The last three rewrites make nodes that only numba runs.
 _MODE = NUMBA.including("local_check_parameter_to_ninf_switch").excluding(
     "inplace",
     "fuse_indexed_into_elemwise",
@@ -54,29 +54,39 @@ class NativeCode:
         self._density = density
         self._arrays = [np.asarray(each.get_value(borrow=True)) for each in data]
         self._graphs = [
-            _rewrite("gradient", *inputs, density.logp, density.with_gradient),
+            _rewrite("gradient", *inputs, density.logp, lambda: density.with_gradient),
             _rewrite("record", *inputs, density.recorded, lambda: [density.recorded]),
         ]
         self._tables: list[np.ndarray] = []
+        self._errors: list[BaseException] = []
         self._own = self._driver()
-
-    @contextmanager
-    def keeping_shapes(self) -> Iterator[None]:
-        """Raise NotImplementedError at the end, if an array's shape changed with the position."""
-        try:
-            yield
-        finally:
-            if any(driver.has_failed(each) for each in self._tables):
-                raise NotImplementedError("A program's arrays cannot change their shapes.")
+        self.last_positions: list[Array] = []
+        """For each chain, where it evaluated last. Once it has finished, that is its last draw."""
 
     def log_density(self, position: Array) -> tuple[float, Array]:
         """Return the value and the gradient as nutpie gets them; −∞ for a divergence."""
-        return self._own.log_density(position)
+        result = self._own.log_density(position)
+        self.raise_errors()
+        return result
 
-    def starting_at(self, position: Array) -> Any:
+    def recorded(self, position: Array) -> Array:
+        """Return what nutpie records of a draw."""
+        result = self._own.recorded(position)
+        self.raise_errors()
+        return result
+
+    def raise_errors(self) -> None:
+        """Raise what an operation in Python raised, or NotImplementedError if a shape changed."""
+        if self._errors:
+            raise model_error(self._errors[0])
+        if any(driver.has_failed(each) for each in self._tables):
+            raise NotImplementedError("A program's arrays cannot change their shapes.")
+
+    def starting_at(self, position: Array) -> CompiledModel:
         """Return nutpie's model, for a chain that starts here."""
         n_recorded = self._density.n_recorded
         own = self._driver()
+        self.last_positions.append(own.position)
         return CompiledPyMCModel(
             compiled_logp_func=driver.density_function(),
             compiled_expand_func=driver.record_function(),
@@ -99,10 +109,12 @@ class NativeCode:
         position = self._density.start.copy()
         parts = self._density.split(position)
         programs = []
-        for graph in self._graphs:
+        for graph, harmless in zip(self._graphs, (NO_DENSITY, ()), strict=True):
             unknowns = dict(zip(graph.inputs[: len(parts)], parts, strict=True))
             data = dict(zip(graph.inputs[len(parts) :], self._arrays, strict=True))
-            programs.append(Program(graph.outputs, unknowns, data))
+            programs.append(
+                Program(graph.outputs, unknowns, data, Failures(harmless, self._errors))
+            )
         result = driver.Driver(position, *programs)
         self._tables.append(result.table)
         return result
@@ -110,10 +122,10 @@ class NativeCode:
 
 def _rewrite(
     purpose: str,
-    unknowns: list[Tensor],
-    data: list[Tensor],
-    graph: Tensor,
-    outputs: Callable[[], list[Tensor]],
+    unknowns: Sequence[Variable],
+    data: Sequence[Variable],
+    graph: Variable,
+    outputs: Callable[[], list[Variable]],
 ) -> FunctionGraph:
     """Return `outputs` rewritten for speed, once for each `graph`, from which they must follow."""
     key = fingerprint([graph], [*unknowns, *data])

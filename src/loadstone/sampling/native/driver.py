@@ -48,15 +48,28 @@ class Driver:
     def __init__(self, position: Array, density: Program, record: Program) -> None:
         arrays = [position, _listed(density), *density.results, _listed(record), *record.results]
         self.table = np.array([*(each.ctypes.data for each in arrays), SUCCESS], dtype=np.int64)
+        self.position = position
+        self._n_recorded = record.results[0].size
         self._owners = arrays, density, record
 
     def log_density(self, position: Array) -> tuple[float, Array]:
         """Return the value and the gradient as nutpie gets them; −∞ for a divergence."""
-        arrays = np.array(position, dtype=float), np.zeros(len(position)), np.zeros(()), self.table
-        kind = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * len(arrays))
-        status = kind(density_function().address)(len(position), *(a.ctypes.data for a in arrays))
-        _, gradient, value, _ = arrays
+        gradient = np.zeros(len(position))
+        value = np.zeros(())
+        status = self._call(density_function(), [len(position)], position, gradient, value)
         return float(value) if status == SUCCESS else -np.inf, gradient
+
+    def recorded(self, position: Array) -> Array:
+        """Return what nutpie records of a draw."""
+        result = np.zeros(self._n_recorded)
+        self._call(record_function(), [len(position), len(result)], position, result)
+        return result
+
+    def _call(self, function: Function, lengths: list[int], position: Array, *out: Array) -> int:
+        arrays = np.array(position, dtype=float), *out, self.table
+        arguments = [*lengths, *(each.ctypes.data for each in arrays)]
+        kind = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(arguments))
+        return int(kind(function.address)(*arguments))
 
 
 def has_failed(table: np.ndarray) -> bool:

@@ -48,12 +48,12 @@ def lower(node: Apply, inputs: Arrays, varies: list[bool]) -> tuple[Arrays, list
     """
     steps: list[Step] = []
     x = inputs[0]
-    dtype = node.outputs[0].dtype
+    dtype = node.outputs[0].type.dtype
     match op := node.op:
         case Elemwise() | ps.ScalarOp():
             shape = _common_shape(node, inputs)
-            outputs = [np.zeros(shape, each.dtype) for each in node.outputs]
-            return outputs, loop(getattr(op, "scalar_op", op), inputs, outputs)
+            outputs = [np.zeros(shape, each.type.dtype) for each in node.outputs]
+            return outputs, loop(op.scalar_op if isinstance(op, Elemwise) else op, inputs, outputs)
         case CAReduce() if isinstance(op.scalar_op, _REDUCTIONS):
             result = _reduced(steps, op, x, dtype)
         case CumOp():
@@ -78,7 +78,7 @@ def _common_shape(node: Apply, inputs: Arrays) -> tuple[int, ...]:
     shape = np.broadcast_shapes(*(each.shape for each in inputs))
     for variable, array in zip(node.inputs, inputs, strict=True):
         for axis, length in enumerate(array.shape):
-            if length != shape[axis] and not variable.broadcastable[axis]:
+            if length != shape[axis] and not variable.type.broadcastable[axis]:
                 raise NotImplementedError(node.op)
     return shape
 
@@ -90,7 +90,7 @@ def _rearranged(steps: list[Step], node: Apply, x: np.ndarray, *fixed: np.ndarra
             return [x]
         case DimShuffle() | SpecifyShape() | basic.Split():  # These return views.
             cells: list[Arrays] = [[x] for _ in node.outputs]
-            op.perform(node, [x, *fixed], cells)
+            node.op.perform(node, [x, *fixed], cells)
             return [cell[0] for cell in cells]
         case basic.ExtractDiag():
             return [x.diagonal(op.offset, op.axis1, op.axis2)]
@@ -110,7 +110,7 @@ def _rearranged(steps: list[Step], node: Apply, x: np.ndarray, *fixed: np.ndarra
 
 def _linear_algebra(steps: list[Step], node: Apply, inputs: Arrays) -> Arrays:
     x, y = inputs[0], inputs[-1]
-    if any(each.dtype != "float64" for each in node.outputs):
+    if any(each.type.dtype != "float64" for each in node.outputs):
         raise NotImplementedError(node.op)
     match op := node.op:
         case Dot() | BatchedDot() | Blockwise(core_op=Dot()):
@@ -170,7 +170,11 @@ def _joined(steps: list[Step], parts: Arrays, axis: int, dtype: str) -> np.ndarr
 
 
 def _updated(
-    steps: list[Step], op: subtensor.BaseSubtensor, x: np.ndarray, y: np.ndarray, *fixed: np.ndarray
+    steps: list[Step],
+    op: subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor,
+    x: np.ndarray,
+    y: np.ndarray,
+    *fixed: np.ndarray,
 ) -> np.ndarray:
     result = np.zeros(x.shape, x.dtype)
     index = _index(op, fixed)

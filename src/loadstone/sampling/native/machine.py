@@ -23,6 +23,7 @@ DIVERGENCE = 3
 ERROR = -1
 
 STEP = ir.FunctionType(INTEGER, [POINTER])
+C_STEP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 
 _numbers = count()
 
@@ -48,8 +49,7 @@ class Step:
 
     def run(self) -> int:
         """Make the call from Python, and return its status."""
-        call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self.function.address)
-        return int(call(self.table.ctypes.data))
+        return int(C_STEP(self.function.address)(self.table.ctypes.data))
 
 
 class Builder(ir.IRBuilder):  # type: ignore[misc]

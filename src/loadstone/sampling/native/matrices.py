@@ -18,9 +18,9 @@ from loadstone.sampling.native.machine import POINTER, Builder, Function, Step, 
 _LEAST_FOR_BLAS = 500  # multiplications in each product of a stack
 
 _x, _a, _b = (ps.float64(name) for name in "xab")
-_LOG_ABS = ps.Composite([_x], [ps.log(abs(_x))])
+_LOG_ABS = ps.Composite([_x], [ps.log(ps.abs(_x))])
 _NAN_UNLESS_ZERO = ps.Composite([_x], [ps.switch(ps.eq(_x, 0), np.float64(1), np.nan)])
-_SIGN_OF_PIVOT = ps.Composite([_x, _a, _b], [ps.sign(_x) * ps.switch(ps.eq(_a, _b), 1, -1)])
+_SIGN_OF_PIVOT = ps.Composite([_x, _a, _b], [ps.mul(ps.sign(_x), ps.switch(ps.eq(_a, _b), 1, -1))])
 
 
 def product(steps: list[Step], left: Array, right: Array) -> Array:

@@ -3,22 +3,22 @@
 While a chain runs, only the position changes. So every shape, every index and all that follows
 from the data alone is worked out beforehand, in NumPy. Most nodes that are left become a view or
 a few small loops, which compile in milliseconds; numba compiles the others, each apart.
+What numba cannot compile runs in Python.
 """
 
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import graph_inputs, toposort
-from pytensor.scalar import Composite, ScalarType
+from pytensor.scalar import Composite
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 
 from loadstone.core.arrays import Array
-from loadstone.models.tensors import Tensor
-from loadstone.sampling.native import by_numba
+from loadstone.sampling.native import by_numba, by_python
+from loadstone.sampling.native.by_python import Failures, held, is_numeric, performed
 from loadstone.sampling.native.lowering import contiguous, lower
 from loadstone.sampling.native.machine import Step
 
@@ -31,19 +31,24 @@ class Program:
     """
 
     def __init__(
-        self, outputs: list[Tensor], unknowns: dict[Tensor, Array], data: dict[Tensor, Any]
+        self,
+        outputs: list[Variable],
+        unknowns: dict[Variable, Array],
+        data: dict[Variable, Any],
+        failures: Failures | None = None,
     ) -> None:
+        self._failures = failures or Failures((), [])
         self.steps: list[Step] = []
         results, _ = self._trace(outputs, unknowns | data, set(unknowns))
         self.results = [contiguous(self.steps, each) for each in results]
 
     def _trace(
-        self, outputs: list[Tensor], values: dict[Tensor, Any], varying: set[Tensor]
+        self, outputs: list[Variable], values: dict[Variable, Any], varying: set[Variable]
     ) -> tuple[list[Any], list[bool]]:
         """Return the outputs' arrays, and whether each changes with the position."""
         for each in graph_inputs(outputs):
             if isinstance(each, Constant):
-                values[each] = _held(each, each.data)
+                values[each] = held(each, each.data)
         for node in toposort(outputs):
             inputs = [values[each] for each in node.inputs]
             results, varies = self._node(node, inputs, [each in varying for each in node.inputs])
@@ -62,44 +67,32 @@ class Program:
             raise NotImplementedError(f"{op} would overwrite an array that is read again.")
         is_fixed = not any(varies) or isinstance(op, Shape | Shape_i)
         if is_fixed and not _is_slow_in_python(node):
-            return _performed(node, inputs), [False] * len(node.outputs)
-        if not all(_is_numeric(each) for each in node.outputs):
+            return performed(node, inputs), [False] * len(node.outputs)
+        if not all(is_numeric(each) for each in node.outputs):
             raise NotImplementedError(op)
-        try:
-            results, steps = lower(node, inputs, varies)
-        except NotImplementedError:
-            results, steps = by_numba.lower(node, inputs, varies)
+        results, steps = self._lower(node, inputs, varies)
         for step in steps:  # numba's nodes need real inputs, to show their outputs' shapes.
             step.run()
         if not is_fixed:
             self.steps += steps
         return results, [not is_fixed] * len(results)
 
-
-def _performed(node: Apply, inputs: list[Any]) -> list[Any]:
-    arguments = [
-        value[()] if isinstance(each.type, ScalarType) else value
-        for each, value in zip(node.inputs, inputs, strict=True)
-    ]
-    cells = [[None] for _ in node.outputs]
-    with np.errstate(all="ignore"):
-        node.op.perform(node, arguments, cells)
-    return [_held(each, cell[0]) for each, cell in zip(node.outputs, cells, strict=True)]
+    def _lower(
+        self, node: Apply, inputs: list[Any], varies: list[bool]
+    ) -> tuple[list[Any], list[Step]]:
+        """Return a node's arrays and steps, in the fastest way that can run it."""
+        with suppress(NotImplementedError):
+            return lower(node, inputs, varies)
+        with suppress(by_numba.NeedsPythonError):
+            return by_numba.lower(node, inputs, varies)
+        return by_python.lower(node, inputs, self._failures)
 
 
 def _is_slow_in_python(node: Apply) -> bool:
     """Tell whether Python would run a node one element at a time."""
     is_fused = isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, Composite)
-    return is_fused and not all(node.outputs[0].broadcastable)
+    return is_fused and not all(node.outputs[0].type.broadcastable)
 
 
-def _held(variable: Tensor, value: Any) -> Any:
-    return np.asarray(value, variable.dtype) if _is_numeric(variable) else value
-
-
-def _is_numeric(variable: Tensor) -> bool:
-    return isinstance(variable.type, ScalarType) or type(variable.type) is pt.TensorType
-
-
-def _chosen(variables: list[Tensor], choices: list[bool]) -> list[Tensor]:
+def _chosen(variables: list[Variable], choices: list[bool]) -> list[Variable]:
     return [each for each, choice in zip(variables, choices, strict=True) if choice]

@@ -10,7 +10,7 @@ import numpy as np
 import pytensor.scalar as ps
 from llvmlite import ir
 from numba.extending import get_cython_function_address
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Constant, Variable
 from scipy import LowLevelCallable
 from scipy.special import cython_special
 
@@ -18,7 +18,7 @@ from loadstone.sampling.native.machine import DOUBLE, INTEGER, Builder, Value
 
 _ZERO = DOUBLE(0)
 _ONE = DOUBLE(1)
-_COMPARISONS = {ps.LT: "<", ps.LE: "<=", ps.GT: ">", ps.GE: ">=", ps.EQ: "=="}
+_COMPARISONS: dict[type, str] = {ps.LT: "<", ps.LE: "<=", ps.GT: ">", ps.GE: ">=", ps.EQ: "=="}
 _OF_INTEGERS = {
     ps.Add: Builder.add,
     ps.AND: Builder.and_,
@@ -40,7 +40,7 @@ _INTRINSICS = {
     ps.Sqrt: "sqrt",
     ps.Tanh: "tanh",
 }
-_IN_SCIPY = {
+_IN_SCIPY: dict[type, str] = {
     ps.Erf: "erf",
     ps.Erfc: "erfc",
     ps.Erfcx: "erfcx",
@@ -69,12 +69,12 @@ def apply(builder: Builder, op: ps.ScalarOp, inputs: list[Value], dtype: np.dtyp
         return [_widened(builder, _narrowed(builder, result, dtype), dtype)]
     values = dict(zip(op.fgraph.inputs, inputs, strict=True))
 
-    def value_of(variable: ps.ScalarVariable) -> Value:
+    def value_of(variable: Variable) -> Value:
         return _constant(variable) if isinstance(variable, Constant) else values[variable]
 
     for node in op.fgraph.toposort():
         arguments = [value_of(each) for each in node.inputs]
-        results = apply(builder, node.op, arguments, np.dtype(node.outputs[0].dtype))
+        results = apply(builder, node.op, arguments, np.dtype(node.outputs[0].type.dtype))
         values.update(zip(node.outputs, results, strict=True))
     return [value_of(each) for each in op.fgraph.outputs]
 
@@ -155,7 +155,7 @@ def _stored(dtype: np.dtype) -> ir.Type:
 
 
 def _constant(variable: Constant) -> Value:
-    if isinstance(_stored(np.dtype(variable.dtype)), ir.IntType):
+    if isinstance(_stored(np.dtype(variable.type.dtype)), ir.IntType):
         return INTEGER(int(variable.data))
     return DOUBLE(float(variable.data))
 
@@ -201,7 +201,7 @@ def _special(builder: Builder, name: str, x: Value) -> Value:
 def _address(name: str) -> int:
     """Find a special function's version for doubles among those that Cython exports."""
     wanted = "double (double, int __pyx_skip_dispatch)"
-    for exported, capsule in cython_special.__pyx_capi__.items():
+    for exported, capsule in vars(cython_special)["__pyx_capi__"].items():
         is_version = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name
         if is_version and LowLevelCallable(capsule).signature == wanted:
             return int(get_cython_function_address(cython_special.__name__, exported))
