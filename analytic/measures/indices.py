@@ -47,7 +47,8 @@ def likelihood_ratio_indices(
 def corrected_test(statistic: float, df: float, n: int, p: int, q: int) -> dict[str, float]:
     """Return the chi-square test with Bartlett's correction, which is for exploratory models."""
     corrected = statistic * (n - 1 - (2 * p + 5) / 6 - 2 * q / 3) / n
-    return {"corrected_chi_square": corrected, "corrected_p_value": special.chdtrc(df, corrected)}
+    p_value = float(special.chdtrc(df, corrected))
+    return {"corrected_chi_square": corrected, "corrected_p_value": p_value}
 
 
 def srmr(observed: Array, implied: Array) -> float:
@@ -63,12 +64,15 @@ def kmo_by_column(covariance: Array) -> Array:
     return np.asarray(plain / (plain + partial).clip(1e-300))
 
 
-def adequacy(covariance: Array, n: int) -> dict[str, float]:
-    """Return the Kaiser-Meyer-Olkin measure, and Bartlett's test that no columns correlate."""
-    correlation = correlation_of(covariance)
+def adequacy(covariance: Array, gain: float, n: int) -> dict[str, float]:
+    """Return the Kaiser-Meyer-Olkin measure, and Bartlett's test that no columns correlate.
+
+    `gain` is the log-likelihood of this covariance, less that of independent columns. For complete
+    rows it is −n/2 · log det R. With missing cells that formula would count cells never seen.
+    """
     p = len(covariance)
     plain, partial = (float(each.sum()) for each in _squared_correlations(covariance))
-    statistic = -(n - 1 - (2 * p + 5) / 6) * np.linalg.slogdet(correlation)[1]
+    statistic = 2 * gain * (n - 1 - (2 * p + 5) / 6) / n
     df = p * (p - 1) // 2
     return {
         "kmo": plain / max(plain + partial, 1e-300),

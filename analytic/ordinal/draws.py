@@ -25,7 +25,8 @@ AVERAGED_DRAWS = 200
 ROUGH = Rule(2, 8)
 
 _MARGINAL_POINTS = 512
-_SIMULATED_ROWS = 400
+_FEW_ROWS = 400
+_MANY_ROWS = 20_000
 _WORK = 5e7  # cells × points, for the exact log-likelihood of as many draws as that allows
 _LEAST_EXACT = 4
 
@@ -204,17 +205,23 @@ class OrdinalDraws(ParameterDraws):
         return parts[:, 0], parts.sum(axis=1)
 
     def score_variances(self) -> Array:
-        """Return the variance of each factor given a complete row, averaged over simulated rows."""
+        """Return the variance of each factor given a complete row, averaged over simulated rows.
+
+        Every draw gets the same few random numbers, so that only the parameters make them differ.
+        The error that they then share is measured on many rows of one draw, and removed.
+        """
         draws = self.thinned(AVERAGED_DRAWS)
-        variances = np.zeros((len(draws), self.loadings.shape[2]))
-        for total, draw in zip(variances, np.arange(len(draws))[:, None], strict=True):
-            one = draws[draw]
-            # The same random numbers for every draw, so that only the parameters make them differ.
-            (x,) = one.simulations(_SIMULATED_ROWS, np.random.default_rng(0))
-            for part in one.parts(x, ROUGH, np.random.default_rng(0)):
-                mean, products = one.moments(part)
-                total += np.sum(np.einsum("dnjj->dnj", products) - mean**2, axis=(0, 1)) / len(x)
-        return variances
+        rough = np.array([draws[k : k + 1]._score_variance(_FEW_ROWS) for k in range(len(draws))])
+        return np.asarray(rough - rough[0] + draws[:1]._score_variance(_MANY_ROWS))
+
+    def _score_variance(self, n: int) -> Array:
+        """Return the mean of Var(z | y) over n rows, under a single draw."""
+        (x,) = self.simulations(n, np.random.default_rng(0))
+        total = np.zeros(self.loadings.shape[2])
+        for part in self.parts(x, ROUGH, np.random.default_rng(0)):
+            mean, products = self.moments(part)
+            total += np.sum(np.einsum("dnjj->dnj", products) - mean**2, axis=(0, 1))
+        return total / n
 
     def integrand(self, x: Array) -> Integrand:
         """Return p(row, z) for every draw and row."""

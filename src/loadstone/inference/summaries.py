@@ -13,6 +13,7 @@ from scipy import special
 from loadstone.analytic import rotation
 from loadstone.core import names
 from loadstone.core.arguments import as_finite, as_probability, check_choice
+from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
@@ -47,10 +48,23 @@ def interval(draws: xr.Dataset, name: str, probability: float = 0.9) -> tuple[An
         lower, upper = draws[name].quantile([tail, 1 - tail], (CHAIN, DRAW), skipna=False)
     else:
         reach = -special.ndtri(tail) * draws[names.error_of(name)]
-        least, most = _RANGES.get(name, (-np.inf, np.inf))
+        least, most = _range(draws, name)
         lower = (draws[name] - reach).clip(min=least)
         upper = (draws[name] + reach).clip(max=most)
     return lower.to_pandas(), upper.to_pandas()
+
+
+def _range(estimate: xr.Dataset, name: str) -> tuple[float | Array, float | Array]:
+    """Return the least and the greatest value that a variable can take."""
+    # A column's standardised loadings are correlations, unless correlated factors share it.
+    is_shared = np.sum(estimate[names.LOADINGS].to_numpy() != 0, axis=1, keepdims=True) > 1
+    is_unbounded = is_shared & (names.FACTOR_CORRELATION in estimate)
+    if name == names.STANDARDIZED_LOADINGS:
+        most = np.where(is_unbounded, np.inf, np.ones(estimate[name].shape))
+        return -most, most
+    if name == names.VARIANCE_EXPLAINED and not is_unbounded.any():
+        return 0, 1
+    return _RANGES.get(name, (-np.inf, np.inf))
 
 
 def structure_matrix(draws: xr.Dataset) -> pd.DataFrame:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from loadstone import analytic
 from loadstone.analytic.equations import marginal_covariance
@@ -19,7 +18,7 @@ from loadstone.analytic.estimation.unrestricted import unrestricted
 from loadstone.analytic.measures import indices
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.parameters import factor_root, implied_variance
-from loadstone.analytic.patterns import Mask
+from loadstone.analytic.patterns import Indices, Mask
 from loadstone.analytic.sufficient.moments import correlation_of
 from loadstone.core import limits
 from loadstone.core.arguments import as_count
@@ -63,6 +62,11 @@ class Assessment:
         seen = self.table.frame.iloc[:, self.varying].notna().to_numpy(np.float32)
         return np.asarray(seen.T @ seen > 0)
 
+    def observed_together(self, columns: Indices) -> bool:
+        """Tell whether every pair of these columns shares a row. Constant columns are ignored."""
+        used = np.isin(self.varying, columns)
+        return bool(self.together[np.ix_(used, used)].all())
+
     @cached_property
     def saturated(self) -> tuple[Array, float] | None:
         """The unrestricted covariance and its log-likelihood, if the table determines one."""
@@ -103,7 +107,7 @@ class Assessment:
             q = specification.n_factors
             values |= indices.corrected_test(values["chi_square"], values["df"], n, p, q)
         values["srmr"] = indices.srmr(covariance, marginal_covariance(best.parameters))
-        values |= indices.adequacy(covariance, n)
+        values |= indices.adequacy(covariance, saturated - independent, n)
         if "chi_square" not in values:
             return _lacking(values, "The model has no degrees of freedom left to test it with.")
         return pd.Series(values, dtype=float)
@@ -212,7 +216,7 @@ def _lacking(values: dict[str, float], why: str) -> pd.Series:
     return found
 
 
-def _distance(parameters: analytic.Parameters, pairs: NDArray[np.intp], residuals: Array) -> float:
+def _distance(parameters: analytic.Parameters, pairs: Indices, residuals: Array) -> float:
     """Return tr((R⁻¹E)²), for the model's correlations R and the residuals E of some pairs.
 
     Without these weights, chance variation along the strong factors would hide a weak one.

@@ -109,7 +109,7 @@ def _measured(
 
 def _alpha(assessment: Assessment, keys: Array, probability: float) -> tuple[float, ...]:
     used = np.flatnonzero(keys)
-    if len(used) < 2:
+    if len(used) < 2 or not assessment.observed_together(used):
         return _NOTHING
     covariance = (assessment.observed_covariance * np.outer(keys, keys))[np.ix_(used, used)]
     n = int(assessment.table.statistics.counts[used].mean())

@@ -78,7 +78,7 @@ class Search:
             for key in self.stages.track(keys, "Fitting each number of factors")
         }
         results = pd.DataFrame(rows).T.rename_axis(["model", "n_factors"])
-        family = results["bic"].idxmin()[0]
+        family, _ = min(rows, key=lambda key: rows[key]["bic"])
         own = results.loc[family]
         choices = {
             PARALLEL_ANALYSIS: min(criteria.count_above_noise(self.eigenvalues), len(own) - 1),

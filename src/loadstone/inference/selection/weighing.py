@@ -54,7 +54,7 @@ def weigh(
         check_sampling(table, replace(settings, specification=largest))
         predictor = _LeaveOneOut(table, settings, priors, rng)
     else:
-        predictor = _CrossValidation(table, settings.specification.standardize, rng)
+        predictor = _CrossValidation(table, rng)
     elpd = {}
     for key in stages.track(list(evidence.candidates.index), "Predicting unseen rows"):
         candidate = search.candidate(*key)
@@ -76,14 +76,13 @@ class _CrossValidation:
 
     name = "cross-validation"
 
-    def __init__(self, table: Table, standardize: bool, rng: np.random.Generator) -> None:
+    def __init__(self, table: Table, rng: np.random.Generator) -> None:
         x = table.rows("Cross-validation").dropna(how="all").to_numpy()
-        self.folds = criteria.Folds(x / np.nanstd(x, axis=0) if standardize else x, rng)
+        self.folds = criteria.Folds(x, rng)
 
     def log_densities(self, specification: Specification, _optima: Optima) -> Array:
-        family = family_of(replace(specification, standardize=False))  # The folds already are.
         with single_threaded():
-            return self.folds.log_densities(family, specification.n_factors)
+            return self.folds.log_densities(family_of(specification), specification.n_factors)
 
     def warnings(self) -> list[str]:
         return []
@@ -147,8 +146,8 @@ def _with_prediction(evidence: Evidence, name: str, pointwise: pd.DataFrame) -> 
     """Add a criterion, from each candidate's predictive log-density of each row."""
     if evidence.family not in pointwise:
         return evidence
-    gaps = _differences(pointwise[evidence.family])
-    choice = int((gaps["elpd_diff"] >= -2 * gaps["elpd_diff_se"]).idxmax())
+    gaps = _differences(pd.DataFrame(pointwise[evidence.family]))
+    choice = int(gaps.index[gaps["elpd_diff"] >= -2 * gaps["elpd_diff_se"]][0])
     results = evidence.candidates
     return replace(
         evidence,
