@@ -92,6 +92,15 @@ def test_the_draws_that_are_judged_are_those_in_idata(matrix_fit, name, parts):
     assert failed(fit.validate()) == parts
 
 
+@pytest.mark.parametrize(
+    "name", ["standardized_loadings", "uniqueness", "communality", "variance_explained"]
+)
+def test_one_wrong_draw_of_a_standardised_value_fails(matrix_fit, name):
+    fit = copy.deepcopy(matrix_fit)
+    fit.idata["posterior"][name].data[0, 0] *= 1.01
+    assert f"density: {name} differs" in fit.validate().findings[0]
+
+
 def test_an_estimate_passes_at_its_floor_and_fails_short_of_its_optimum(holzinger, monkeypatch):
     assert loadstone.fit(np.corrcoef(HEYWOOD.T), 1, method="ml", n_rows=200).validate().passed
     climb = Profile.climb

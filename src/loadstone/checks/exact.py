@@ -13,10 +13,10 @@ from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.gaussian.gradient import likelihood_gradient
 from loadstone.analytic.multivariate import LOG_2PI
-from loadstone.analytic.parameters import factor_root, implied_variance
+from loadstone.analytic.parameters import factor_root
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
+from loadstone.core.names import CHAIN, DRAW, FACTOR, OBS
 from loadstone.core.wording import counted, listing
 from loadstone.inference.draws import flat, stack
 from loadstone.inference.solution import Solution
@@ -31,7 +31,7 @@ def check_density(solution: Solution) -> Verdict:
     """Compare the log-likelihood that the fit was made with, and its summaries, with 3.6."""
     subject = "the fit's own log-likelihood and standardised values, against equation 3.6"
     draws, claimed = _claimed_log_likelihoods(solution)
-    explained = [judge_summaries(draws)]
+    explained = [judge_summaries(solution)]
     if claimed is None:
         note = "The fit holds no record of the density that was sampled, so that was not compared."
         return conclude(subject, explained, (), [note])
@@ -131,17 +131,24 @@ def _log_density_of_z(parameters: Parameters, x: Array, z: Array) -> float:
     return float(-(z.size * LOG_2PI + log_det.sum() + quadratic) / 2)
 
 
-def judge_summaries(draws: xr.Dataset) -> tuple[Check, str]:
-    """Compare the standardised values with what the parameters imply."""
+def judge_summaries(solution: Solution) -> tuple[Check, str]:
+    """Compare the standardised values of every draw with what its parameters imply."""
+    draws = solution.draws
     stacked = stack(draws)
-    variance = np.array([implied_variance(each) for each in stacked])
+    variance = stacked.implied_variance
+    family = family_of(solution.settings.specification)
+    unit = family.rotation_scale(variance, solution.table.statistics.variance)
+    scaled = stacked.loadings / unit[:, :, None]
+    explained = np.einsum("sjk,skj->sj", scaled.mT @ scaled, stacked.factor_correlation)
+    total = np.sum(variance / unit**2, axis=1, keepdims=True)
     exact = {
         names.STANDARDIZED_LOADINGS: stacked.loadings / np.sqrt(variance)[:, :, None],
         names.UNIQUENESS: stacked.noise_variance / variance,
         names.COMMUNALITY: 1 - stacked.noise_variance / variance,
+        names.VARIANCE_EXPLAINED: explained / total,
     }
     gaps = [
-        np.abs(flat(draws, name, *(FEATURE, FACTOR)[: values.ndim - 1]) - values).max()
+        np.abs(draws[name].to_numpy().reshape(values.shape) - values).max()
         for name, values in exact.items()
     ]
     check = judge_exactly("standardised values", np.array(gaps), ROUNDING)

@@ -71,9 +71,9 @@ def verify_ordinal(
     parts["scores"] = _check_scores(draws, scores, doubts, share)
     last = stack_ordinal(draws, categories)[-1:]
     z = flat(draws, CHECKED_Z, CHECKED_ROW, FACTOR)[-1]
-    explained = [*check_model(last, rows.to_numpy(), z, share, rng), judge_summaries(some)]
+    explained = [*check_model(last, rows.to_numpy(), z, share, rng), judge_summaries(solution)]
     subject = "the generative PyMC model and the standardised values, against their formulas"
-    parts["model"] = conclude(subject, explained, (), ["It was compared at the last draw."])
+    parts["model"] = conclude(subject, explained, (), ["The model was compared at the last draw."])
 
     notes = [
         f"z and the scores were checked in {len(rows)} of {counted(solution.table.length, 'row')}; "
