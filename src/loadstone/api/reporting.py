@@ -4,7 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from loadstone.checks.fits import can_be_verified, verify
+from loadstone.checks.exact import can_be_verified
+from loadstone.checks.fits import checks_of
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
@@ -84,7 +85,8 @@ def appraise(assessment: Assessment, probability: float) -> Appraisal:
 def check_without_sampling(solution: Solution) -> Verdict:
     """Check the estimate and its likelihood, and leave out the parts that compile and sample."""
     score = partial(predictions.scores, solution.stacked, solution.factors)
-    verdict = verify(solution, None, score, _ALPHA, solution.rng(), Stages())
+    checks = checks_of(solution.settings.specification)
+    verdict = checks.check_fit(solution, None, score, _ALPHA, solution.rng(), Stages())
     if solution.table.frame is None:
         return verdict
     notes = [_NOT_SAMPLED if "no rows in memory" in note else note for note in verdict.notes]

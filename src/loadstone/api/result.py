@@ -16,7 +16,7 @@ from loadstone.analytic.estimation.estimate import labelled
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.api import manuscript
 from loadstone.api.arguments import NOT_ROTATED, as_orientation
-from loadstone.checks.fits import verify
+from loadstone.checks.fits import checks_of
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
@@ -402,8 +402,11 @@ class Fit:
         alpha = as_probability(alpha, "alpha")
         solution = self._solution
         rows = solution.table.frame if new is None else self._rows(new, "Validating new rows")
+        checks = checks_of(self._settings.specification)
         with showing(progress) as stages:
-            verdict = verify(solution, rows, self.scores, alpha, solution.rng(seed), stages)
+            verdict = checks.check_fit(
+                solution, rows, self.scores, alpha, solution.rng(seed), stages
+            )
         return with_factor_names(verdict, solution.factors)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -10,8 +10,8 @@ import xarray as xr
 from loadstone.analytic.estimation.exploratory import check_columns
 from loadstone.analytic.estimation.families import Family, family_of
 from loadstone.api.arguments import describe_priors
-from loadstone.checks.ordinal_parameters import check_ordinal_draws
-from loadstone.checks.parameters import Target, check_draws
+from loadstone.checks.fits import checks_of
+from loadstone.checks.parameters import Sampled, Target
 from loadstone.core import names
 from loadstone.core.arguments import as_probability
 from loadstone.core.categories import Ordinal
@@ -73,7 +73,7 @@ def validate_parameters(
     groups = groups_of(draws, block=name)
     if any(name in group for group in groups.values() for name in (names.Z_MEAN, names.HAS_Z_MEAN)):
         raise InputError("The gradient is that of a model without z_mean. Check z with validate.")
-    found, sampled = collect_parameters(groups, parameter_names or {})
+    found, unknowns = collect_parameters(groups, parameter_names or {})
     specification = Specification(model, found.sizes[names.FACTOR])
     family = family_of(specification)
     table = _table(x, found, ordinal)
@@ -85,12 +85,9 @@ def validate_parameters(
     describe_priors(priors, specification, len(table.columns))
     notes = [] if names.INTERCEPT in found else ["The draws hold no intercept: it was taken as 0."]
     target = Target(table, specification, _separate(priors or {}), priors_in_data_units=True)
-    divergences = count_divergences(groups)
-    if table.categories:
-        rng = np.random.default_rng(0)
-        verdict = check_ordinal_draws(found, target, divergences, alpha, rng, notes)
-    else:
-        verdict = check_draws(found, sampled, target, divergences, alpha, notes)
+    sampled = Sampled(found, unknowns, count_divergences(groups))
+    rng = np.random.default_rng(0)
+    verdict = checks_of(specification).check_draws(sampled, target, alpha, rng, notes)
     return beside_other_outcomes(verdict, other_outcomes(groups), "the posterior checked here")
 
 

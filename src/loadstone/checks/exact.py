@@ -14,6 +14,7 @@ from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.gaussian.gradient import likelihood_gradient
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.parameters import factor_root
+from loadstone.analytic.sufficient.statistics import Remembered
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, FACTOR, OBS
@@ -25,6 +26,11 @@ from loadstone.tables.table import Table
 
 # How far one step of EM may move an estimate, relative to the noise. The search stops within it.
 _STATIONARY = 2e-4
+
+
+def can_be_verified(solution: Solution) -> bool:
+    """Tell whether the likelihood can still be evaluated: not so once incomplete rows are gone."""
+    return not isinstance(solution.table.statistics, Remembered)
 
 
 def check_density(solution: Solution) -> Verdict:

@@ -1,7 +1,6 @@
 """The draws of Λ and Φ, each with the gradient of the log-posterior, in any family's model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -44,7 +43,7 @@ def with_default_prior(loadings: Unknowns, specification: Specification) -> Unkn
     return replace(loadings, gradient=gradient)
 
 
-def with_own_prior(unknowns: Unknowns, prior: Any) -> Unknowns | None:
+def with_own_prior(unknowns: Unknowns, prior: object) -> Unknowns | None:
     """Add the gradient of a user's prior, in its unbounded coordinates; or return None."""
     if prior is None:
         return None

@@ -1,30 +1,26 @@
-"""Check draws of the parameters against the exact gradient of their log-posterior."""
+"""Draws of the parameters with the gradient of their log-posterior, however x is observed."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from loadstone.analytic.estimation.families import Family, family_of
-from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.gaussian import gradient as exact
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.checks import factor_unknowns
 from loadstone.core.arrays import Array
 from loadstone.core.names import (
-    CHAIN,
-    DRAW,
     FACTOR_CORRELATION,
     INTERCEPT,
     LOADINGS,
     NOISE_VARIANCE,
 )
 from loadstone.core.specification import Specification
-from loadstone.core.threads import single_threaded
 from loadstone.core.wording import listing
-from loadstone.inference.draws import stack
+from loadstone.inference.solution import Solution
 from loadstone.inference.units import units_of_priors
 from loadstone.judges.stein import Unknowns, impossible, validate_gradients
 from loadstone.judges.verdict import Verdict
@@ -37,7 +33,7 @@ class Target:
 
     table: Table
     specification: Specification
-    priors: Mapping[str, Any]
+    priors: Mapping[str, object]
     """The priors that are not the defaults: each a PyMC distribution, or None if it is unknown."""
     priors_in_data_units: bool
     """Whether those are for x itself. The default priors are always for standardised columns."""
@@ -48,33 +44,34 @@ class Target:
         return family_of(self.specification)
 
 
-def check_draws(
-    draws: xr.Dataset,
-    sampled: Sequence[str],
-    target: Target,
-    divergences: int | None,
-    alpha: float,
-    notes: Sequence[str] = (),
-) -> Verdict:
-    """Judge the `sampled` parameters, each given the others; and Φ, if the structure has one."""
-    stacked = stack(draws)
-    if stacked.noise_variance.min() <= 0:
+class Sampled(NamedTuple):
+    """A sampler's draws of the parameters."""
+
+    draws: xr.Dataset
+    unknowns: Sequence[str]
+    """Which of Λ, Ψ and μ were sampled, and not fixed."""
+    divergences: int | None
+
+
+def as_fitted(solution: Solution) -> tuple[Sampled, Target]:
+    """Return a fit's draws and their target, with the factors as the priors know them."""
+    solution = solution.relabelled(None)
+    assert solution.convergence is not None
+    priors = solution.priors_at_draws()
+    unknowns = [LOADINGS, NOISE_VARIANCE]
+    if solution.table.has_means:
+        unknowns.append(INTERCEPT)
+    elif INTERCEPT in priors:
+        unknowns = []  # Only the default prior of μ can be integrated out.
+    sampled = Sampled(solution.draws, unknowns, solution.convergence.divergences)
+    specification = solution.settings.specification
+    return sampled, Target(solution.table, specification, priors, priors_in_data_units=False)
+
+
+def outside_the_model(draws: ParameterDraws, specification: Specification) -> Verdict | None:
+    """Return a failure if some draws have a noise variance or a structure that cannot be."""
+    if draws.noise_variance.min() <= 0:
         return impossible(NOISE_VARIANCE)
-    if (broken := broken_structure(stacked, target.specification)) is not None:
-        return broken
-    with single_threaded():
-        likelihood = _likelihood_gradient(stacked, target)
-        found = {name: unknowns_of(name, stacked, likelihood, target) for name in sampled}
-        if sampled and structure_of(target.specification).correlated:
-            found[FACTOR_CORRELATION] = factor_unknowns.of_correlations(
-                stacked, likelihood.loadings, target.specification
-            )
-        shape = draws.sizes[CHAIN], draws.sizes[DRAW]
-        return judge_unknowns(found, shape, target.priors, divergences, alpha, notes)
-
-
-def broken_structure(draws: ParameterDraws, specification: Specification) -> Verdict | None:
-    """Return a failure if some draws are not of the structure at all."""
     if (structure := specification.structure) is None:
         return None
     if draws.loadings[:, ~structure.free].any():
@@ -110,14 +107,6 @@ def judge_unknowns(
     return replace(
         validate_gradients(unknowns, divergences, alpha, notes, watched), unchecked=tuple(skipped)
     )
-
-
-def _likelihood_gradient(draws: ParameterDraws, target: Target) -> exact.Gradient:
-    statistics = target.table.statistics
-    if target.table.has_means:
-        return exact.likelihood_gradient(draws, statistics)
-    prior_sd = target.family.scale(statistics.variance)
-    return exact.likelihood_gradient_without_intercept(draws, statistics.complete, prior_sd)
 
 
 def unknowns_of(

@@ -204,6 +204,11 @@ def combine(subject: str, parts: Mapping[str, Verdict], notes: Sequence[str] = (
     return Verdict(subject, status, tuple(findings), tuple(notes), dict(parts), unchecked=unchecked)
 
 
+def notes_of(parts: Mapping[str, Verdict]) -> list[str]:
+    """Return each part's notes, under its name."""
+    return [f"{label}: {' '.join(part.notes)}" for label, part in parts.items()]
+
+
 def beside_other_outcomes(verdict: Verdict, outcomes: Sequence[str], target: str) -> Verdict:
     """Withhold a failure that the model's other observations could explain."""
     if not outcomes:

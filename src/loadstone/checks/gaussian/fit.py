@@ -1,4 +1,4 @@
-"""Every check of a fit, joined in one verdict."""
+"""Every check of a Gaussian fit, joined in one verdict."""
 
 from collections.abc import Callable
 
@@ -6,38 +6,30 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.analytic.sufficient.statistics import Remembered
-from loadstone.checks.exact import check_density, check_stationary
-from loadstone.checks.parameters import Target, check_draws
+from loadstone.checks.exact import can_be_verified, check_density, check_stationary
+from loadstone.checks.gaussian.parameters import check_draws
+from loadstone.checks.parameters import as_fitted
 from loadstone.core import names
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
 from loadstone.inference.solution import Solution
 from loadstone.judges.conditional import validate
-from loadstone.judges.verdict import Verdict, combine
-
-type Scorer = Callable[[pd.DataFrame], pd.DataFrame]
+from loadstone.judges.verdict import Verdict, combine, notes_of
 
 SUBJECT = "this fit's computation, against closed forms from independent code"
 
 _ORDER = ("parameters", "density", "scores", "3.6", "3.7", "3.7, joint")
 
 
-def verify(
+def check_fit(
     solution: Solution,
     rows: pd.DataFrame | None,
-    score: Scorer,
+    score: Callable[[pd.DataFrame], pd.DataFrame],
     alpha: float,
     rng: np.random.Generator,
     stages: Stages,
 ) -> Verdict:
     """Check the fit's own numbers and, given rows, its scores and its PyMC models."""
-    if solution.table.categories:
-        if rows is not solution.table.frame:
-            raise InputError("An ordinal fit is checked by its own draws of z, so leave out new.")
-        from loadstone.checks.ordinal_fits import verify_ordinal  # It needs PyMC.
-
-        return verify_ordinal(solution, score, alpha, rng, stages)
     if rows is not None and rows.empty:
         raise InputError("Validation needs at least one row.")
     sampled = solution.settings.sampled
@@ -61,14 +53,14 @@ def verify(
         notes.append("The saved fit lacks its incomplete rows, so its estimate was not checked.")
     else:
         parts["parameters"] = (
-            _check_draws(solution, share) if sampled else check_stationary(solution)
+            check_draws(*as_fitted(solution), share, rng) if sampled else check_stationary(solution)
         )
         parts["density"] = check_density(solution)
     if rows is None:
         notes.append("The fit has no rows in memory, so its scores and z were not checked.")
     else:
         # Only these sample, and so need PyMC.
-        from loadstone.checks import rows as by_rows
+        from loadstone.checks.gaussian import rows as by_rows
 
         chosen = by_rows.rows_to_check(rows)
         parameters = solution.parameters
@@ -81,28 +73,7 @@ def verify(
     if joint:
         parts["3.7, joint"] = validate(xr.DataTree.from_dict(solution.groups()), alpha=share)
     parts = {label: parts[label] for label in _ORDER if label in parts}
-    notes += [f"{label}: {' '.join(part.notes)}" for label, part in parts.items()]
-    return combine(SUBJECT, parts, notes)
-
-
-def can_be_verified(solution: Solution) -> bool:
-    """Tell whether the likelihood can still be evaluated: not so once incomplete rows are gone."""
-    return not isinstance(solution.table.statistics, Remembered)
-
-
-def _check_draws(solution: Solution, alpha: float) -> Verdict:
-    solution = solution.relabelled(None)  # The priors know the factors as they were fitted.
-    assert solution.convergence is not None
-    priors = solution.priors_at_draws()
-    target = Target(
-        solution.table, solution.settings.specification, priors, priors_in_data_units=False
-    )
-    sampled = [names.LOADINGS, names.NOISE_VARIANCE]
-    if solution.table.has_means:
-        sampled.append(names.INTERCEPT)
-    elif names.INTERCEPT in priors:
-        sampled = []  # Only the default prior of μ can be integrated out.
-    return check_draws(solution.draws, sampled, target, solution.convergence.divergences, alpha)
+    return combine(SUBJECT, parts, [*notes, *notes_of(parts)])
 
 
 def _what_was_used(solution: Solution, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:

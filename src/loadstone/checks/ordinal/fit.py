@@ -9,16 +9,12 @@ import xarray as xr
 from loadstone.analytic.ordinal.draws import AVERAGED_DRAWS, OrdinalDraws
 from loadstone.analytic.ordinal.quadrature import Rule
 from loadstone.checks.exact import judge_summaries
-from loadstone.checks.ordinal_model import check_model
-from loadstone.checks.ordinal_parameters import (
-    check_ordinal_draws,
-    outside_the_model,
-    thinned,
-)
-from loadstone.checks.parameters import Target
+from loadstone.checks.ordinal.parameters import check_draws, outside_the_probit, thinned
+from loadstone.checks.parameters import as_fitted
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.categories import as_labels
+from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, CHECKED_ROW, CHECKED_Z, DRAW, FACTOR, OBS
 from loadstone.core.progress import Stages
 from loadstone.core.threads import single_threaded
@@ -27,7 +23,7 @@ from loadstone.inference.draws import flat, stack_ordinal
 from loadstone.inference.solution import Solution
 from loadstone.judges.moments import Moments, judge_moments
 from loadstone.judges.series import doubts_of
-from loadstone.judges.verdict import Verdict, combine, conclude
+from loadstone.judges.verdict import Verdict, combine, conclude, notes_of
 from loadstone.tables.spacing import checked_rows
 
 SUBJECT = "this fit's computation, against integrals from independent code"
@@ -36,31 +32,33 @@ _RULE = Rule(2, 16)
 _WORK = 4e5  # cells × draws
 
 
-def verify_ordinal(
+def check_fit(
     solution: Solution,
+    rows: pd.DataFrame | None,
     score: Callable[[pd.DataFrame], pd.DataFrame],
     alpha: float,
     rng: np.random.Generator,
     stages: Stages,
 ) -> Verdict:
     """Check the draws of the parameters and of z, the scores, and the generative PyMC model."""
+    from loadstone.checks.ordinal.model import check_model  # It needs PyMC.
+
+    if rows is not solution.table.frame:
+        raise InputError("An ordinal fit is checked by its own draws of z, so leave out new.")
     categories = solution.settings.specification.categories
-    assert categories and solution.convergence  # noqa: PT018
-    divergences = solution.convergence.divergences
+    assert categories
     draws = _with_checked_z(solution)
     rows = solution.table.rows("An ordinal model").iloc[draws[CHECKED_ROW].to_numpy()]
     share = alpha / 4
 
     stages.begin("Checking the parameters")
-    fitted = solution.relabelled(None)  # The priors know the factors as they were fitted.
-    specification = solution.settings.specification
-    target = Target(solution.table, specification, fitted.priors_at_draws(), False)
-    if (broken := outside_the_model(stack_ordinal(fitted.draws, categories), target)) is not None:
+    fitted, target = as_fitted(solution)
+    if (broken := outside_the_probit(stack_ordinal(fitted.draws, categories), target)) is not None:
         return combine(SUBJECT, {"parameters": broken}, ["Nothing else could then be checked."])
-    parts = {"parameters": check_ordinal_draws(fitted.draws, target, divergences, share, rng)}
+    parts = {"parameters": check_draws(fitted, target, share, rng)}
     stages.begin("Checking z and the scores")
     doubts = doubts_of(
-        draws[CHECKED_Z].transpose(CHAIN, DRAW, ...).mean(CHECKED_ROW).data, divergences
+        draws[CHECKED_Z].transpose(CHAIN, DRAW, ...).mean(CHECKED_ROW).data, fitted.divergences
     )
     some = thinned(draws, _WORK / rows.size)
     with single_threaded():
@@ -79,7 +77,7 @@ def verify_ordinal(
         f"z and the scores were checked in {len(rows)} of {counted(solution.table.length, 'row')}; "
         f"{rows.isna().any(axis=1).sum()} of those have missing cells.",
         f"The parts share alpha = {alpha:g}.",
-        *(f"{label}: {' '.join(part.notes)}" for label, part in parts.items()),
+        *notes_of(parts),
     ]
     return combine(SUBJECT, parts, notes)
 

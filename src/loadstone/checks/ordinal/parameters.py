@@ -14,8 +14,15 @@ from loadstone.analytic.ordinal.gradient import (
     thresholds_prior_gradient,
     unbounded_thresholds,
 )
+from loadstone.analytic.patterns import Mask
 from loadstone.checks import factor_unknowns
-from loadstone.checks.parameters import Target, broken_structure, judge_unknowns, unknowns_of
+from loadstone.checks.parameters import (
+    Sampled,
+    Target,
+    judge_unknowns,
+    outside_the_model,
+    unknowns_of,
+)
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, INTERCEPT, LOADINGS, NOISE_VARIANCE, THRESHOLDS
@@ -28,20 +35,20 @@ from loadstone.judges.verdict import Verdict
 _WORK = 2e6  # cells × draws
 
 
-def check_ordinal_draws(
-    draws: xr.Dataset,
+def check_draws(
+    sampled: Sampled,
     target: Target,
-    divergences: int | None,
     alpha: float,
     rng: np.random.Generator,
     notes: Sequence[str] = (),
 ) -> Verdict:
     """Judge every parameter. The gradient is costly, so in a large table the draws are thinned."""
+    draws, _, divergences = sampled
     categories = target.specification.categories
     assert categories
     x = target.table.rows("An ordinal model").to_numpy()
     whole = stack_ordinal(draws, categories)
-    if (broken := outside_the_model(whole, target)) is not None:
+    if (broken := outside_the_probit(whole, target)) is not None:
         return broken
     some = thinned(draws, _WORK / x.size)
     stacked = stack_ordinal(some, categories)
@@ -79,19 +86,19 @@ def thinned(draws: xr.Dataset, affordable: float) -> xr.Dataset:
     return draws.isel({DRAW: slice(None, None, step)})
 
 
-def outside_the_model(draws: OrdinalDraws, target: Target) -> Verdict | None:
+def outside_the_probit(draws: OrdinalDraws, target: Target) -> Verdict | None:
     """Return a failure if some draws have no density at all."""
     is_ordinal = draws.categories.is_ordinal
-    if draws.noise_variance.min() <= 0 or (draws.noise_variance[:, is_ordinal] != 1).any():
+    if (draws.noise_variance[:, is_ordinal] != 1).any():
         return impossible(NOISE_VARIANCE)
     if draws.intercept[:, is_ordinal].any():
         return impossible(INTERCEPT)
     if (np.diff(draws.categories.by_column(draws.thresholds, np.nan)) <= 0).any():
         return impossible(THRESHOLDS)
-    return broken_structure(draws, target.specification)
+    return outside_the_model(draws, target.specification)
 
 
-def _entries(unknowns: Unknowns, kept: np.ndarray) -> Unknowns:
+def _entries(unknowns: Unknowns, kept: Mask) -> Unknowns:
     along = unknowns.correlated_along
     return replace(
         unknowns,

@@ -1,0 +1,46 @@
+"""The checks that each way of observing x offers, and the one place that chooses among them."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from loadstone.checks import gaussian, ordinal
+from loadstone.checks.parameters import Sampled, Target
+from loadstone.core.progress import Stages
+from loadstone.core.specification import Specification
+from loadstone.inference.solution import Solution
+from loadstone.judges.verdict import Verdict
+
+
+class Checks(Protocol):
+    """What a folder of checks offers."""
+
+    def check_draws(
+        self,
+        sampled: Sampled,
+        target: Target,
+        alpha: float,
+        rng: np.random.Generator,
+        notes: Sequence[str] = (),
+    ) -> Verdict:
+        """Judge any sampler's draws of the parameters by the gradient of their log-posterior."""
+
+    def check_fit(
+        self,
+        solution: Solution,
+        rows: pd.DataFrame | None,
+        score: Callable[[pd.DataFrame], pd.DataFrame],
+        alpha: float,
+        rng: np.random.Generator,
+        stages: Stages,
+    ) -> Verdict:
+        """Check a fit's own numbers and, on these rows, `score` and the PyMC models."""
+
+
+def checks_of(specification: Specification) -> Checks:
+    """Return the checks that suit a model."""
+    if specification.categories:
+        return ordinal
+    return gaussian
