@@ -1,4 +1,13 @@
-"""What follows from z ~ N(0, I) and x | z ~ N(μ + Λz, Ψ): equations 3.4 to 3.7."""
+"""The two exact results of the model z ~ N(0, I), x | z ~ N(μ + Λz, Ψ).
+
+The distribution of x (3.6), `marginal`:
+
+    x ~ N(μ, ΛΛᵀ + Ψ)
+
+The distribution of z given x (3.7), `posterior`:
+
+    z | x ~ N(Λᵀ (ΛΛᵀ + Ψ)⁻¹ (x − μ), (I + Λᵀ Ψ⁻¹ Λ)⁻¹)
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -32,19 +41,6 @@ class Simulation(NamedTuple):
     """Of shape (N, q)."""
     x: Array
     """Of shape (N, p)."""
-
-
-def joint(parameters: Parameters) -> Gaussian:
-    """Return the distribution of (z, x), with the factors first (equations 3.4 and 3.5).
-
-    (z, x) ~ N((0, μ), [[I, Λᵀ], [Λ, ΛΛᵀ + Ψ]])
-    """
-    root = factor_root(parameters)
-    cross = parameters.loadings @ root @ root.T
-    return Gaussian(
-        np.concatenate([np.zeros(parameters.n_factors), parameters.intercept]),
-        np.block([[root @ root.T, cross.T], [cross, marginal_covariance(parameters)]]),
-    )
 
 
 def marginal(parameters: Parameters) -> Gaussian:
@@ -123,6 +119,19 @@ def log_density(parameters: Parameters, x: ArrayLike, *, z_mean: ArrayLike | Non
             squares = np.sum(noise**2, axis=1) + np.sum(mean**2, axis=1)
             result[block] = -(system.seen.sum() * LOG_2PI + system.log_det + squares) / 2
     return result
+
+
+def joint(parameters: Parameters) -> Gaussian:
+    """Return the distribution of (z, x), with the factors first (equations 3.4 and 3.5).
+
+    (z, x) ~ N((0, μ), [[I, Λᵀ], [Λ, ΛΛᵀ + Ψ]])
+    """
+    root = factor_root(parameters)
+    cross = parameters.loadings @ root @ root.T
+    return Gaussian(
+        np.concatenate([np.zeros(parameters.n_factors), parameters.intercept]),
+        np.block([[root @ root.T, cross.T], [cross, marginal_covariance(parameters)]]),
+    )
 
 
 def simulate(

@@ -1,8 +1,7 @@
 """The multivariate Gaussian (equations 2.1 to 2.7)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,7 +38,7 @@ class Gaussian:
     features: Labels
 
     def __init__(
-        self, mean: ArrayLike, covariance: ArrayLike, *, features: Iterable[Any] | None = None
+        self, mean: ArrayLike, covariance: ArrayLike, *, features: Iterable[Hashable] | None = None
     ) -> None:
         features = row_labels(mean) if features is None else tuple(features)
         covariance = with_columns(with_rows(covariance, features), features)

@@ -1,8 +1,7 @@
 """The parameters of equations 3.1 and 3.2."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,7 +45,7 @@ class Parameters:
         intercept: ArrayLike | None = None,
         *,
         factor_correlation: ArrayLike | None = None,
-        features: Iterable[Any] | None = None,
+        features: Iterable[Hashable] | None = None,
     ) -> None:
         features = row_labels(loadings) if features is None else tuple(features)
         loadings = with_rows(loadings, features, "The rows of loadings")

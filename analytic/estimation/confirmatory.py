@@ -77,7 +77,7 @@ def climb_from(start: Parameters, unknowns: FreeParameters) -> Climb:
         bounds=bounds,
         options={"maxiter": 3000, "ftol": 1e-15, "gtol": _STATIONARY / 100, "maxcor": 30},
     )
-    unblocked = np.clip(result.x - result.jac, bounds.lb, bounds.ub) - result.x
+    unblocked = np.clip(result.x - np.asarray(result.jac), bounds.lb, bounds.ub) - result.x
     (parameters,) = search.point(result.x)
     if not unknowns.correlated:
         parameters = replace(parameters, factor_correlation=None)

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import optimize
 
-from loadstone.analytic.gaussian.stacks import inverses
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.sufficient.moments import inverses
 from loadstone.analytic.sufficient.statistics import Block, Statistics
 from loadstone.core.arrays import Array
 

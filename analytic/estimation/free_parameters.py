@@ -78,7 +78,7 @@ class FreeParameters:
     def slopes(self, draws: ParameterDraws, gradient: Gradient) -> Array:
         """Return a gradient at each set of parameters, in the vector's terms."""
         root = np.linalg.cholesky(draws.factor_correlation)
-        by_pairs = np.zeros((len(draws), 0))
+        by_pairs: Array = np.zeros((len(draws), 0))
         if self.correlated:
             pairs = correlations.coordinates_of(draws.factor_correlation)
             by_pairs = correlations.likelihood_gradient_at(pairs, draws.loadings, gradient.loadings)

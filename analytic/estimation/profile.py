@@ -90,7 +90,8 @@ class Profile:
             bounds=optimize.Bounds(lowest, 1.1),
             options={"ftol": tolerance, "gtol": np.sqrt(tolerance), "maxiter": 1000},
         )
-        slope = np.where((result.x <= lowest) & (result.jac > 0), 0, result.jac * result.x)
+        gradient = np.asarray(result.jac)
+        slope = np.where((result.x <= lowest) & (gradient > 0), 0, gradient * result.x)
         return Optimum(result.fun, result.x**2, bool(np.abs(slope).max() < 1e-4))
 
     def is_clear(self, optimum: Optimum) -> bool:

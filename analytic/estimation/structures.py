@@ -5,15 +5,16 @@ from typing import Protocol
 
 import numpy as np
 
-from loadstone.analytic.estimation import confirmatory
-from loadstone.analytic.estimation import exploratory as estimation
+from loadstone.analytic.estimation import confirmatory, exploratory
 from loadstone.analytic.estimation.doubts import Doubts
 from loadstone.analytic.estimation.estimate import Estimate
 from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.estimation.free_parameters import FreeParameters
+from loadstone.analytic.measures import indices
 from loadstone.analytic.patterns import Indices, Mask
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core import structure as declared
+from loadstone.core.arrays import Array
 from loadstone.core.specification import Specification
 
 type Cells = tuple[Indices, Indices]
@@ -29,6 +30,14 @@ class Structure(Protocol):
     @property
     def n_rotations(self) -> int:
         """The number of directions in which the parameters can move with no effect."""
+
+    @property
+    def is_bifactor(self) -> bool:
+        """Whether one of several factors is a general one, which lists every column."""
+
+    @property
+    def assigned_by(self) -> str:
+        """What gives a column to a factor's scale, in words."""
 
     @property
     def heywood_remedy(self) -> str:
@@ -56,6 +65,12 @@ class Structure(Protocol):
     def doubts(self, best: Estimate, statistics: Statistics, family: Family) -> list[str]:
         """Return a sentence for each way in which an estimate does not bear the structure out."""
 
+    def corrected_test(self, statistic: float, df: float, n: int, p: int) -> dict[str, float]:
+        """Return the chi-square test as corrected for few rows, if a correction is known."""
+
+    def keys(self, loadings: Array) -> Array:
+        """Return each factor's scale: 1 for a column that is added, −1 if reversed, and else 0."""
+
 
 @dataclass(frozen=True)
 class Exploratory:
@@ -63,6 +78,8 @@ class Exploratory:
 
     n_factors: int
     correlated = False
+    is_bifactor = False
+    assigned_by = "each column's largest loading"
     heywood_remedy = "try fewer factors"
     modes_remedy = "Try another number of factors"
 
@@ -77,13 +94,20 @@ class Exploratory:
         return [(np.arange(p), np.arange(self.n_factors))]
 
     def estimate(self, statistics: Statistics, family: Family, thorough: bool) -> Estimate:
-        return estimation.estimate(statistics, family, self.n_factors, thorough)
+        return exploratory.estimate(statistics, family, self.n_factors, thorough)
 
     def supported_factors(self, statistics: Statistics, family: Family) -> int:
-        return estimation.supported_factors(statistics, family, self.n_factors)
+        return exploratory.supported_factors(statistics, family, self.n_factors)
 
     def doubts(self, best: Estimate, statistics: Statistics, family: Family) -> list[str]:
         return []  # It claims nothing of any one factor.
+
+    def corrected_test(self, statistic: float, df: float, n: int, p: int) -> dict[str, float]:
+        return indices.corrected_test(statistic, df, n, p, self.n_factors)
+
+    def keys(self, loadings: Array) -> Array:
+        members = np.abs(loadings).argmax(axis=1)[:, None] == np.arange(self.n_factors)
+        return np.asarray(members * np.where(loadings < 0, -1.0, 1.0))
 
 
 @dataclass(frozen=True)
@@ -92,12 +116,17 @@ class Confirmatory:
 
     listed: declared.Structure
     n_rotations = 0
+    assigned_by = "the structure"
     heywood_remedy = "give its factor more columns"
     modes_remedy = "Give each factor more columns of its own, or remove a weak factor"
 
     @property
     def correlated(self) -> bool:
         return self.listed.correlated
+
+    @property
+    def is_bifactor(self) -> bool:
+        return len(self.listed.factors) > 1 and bool(self.listed.free.all(axis=0).any())
 
     def free(self, p: int) -> Mask:
         return self.listed.free
@@ -106,9 +135,9 @@ class Confirmatory:
         return [(np.sort(rows), np.array([j])) for j, rows in enumerate(self.listed.members)]
 
     def estimate(self, statistics: Statistics, family: Family, thorough: bool) -> Estimate:
-        estimation.check_columns(statistics, family)
+        exploratory.check_columns(statistics, family)
         climbs = confirmatory.climbs(statistics, family, self.listed, thorough)
-        return estimation.ranked(climbs, statistics, family)
+        return exploratory.ranked(climbs, statistics, family)
 
     def supported_factors(self, statistics: Statistics, family: Family) -> int:
         return len(self.listed.factors)  # The user has vouched for each.
@@ -116,6 +145,26 @@ class Confirmatory:
     def doubts(self, best: Estimate, statistics: Statistics, family: Family) -> list[str]:
         unknowns = free_parameters(self, family, statistics)
         return list(Doubts.of(best, unknowns).sentences(self.listed))
+
+    def corrected_test(self, statistic: float, df: float, n: int, p: int) -> dict[str, float]:
+        return {}
+
+    def keys(self, loadings: Array) -> Array:
+        members = self.listed.free
+        directions = loadings.copy()
+        for j, own in enumerate(members.T):
+            if self.is_bifactor and not own.all():
+                directions[own, j] = _shared_direction(loadings[own])
+        return np.asarray(members * np.where(directions < 0, -1.0, 1.0))
+
+
+def _shared_direction(loadings: Array) -> Array:
+    """Return the loadings on the one blend of factors that explains the most of these columns.
+
+    In a bifactor model's subscale, either the general factor or its own may be too weak to key it.
+    """
+    blend = np.linalg.svd(loadings, full_matrices=False).Vh[0]
+    return np.asarray(loadings @ blend * np.sign(blend[np.abs(blend).argmax()]))
 
 
 def structure_of(specification: Specification) -> Structure:

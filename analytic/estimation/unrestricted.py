@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loadstone.analytic.gaussian.stacks import inverses
 from loadstone.analytic.multivariate import LOG_2PI
-from loadstone.analytic.sufficient.moments import correlation_of
+from loadstone.analytic.sufficient.moments import correlation_of, inverses
 from loadstone.analytic.sufficient.statistics import Block, Statistics
 from loadstone.core.arrays import Array
 

@@ -5,51 +5,25 @@ need only the mean and covariance of those functions. All else takes the rows a 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import special
 
+from loadstone.analytic.draws import Draws
 from loadstone.analytic.equations import marginal_covariance, simulate
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.parameters import Parameters, factor_root
 from loadstone.analytic.patterns import Indices, Mask, by_pattern
+from loadstone.analytic.sufficient.moments import Moments
 from loadstone.core.arrays import Array, row_blocks
-
-# Each pattern of missing cells costs a q × q inverse a draw, and each density a pass over the row.
-_THINNED = 500
 
 
 @dataclass(frozen=True, eq=False)
-class ParameterDraws:
-    """Equally weighted sets of parameters, stacked along a first axis. One set is a point."""
-
-    loadings: Array
-    noise_variance: Array
-    intercept: Array
-    factor_correlation: Array
-
-    def __len__(self) -> int:
-        return len(self.loadings)
-
-    def __getitem__(self, which: slice | Indices) -> Self:
-        return type(self)(
-            self.loadings[which],
-            self.noise_variance[which],
-            self.intercept[which],
-            self.factor_correlation[which],
-        )
-
-    def __iter__(self) -> Iterator[Parameters]:
-        for draw in range(len(self)):
-            yield Parameters(
-                self.loadings[draw],
-                self.noise_variance[draw],
-                self.intercept[draw],
-                factor_correlation=self.factor_correlation[draw],
-            )
+class ParameterDraws(Draws):
+    """Draws of a model whose table shows x itself."""
 
     @classmethod
     def of(cls, parameters: Parameters) -> Self:
@@ -62,34 +36,22 @@ class ParameterDraws:
             (root @ root.T)[None],
         )
 
-    @property
-    def uncorrelated_loadings(self) -> Array:
-        """Λ·chol(Φ): loadings of uncorrelated factors that give x the same distribution."""
-        return self.loadings @ np.linalg.cholesky(self.factor_correlation)
-
     @cached_property
     def factor_precision(self) -> Array:
         """Φ⁻¹ under each draw."""
         return np.linalg.inv(self.factor_correlation)
 
-    @property
-    def implied_variance(self) -> Array:
-        """Each column's variance under each draw."""
-        loadings = self.uncorrelated_loadings
-        return np.asarray(np.einsum("sij,sij->si", loadings, loadings) + self.noise_variance)
-
-    @property
-    def stride(self) -> int:
-        """The step between the draws that `thinned` keeps by default."""
-        return -(-len(self) // _THINNED)
-
-    def thinned(self, most: int = _THINNED) -> Self:
-        """Return at most this many draws, evenly spaced."""
-        return self[:: -(-len(self) // most)]
-
     def simulations(self, n: int, rng: np.random.Generator) -> Iterator[Array]:
         """Yield a new table for each draw."""
         return (simulate(each, n, seed=rng).x for each in self)
+
+    def simulated_moments(
+        self, n: int, seen: Mask | None, rng: np.random.Generator
+    ) -> Iterator[Moments]:
+        """Yield the moments of a new table for each draw. A complete one needs no rows."""
+        if seen is None:
+            return (_complete_moments(each, n, rng) for each in self)
+        return super().simulated_moments(n, seen, rng)
 
     def covariances(self) -> Iterator[Array]:
         """Yield the covariance of the columns under each draw."""
@@ -99,13 +61,6 @@ class ParameterDraws:
         """Return the variance of a weighted sum of the columns: the factors' part, and all."""
         common = np.sum((weights @ self.uncorrelated_loadings) ** 2, axis=1)
         return common, common + self.noise_variance @ weights**2
-
-    def with_one_factor(self, j: int) -> Self:
-        """Return the model of each column given factor j alone. What is left counts as noise."""
-        loadings = self.loadings @ self.factor_correlation[:, :, j : j + 1]
-        rest = np.maximum(self.implied_variance - loadings[:, :, 0] ** 2, self.noise_variance)
-        ones = np.ones((len(self), 1, 1))
-        return replace(self, loadings=loadings, noise_variance=rest, factor_correlation=ones)
 
     def score_variances(self) -> Array:
         """Return the variance of each factor given a complete row, under each draw."""
@@ -179,6 +134,17 @@ class ParameterDraws:
         thinned = self.thinned()
         for seen, rows in by_pattern(x):
             yield _Pattern(self if seen.all() else thinned, seen), rows
+
+
+def _complete_moments(parameters: Parameters, n: int, rng: np.random.Generator) -> Moments:
+    p, q = parameters.loadings.shape
+    # A triangle of normals and chi-squares has the scatter of n standard normal rows (Bartlett).
+    root = np.triu(rng.standard_normal((min(n - 1, p + q), p + q)), 1)
+    np.fill_diagonal(root, np.sqrt(rng.chisquare(n - 1 - np.arange(len(root)))))
+    common = root[:, :q] @ (parameters.loadings @ factor_root(parameters)).T
+    return Moments(
+        n, parameters.intercept, common + root[:, q:] * np.sqrt(parameters.noise_variance)
+    )
 
 
 class _Pattern:

@@ -78,7 +78,7 @@ def adequacy(covariance: Array, gain: float, n: int) -> dict[str, float]:
         "kmo": plain / max(plain + partial, 1e-300),
         "bartlett_chi_square": statistic,
         "bartlett_df": df,
-        "bartlett_p_value": special.chdtrc(df, statistic),
+        "bartlett_p_value": float(special.chdtrc(df, statistic)),
     }
 
 

@@ -6,14 +6,14 @@ is reversed first, and 0 for all others.
 
 import numpy as np
 
-from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.draws import Draws
 from loadstone.core.arrays import Array
 
 _DRAWS = 1000
 _MOST_CELLS = 50_000_000
 
 
-def omega(draws: ParameterDraws, keys: Array) -> Array:
+def omega(draws: Draws, keys: Array) -> Array:
     """Return the share of a scale's variance that is not noise: wᵀΛΦΛᵀw over wᵀΣw.
 
     It is the squared correlation of the sum with its expectation given all the factors.
@@ -22,7 +22,7 @@ def omega(draws: ParameterDraws, keys: Array) -> Array:
     return common / total
 
 
-def factor_share(draws: ParameterDraws, keys: Array, factor: int) -> Array:
+def factor_share(draws: Draws, keys: Array, factor: int) -> Array:
     """Return the share of a scale's variance that one factor accounts for: (wᵀΛΦ)ₖ² over wᵀΣw.
 
     It is the squared correlation of the sum with its expectation given that factor alone.
@@ -31,7 +31,7 @@ def factor_share(draws: ParameterDraws, keys: Array, factor: int) -> Array:
     return own / draws.variance_of_sum(keys)[1]
 
 
-def determinacy(draws: ParameterDraws) -> Array:
+def determinacy(draws: Draws) -> Array:
     """Return the correlation of each factor with its scores, √(1 − Vₖₖ), under each draw."""
     return np.sqrt((1 - draws.score_variances()).clip(0))
 
@@ -55,4 +55,5 @@ def alpha_draws(covariance: Array, n: int, rng: np.random.Generator) -> Array | 
     eigenvalues = np.linalg.eigvalsh(covariance)
     if n <= k + 1 or eigenvalues[0] < 1e-10 * eigenvalues[-1] or _DRAWS * k**2 > _MOST_CELLS:
         return None
-    return alpha(stats.invwishart.rvs(n - 1, n * covariance, size=_DRAWS, random_state=rng))
+    covariances = stats.invwishart.rvs(n - 1, n * covariance, size=_DRAWS, random_state=rng)
+    return alpha(np.asarray(covariances))

@@ -7,18 +7,17 @@ between which two thresholds the standardised response lies: P(y ≤ k) = N_cdf(
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, NoReturn, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-from loadstone.analytic.gaussian.draws import ParameterDraws
-from loadstone.analytic.ordinal.intervals import FAR
-from loadstone.analytic.ordinal.quadrature import Integrand, Mode, Nodes, Rule, normal_points
-from loadstone.analytic.patterns import Indices
+from loadstone.analytic.draws import Draws
+from loadstone.analytic.equations import simulate
+from loadstone.analytic.ordinal.quadrature import FAR, Integrand, Mode, Nodes, Rule, normal_points
+from loadstone.analytic.patterns import Indices, Mask
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.categories import MISSING, Categories
-from loadstone.core.errors import InputError
 
 AVERAGED_DRAWS = 200
 """Scores and predictions average over this many draws, and so need few points under each."""
@@ -41,25 +40,15 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class OrdinalDraws(ParameterDraws):
+class OrdinalDraws(Draws):
     """The parameters of the Gaussian responses, with the thresholds that cut them."""
 
     thresholds: Array
     """Standardised, of shape (draw, threshold)."""
     categories: Categories
 
-    def __getitem__(self, which: slice | Indices) -> Self:
-        return replace(
-            self,
-            loadings=self.loadings[which],
-            noise_variance=self.noise_variance[which],
-            intercept=self.intercept[which],
-            factor_correlation=self.factor_correlation[which],
-            thresholds=self.thresholds[which],
-        )
-
     @classmethod
-    def cutting(cls, responses: ParameterDraws, thresholds: Array, categories: Categories) -> Self:
+    def cutting(cls, responses: Draws, thresholds: Array, categories: Categories) -> Self:
         """Return the draws of these responses, cut at these thresholds."""
         return cls(
             responses.loadings,
@@ -144,7 +133,7 @@ class OrdinalDraws(ParameterDraws):
         result[::step] = exact
         return np.where(np.isnan(x).all(axis=1), 0, result)[:, which]
 
-    def probabilities(self, x: Array, wanted: np.ndarray) -> Array:
+    def probabilities(self, x: Array, wanted: Mask) -> Array:
         """Return each category's probability in some cells, given the observed cells of its row."""
         used = wanted.any(axis=1)
         x, wanted = x[used], wanted[used]
@@ -169,7 +158,7 @@ class OrdinalDraws(ParameterDraws):
         first, second = np.zeros((2, *x.shape))
         for part in draws.parts(x[used], ROUGH):
             z = part.nodes.z
-            mean, variance = draws[part.draws].given(z.reshape(len(z), -1, z.shape[3]))
+            mean, variance = draws[part.draws]._given(z.reshape(len(z), -1, z.shape[3]))
             squares = (mean - center) ** 2 + (variance if missing_only else 0)
             for total, values in ((first, mean - center), (second, squares)):
                 expected = part.nodes.mean_of(values.reshape(*z.shape[:3], -1))
@@ -177,30 +166,24 @@ class OrdinalDraws(ParameterDraws):
         sd = np.sqrt((second - first**2).clip(0))
         return np.where(wanted, center + first, x), np.where(wanted, sd, 0)
 
-    def draw_scores(self, x: Array, rng: np.random.Generator) -> NoReturn:
-        """Refuse, since z given y has no formula to draw from."""
-        raise InputError(
-            "An ordinal model has no formula to draw z from. Fit it with marginalize=False, and "
-            "idata then holds the sampler's own draws of z."
-        )
-
     def simulations(self, n: int, rng: np.random.Generator) -> Iterator[Array]:
         """Yield a new table for each draw."""
         categories = self.categories
         thresholds = categories.by_column(self.thresholds, np.inf)
         cuts = self.intercept[..., None] + np.sqrt(self.implied_variance)[..., None] * thresholds
-        for x, own in zip(super().simulations(n, rng), cuts, strict=True):
+        for responses, own in zip(self, cuts, strict=True):
+            x = simulate(responses, n, seed=rng).x
             codes = np.sum(x[:, :, None] > own, axis=2)
             yield np.where(categories.is_ordinal, categories.values[range(len(own)), codes], x)
 
     def covariances(self) -> Iterator[Array]:
         """Yield, for each draw, the covariance of the columns with their categories as numbers."""
-        for means, within in self.given_spread_z():
+        for means, within in self._given_prior_z():
             yield np.cov(means.T, bias=True) + np.diag(within)
 
     def variance_of_sum(self, weights: Array) -> tuple[Array, Array]:
         """Return the variance of a weighted sum of the columns: that of E[sum | z], and all."""
-        draws = self.thinned().given_spread_z()
+        draws = self.thinned()._given_prior_z()
         parts = np.array([(np.var(mean @ weights), within @ weights**2) for mean, within in draws])
         return parts[:, 0], parts.sum(axis=1)
 
@@ -248,7 +231,7 @@ class OrdinalDraws(ParameterDraws):
                 integrand = self[draws].integrand(x[rows])
                 yield draws, rows, integrand, integrand.mode(start)
 
-    def given(self, z: Array) -> tuple[Array, Array]:
+    def _given(self, z: Array) -> tuple[Array, Array]:
         """Return each column's mean and variance at uncorrelated z, as (draw, point, column)."""
         values = self.categories.values
         common = z @ self.slopes.mT
@@ -266,11 +249,11 @@ class OrdinalDraws(ParameterDraws):
         )
         return mean, np.where(is_ordinal, second - first**2, noise)
 
-    def given_spread_z(self) -> Iterator[tuple[Array, Array]]:
+    def _given_prior_z(self) -> Iterator[tuple[Array, Array]]:
         """Yield, for each draw, E[x | z] at points that stand for z's prior, and E[Var(x | z)]."""
         z = normal_points(_MARGINAL_POINTS, self.loadings.shape[2])
         for draws in row_blocks(len(self), len(z) * self.loadings.shape[1]):
-            mean, variance = self[draws].given(z)
+            mean, variance = self[draws]._given(z)
             yield from zip(mean, variance.mean(axis=1), strict=True)
 
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loadstone.analytic.ordinal.draws import OrdinalDraws, Part
-from loadstone.analytic.ordinal.intervals import edges
-from loadstone.analytic.ordinal.quadrature import Rule
+from loadstone.analytic.ordinal.quadrature import Rule, edges
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 

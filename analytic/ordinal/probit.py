@@ -1,6 +1,6 @@
 """The probit model of ordinal columns, at one value of its parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, as_numbers, label_of
 from loadstone.core.errors import InputError
 from loadstone.core.labels import with_rows
+
+type Scales = Sequence[float] | Mapping[Any, Mapping[str, float]]
 
 _SETS = 8
 
@@ -57,7 +59,7 @@ class Probit:
         self,
         responses: Parameters,
         thresholds: ArrayLike,
-        categories: Sequence[float] | Mapping[Any, Mapping[str, float]] | None = None,
+        categories: Scales | None = None,
     ) -> None:
         self.responses = responses
         self.thresholds = _checked(with_rows(thresholds, responses.features), responses.n_features)
@@ -128,7 +130,9 @@ def _checked(thresholds: ArrayLike, p: int) -> Array:
     return array
 
 
-def _categories(given: Any, columns: Sequence[Any], n_thresholds: list[int]) -> Categories:
+def _categories(
+    given: Scales | None, columns: Sequence[Hashable], n_thresholds: list[int]
+) -> Categories:
     if isinstance(given, Mapping):
         categories = Categories.from_listing({str(k): v for k, v in given.items()}, columns)
     else:

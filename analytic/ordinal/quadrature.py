@@ -17,9 +17,12 @@ import numpy as np
 from scipy import special
 
 from loadstone.analytic.multivariate import LOG_2PI
-from loadstone.analytic.ordinal.intervals import edges, log_probability
 from loadstone.core.arrays import Array
 
+FAR = 1e8
+"""Stands for an infinite bound, which times a density of zero would be NaN."""
+
+_UNDERFLOW = -30
 _STRETCH = 0.25  # Beside a steep wall the mode is narrow, but the other tail is the prior's.
 _MOST_STEPS = 100
 _CLOSE = 1e-4  # The squared distance from the mode, in sds, at which a row stops.
@@ -166,6 +169,28 @@ class Integrand:
         curvature = self.precision + _weighted_products(bends, self.loadings)
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
         return height[..., 0], step, curvature, np.linalg.vecdot(step, gradient)
+
+
+def log_probability(lower: Array, upper: Array) -> Array:
+    """Return log(N_cdf(upper) − N_cdf(lower)), with all its digits even in the far tails."""
+    # By symmetry the interval can be put on the side where both tails are small, and keep digits.
+    a = np.minimum(lower, -upper)
+    b = np.minimum(upper, -lower)
+    with np.errstate(divide="ignore"):
+        result: Array = np.log(special.ndtr(b) - special.ndtr(a))
+        if (far := b < _UNDERFLOW).any():
+            tail = special.log_ndtr(b[far])
+            result[far] = tail + np.log(-np.expm1(special.log_ndtr(a[far]) - tail))
+    return result
+
+
+def edges(lower: Array, upper: Array, log_probability: Array) -> tuple[Array, Array]:
+    """Return the normal density at each bound, over the interval's probability P.
+
+    The slopes of log P are minus the first in the lower bound, and the second in the upper.
+    """
+    log_scale = log_probability + LOG_2PI / 2
+    return np.exp(lower**2 / -2 - log_scale), np.exp(upper**2 / -2 - log_scale)
 
 
 def _normalisers(by_set: Array) -> Array:

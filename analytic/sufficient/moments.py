@@ -1,4 +1,7 @@
-"""Count, mean and scatter of complete rows: all that a Gaussian likelihood needs of them."""
+"""Count, mean and scatter of complete rows: all that a Gaussian likelihood needs of them.
+
+The functions below the class are the matrix arithmetic that works on such moments.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,6 +10,8 @@ import numpy as np
 from scipy import linalg
 
 from loadstone.core.arrays import Array, row_blocks
+
+_LARGEST_SWEPT = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +89,7 @@ def gram(matrix: Array) -> Array:
     """
     if matrix.size == 0:
         return matrix.T @ matrix
-    upper: Array = linalg.blas.dsyrk(1, matrix.T)
+    upper: Array = linalg.blas.dsyrk(1, np.asarray(matrix.T, dtype=np.float64))
     return upper + np.triu(upper, 1).T
 
 
@@ -101,3 +106,26 @@ def correlation_of(covariance: Array) -> Array:
     """Scale a covariance matrix, or a stack of them, to a unit diagonal."""
     sd: Array = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
     return covariance / (sd[..., :, None] * sd[..., None, :])
+
+
+def inverses(matrices: Array) -> tuple[Array, Array]:
+    """Return the inverses and log-determinants of matrices that are stacked along the last axis.
+
+    LAPACK spends longer on a call than on a small matrix, so those are eliminated all at once.
+    """
+    size, _, count = matrices.shape
+    if size > min(_LARGEST_SWEPT, count):
+        stack = np.moveaxis(matrices, -1, 0)
+        return np.moveaxis(np.linalg.inv(stack), 0, -1), np.linalg.slogdet(stack)[1]
+    swept = matrices.copy()
+    log_det = np.zeros(count)
+    for k in range(size):
+        column = swept[:, k].copy()
+        log_det += np.log(column[k])
+        swept[:, k] = 0
+        swept[k, k] = 1
+        row = swept[k] / column[k]
+        for i in range(size):
+            swept[i] -= column[i] * row
+        swept[k] = row
+    return swept, log_det

@@ -1,15 +1,15 @@
 """A table reduced to what its likelihood depends on, whether it is held in memory or not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import Any, NoReturn, Protocol, Self
+from typing import NoReturn, Protocol, Self
 
 import numpy as np
 
-from loadstone.analytic.patterns import distinct_patterns
+from loadstone.analytic.patterns import Mask, distinct_patterns
 from loadstone.analytic.sufficient.moments import Moments, root_of
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
@@ -153,7 +153,7 @@ def _gone(_function: object) -> NoReturn:
     raise InputError("This needs the rows, which the saved fit does not hold.")
 
 
-def _total_of(blocks: list[Block], function: Callable[[Block], Any]) -> Any:
+def _total_of[T](blocks: list[Block], function: Callable[[Block], T]) -> T:
     return reduce(add, map(function, blocks))
 
 
@@ -161,3 +161,17 @@ def split(x: Array) -> tuple[Moments, Array]:
     """Return the moments of the complete rows, and the other rows as they are."""
     incomplete = np.isnan(x).any(axis=1)
     return Moments.of(x[~incomplete]), x[incomplete]
+
+
+def pairwise_of_each(tables: Iterable[Array], seen: Mask) -> Iterator[Moments]:
+    """Yield `Statistics.pairwise` of each table's seen cells, without sorting rows by pattern."""
+    n = int(seen.any(axis=1).sum())
+    if n <= seen.shape[1]:
+        yield from (Statistics.of(np.where(seen, x, np.nan)).pairwise for x in tables)
+        return
+    weights = seen.astype(float, order="C")
+    pairs = (weights.T @ weights).clip(1)
+    for x in tables:
+        mean = np.einsum("ni,ni->i", x, weights) / np.diag(pairs)
+        deviations = (x - mean) * weights
+        yield Moments(n, mean, root_of(n * (deviations.T @ deviations) / pairs))

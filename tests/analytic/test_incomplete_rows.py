@@ -5,7 +5,7 @@ import loadstone
 from benchmarks.optima import random_starts
 from loadstone import analytic
 from loadstone.analytic.estimation.unrestricted import unrestricted
-from loadstone.analytic.gaussian.stacks import inverses
+from loadstone.analytic.sufficient.moments import inverses
 from loadstone.analytic.sufficient.statistics import Statistics
 from tests.helpers import parameters, rows
 

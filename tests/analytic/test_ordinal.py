@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import InputError, analytic
-from loadstone.analytic.ordinal import intervals
+from loadstone.analytic.ordinal import quadrature
 from loadstone.analytic.ordinal.draws import ROUGH
 from loadstone.analytic.ordinal.gradient import (
     likelihood_gradient,
@@ -136,7 +136,7 @@ def test_an_interval_keeps_its_digits_in_the_far_tails(lower, width):
         a, b = mpmath.mpf(lower), mpmath.mpf(lower + width)
         a, b = (-b, -a) if lower > 0 else (a, b)
         exact = float(mpmath.log(mpmath.ncdf(b) - mpmath.ncdf(a)))
-    found = intervals.log_probability(np.array([lower]), np.array([lower + width]))
+    found = quadrature.log_probability(np.array([lower]), np.array([lower + width]))
     assert_allclose(found, exact, rtol=1e-10, atol=1e-12)
 
 

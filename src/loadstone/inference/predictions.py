@@ -1,18 +1,22 @@
 """What a fit says about rows, under the rows' own labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from loadstone.analytic.draws import Draws
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.ordinal.draws import OrdinalDraws
+from loadstone.analytic.sufficient.moments import Moments
 from loadstone.core import limits, names
 from loadstone.core.arguments import as_count
+from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
 from loadstone.tables.frames import coordinate
+from loadstone.tables.table import Table
 
 _CELL = "cell"
 
@@ -26,18 +30,18 @@ class Prediction(NamedTuple):
     """Its standard deviation, which under NUTS includes the uncertainty of the parameters."""
 
 
-def scores(stacked: ParameterDraws, factors: Sequence[str], rows: pd.DataFrame) -> pd.DataFrame:
+def scores(stacked: Draws, factors: Sequence[str], rows: pd.DataFrame) -> pd.DataFrame:
     """Return the mean and sd of each row's z."""
     columns = names.score_labels(factors)
     return pd.DataFrame(np.hstack(stacked.scores(rows.to_numpy())), rows.index, columns, copy=False)
 
 
-def log_density(stacked: ParameterDraws, rows: pd.DataFrame) -> pd.Series:
+def log_density(stacked: Draws, rows: pd.DataFrame) -> pd.Series:
     """Return each row's log predictive density."""
     return pd.Series(stacked.log_density(rows.to_numpy()), rows.index, name="log_density")
 
 
-def predict(stacked: ParameterDraws, rows: pd.DataFrame, missing_only: bool) -> Prediction:
+def predict(stacked: Draws, rows: pd.DataFrame, missing_only: bool) -> Prediction:
     """Return the rows reconstructed, or with their missing cells filled."""
     parts = stacked.predictions(rows.to_numpy(), missing_only)
     return Prediction(*(pd.DataFrame(each, rows.index, rows.columns, copy=False) for each in parts))
@@ -64,13 +68,18 @@ def category_probabilities(stacked: OrdinalDraws, rows: pd.DataFrame) -> pd.Data
 
 
 def score_draws(
-    stacked: ParameterDraws,
+    stacked: Draws,
     factors: Sequence[str],
     shape: tuple[int, int],
     rows: pd.DataFrame,
     rng: np.random.Generator,
 ) -> xr.DataArray:
     """Return draws of z from equation 3.7, marked as such."""
+    if not isinstance(stacked, ParameterDraws):
+        raise InputError(
+            "An ordinal model has no formula to draw z from. Fit it with marginalize=False, and "
+            "idata then holds the sampler's own draws of z."
+        )
     count = shape[0] * shape[1]
     q = stacked.loadings.shape[2]
     limits.check_stored(count * len(rows) * q, "Give fewer rows.")
@@ -80,9 +89,7 @@ def score_draws(
     return xr.DataArray(z.reshape(*shape, len(rows), q), coords, name=names.Z, attrs=attrs)
 
 
-def log_likelihood(
-    stacked: ParameterDraws, shape: tuple[int, int], rows: pd.DataFrame
-) -> xr.Dataset:
+def log_likelihood(stacked: Draws, shape: tuple[int, int], rows: pd.DataFrame) -> xr.Dataset:
     """Return ArviZ's log_likelihood group. An empty row is no observation, and is not in it."""
     limits.check_stored(len(stacked) * len(rows), "Use `select`, whose LOO works in chunks.")
     coords = _coords(shape, rows)
@@ -93,7 +100,7 @@ def log_likelihood(
 
 
 def replicates(
-    stacked: ParameterDraws,
+    stacked: Draws,
     shape: tuple[int, int],
     rows: pd.DataFrame,
     draws: int,
@@ -111,8 +118,18 @@ def replicates(
     return xr.DataArray(x.reshape(chains, -1, *rows.shape), coords).to_dataset(name=names.X)
 
 
+def simulated_moments(stacked: Draws, table: Table, rng: np.random.Generator) -> Iterator[Moments]:
+    """Yield, for each draw, the pairwise moments of a new table like this one.
+
+    It has the same size and, if the rows are in memory, the same missing cells.
+    """
+    if table.statistics.total is None or table.frame is None:
+        return stacked.simulated_moments(table.statistics.n_rows, None, rng)
+    return stacked.simulated_moments(len(table.frame), table.frame.notna().to_numpy(), rng)
+
+
 def by_observed_cell(
-    stacked: ParameterDraws,
+    stacked: Draws,
     posterior: xr.Dataset,
     rows: pd.DataFrame,
     draws: int,

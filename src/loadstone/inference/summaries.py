@@ -81,7 +81,7 @@ def thresholds(draws: xr.Dataset, categories: Categories) -> pd.DataFrame:
     return pd.DataFrame(values, draws.indexes[names.FEATURE], ranks)[categories.is_ordinal]
 
 
-def congruence(one: pd.DataFrame, other: Any) -> pd.DataFrame:
+def congruence(one: pd.DataFrame, other: object) -> pd.DataFrame:
     """Return Tucker's coefficients between two tables of loadings, over the rows they share."""
     if not isinstance(other, pd.DataFrame):
         raise InputError(f"Give a Fit or a DataFrame of loadings, not {type(other).__name__}.")

@@ -25,7 +25,7 @@ from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE
-from loadstone.inference.replicates import replicates_of
+from loadstone.inference.predictions import simulated_moments
 from loadstone.inference.solution import Solution
 
 # Beyond this many operations a step, EM for a full covariance is not attempted.
@@ -86,12 +86,12 @@ class Assessment:
         """Return every index that has a meaning here; attrs["unavailable"] says why no more."""
         self._check_gaussian("Fit indices")
         statistics = self.table.statistics
-        specification = self.solution.settings.specification
+        structure = structure_of(self.solution.settings.specification)
         n = statistics.n_rows
         p = len(self.table.columns)
         best = self.solution.optima.best
         fitted = best.log_likelihood
-        free = self._unknowns.size - p - structure_of(specification).n_rotations
+        free = self._unknowns.size - p - structure.n_rotations
         values = {
             "log_likelihood": fitted,
             "n_parameters": free,
@@ -103,9 +103,8 @@ class Assessment:
         covariance, saturated = self.saturated
         independent = -float(statistics.counts @ (LOG_2PI + 1 + np.log(statistics.variance))) / 2
         values |= indices.likelihood_ratio_indices(fitted, saturated, independent, n, p, free)
-        if "chi_square" in values and specification.structure is None:
-            q = specification.n_factors
-            values |= indices.corrected_test(values["chi_square"], values["df"], n, p, q)
+        if "chi_square" in values:
+            values |= structure.corrected_test(values["chi_square"], values["df"], n, p)
         values["srmr"] = indices.srmr(covariance, marginal_covariance(best.parameters))
         values |= indices.adequacy(covariance, saturated - independent, n)
         if "chi_square" not in values:
@@ -181,7 +180,7 @@ class Assessment:
         worse = 0
         draws = self.solution.stacked
         draws = draws[np.arange(count) * len(draws) // count]
-        tables = replicates_of(self.table, draws, rng)
+        tables = simulated_moments(draws, self.table, rng)
         for parameters, covariance, moments in zip(draws, draws.covariances(), tables, strict=True):
             implied = self._correlation(covariance)[known]
             simulated = self._correlation(moments.covariance)[known]

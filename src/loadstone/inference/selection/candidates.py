@@ -82,7 +82,7 @@ class Search:
         own = results.loc[family]
         choices = {
             PARALLEL_ANALYSIS: min(criteria.count_above_noise(self.eigenvalues), len(own) - 1),
-            BIC: int(own["bic"].idxmin()),
+            BIC: int(own["bic"].argmin()),
         }
         solutions = [self.optima[self.candidate(family, q)].best.parameters for q in own.index]
         with single_threaded():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone import analytic
+from loadstone.analytic.draws import Draws
 from loadstone.analytic.estimation.exploratory import estimate
 from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.gaussian.draws import ParameterDraws
@@ -15,7 +16,7 @@ from loadstone.analytic.sufficient.moments import Moments
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
-from loadstone.inference.replicates import gaussian_replicates
+from loadstone.inference.predictions import simulated_moments
 from loadstone.tables.table import Table
 
 FOLDS = 5
@@ -38,7 +39,7 @@ def parallel_analysis(table: Table, count: int) -> pd.DataFrame:
     statistics = table.statistics
     p = len(table.columns)
     varying = statistics.variance > 0
-    noise = analytic.Parameters(np.zeros((p, 0)), 1)
+    noise = ParameterDraws.of(analytic.Parameters(np.zeros((p, 0)), 1))
 
     def eigenvalues(moments: Moments) -> Array:
         root = moments.root[:, varying] / np.linalg.norm(moments.root[:, varying], axis=0).clip(
@@ -48,7 +49,8 @@ def parallel_analysis(table: Table, count: int) -> pd.DataFrame:
 
     cells = p * (statistics.n_rows if statistics.total else min(statistics.n_rows, p))
     simulations = np.clip(_SIMULATED_CELLS // cells, _LEAST_SIMULATIONS, _SIMULATIONS)
-    null = [eigenvalues(each) for each in gaussian_replicates(table, [noise] * simulations, rng)]
+    tables = simulated_moments(noise[np.zeros(simulations, dtype=int)], table, rng)
+    null = [eigenvalues(each) for each in tables]
     columns = {
         "eigenvalue": eigenvalues(statistics.pairwise)[: len(null[0])],
         "noise": np.quantile(null, 0.95, axis=0),
@@ -95,7 +97,7 @@ def major_factors(solutions: Sequence[analytic.Parameters], one: int, other: int
     return next(major, min(one, other))
 
 
-def leave_one_out(draws: ParameterDraws, x: Array) -> tuple[Array, Array]:
+def leave_one_out(draws: Draws, x: Array) -> tuple[Array, Array]:
     """Return each row's PSIS-LOO log predictive density and its Pareto k, a chunk at a time."""
     from arviz_stats.base import array_stats
 
