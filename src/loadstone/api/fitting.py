@@ -17,6 +17,7 @@ from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments, columns_listed
+from loadstone.core.threads import in_turn
 from loadstone.inference.solution import solve
 from loadstone.tables.choosing import listed_table, lost_markers, without_dropped
 from loadstone.tables.intake import as_table
@@ -24,6 +25,7 @@ from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.screening import usable
 
 
+@in_turn
 def fit(
     data: Any,
     n_factors: int | None = None,
@@ -137,5 +139,5 @@ def fit(
     cautions = (*solution.cautions, *lost_markers(structure or {}, table))
     result = Fit(replace(solution, cautions=cautions))
     if not result.converged:
-        warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=2)
+        warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=3)
     return result

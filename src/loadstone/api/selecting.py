@@ -12,6 +12,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
+from loadstone.core.threads import in_turn
 from loadstone.inference.selection.weighing import weigh
 from loadstone.presentation.selection import Selection, recommend
 from loadstone.tables.intake import as_table
@@ -20,6 +21,7 @@ from loadstone.tables.screening import usable
 _DRAWS = 500
 
 
+@in_turn
 def select(
     data: Any,
     max_factors: int | None = None,

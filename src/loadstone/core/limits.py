@@ -73,20 +73,22 @@ def check_chains(chains: int, length: int, n_unknowns: int) -> None:
     check_stored(size, "Ask for fewer draws or chains, or for less warm-up.")
 
 
-def check_address_space(n_bytes: int) -> None:
+def check_address_space(n_bytes: int, n_running: int) -> None:
     """Refuse chains that need more than is left under a cap, as of `ulimit -v` or `ulimit -d`."""
     if sys.platform != "linux":  # Other systems do not enforce these caps.
         return
     import resource
 
     pages = Path("/proc/self/statm").read_text().split()
-    for kind, used in ((resource.RLIMIT_AS, pages[0]), (resource.RLIMIT_DATA, pages[5])):
+    # Only the first cap counts the heaps that each running chain's threads reserve.
+    caps = (resource.RLIMIT_AS, pages[0], 420_000_000), (resource.RLIMIT_DATA, pages[5], 50_000_000)
+    for kind, used, per_chain in caps:
         cap, _ = resource.getrlimit(kind)
-        needed = int(used) * resource.getpagesize() + n_bytes
+        needed = int(used) * resource.getpagesize() + n_bytes + n_running * per_chain
         if cap != resource.RLIM_INFINITY and needed > cap:
             raise InputError(
                 f"This process may reserve {cap / 1e9:.1f} GB of memory, but with these chains it "
-                f"needs {needed / 1e9:.1f} GB. Ask for fewer draws, or raise the cap (see ulimit)."
+                f"needs {needed / 1e9:.1f} GB. Ask for fewer draws, or raise the cap (ulimit)."
             )
 
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from loadstone.core.threads import TURN
+
 
 class Stages:
     """Shows one line for each stage of the work, or nothing."""
@@ -51,13 +53,18 @@ class Stages:
 
 @contextmanager
 def showing(progress: bool | None) -> Iterator[Stages]:
-    """Show the stages if asked to or, by default, if standard error is a terminal."""
-    if not (sys.stderr.isatty() if progress is None else progress):
-        yield Stages()
-        return
-    columns = TextColumn("{task.description:<37}", markup=False), BarColumn(30), TimeElapsedColumn()
-    console = Console(stderr=True, force_jupyter=False)
-    with Progress(*columns, console=console, redirect_stdout=False) as display:
-        stages = Stages(display)
-        yield stages
-        stages.finish()
+    """Show the stages if asked to or, by default, if standard error is a terminal.
+
+    All long work runs inside this, and so it is here that threads take turns.
+    """
+    with TURN:
+        if not (sys.stderr.isatty() if progress is None else progress):
+            yield Stages()
+            return
+        label = TextColumn("{task.description:<37}", markup=False)
+        columns = label, BarColumn(30), TimeElapsedColumn()
+        console = Console(stderr=True, force_jupyter=False)
+        with Progress(*columns, console=console, redirect_stdout=False) as display:
+            stages = Stages(display)
+            yield stages
+            stages.finish()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import nutpie
+import pyarrow as pa
 import xarray as xr
 
 from loadstone.core import limits
@@ -31,7 +32,6 @@ _STATISTICS = {
     "mean_tree_accept": "acceptance_rate",
 }
 _N_STATISTICS = 30
-_BYTES_FOR_THREADS = 200_000_000  # Each chain's stacks and heaps.
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def check_memory(density: Density, effort: Effort) -> None:
     reserved = n_running * length * 10 * density.size
     # What is recorded is copied from nutpie's trace, and again when the chains are joined.
     filled = (2 * n_running + 2 * effort.chains) * length * (density.n_recorded + _N_STATISTICS)
-    limits.check_address_space(8 * (reserved + filled) + n_running * _BYTES_FOR_THREADS)
+    pa.allocate_buffer(1)  # Arrow, which holds the trace, reserves a gigabyte at its first use.
+    limits.check_address_space(8 * (reserved + filled), n_running)
 
 
 def run_chains(
