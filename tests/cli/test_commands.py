@@ -329,3 +329,17 @@ def test_a_star_in_an_option_is_not_expanded_into_file_names_on_windows(holzinge
     monkeypatch.setattr(sys, "argv", arguments.split())
     monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
     assert main() == 0
+
+
+def test_choosing_the_number_of_factors_knows_which_columns_are_ordinal(holzinger, monkeypatch):
+    said = []
+
+    def select(*arguments, select=loadstone.select, **keywords):
+        said.append(" ".join(select(*arguments, **keywords).warnings))
+        raise KeyboardInterrupt  # This spares the sampling.
+
+    monkeypatch.setattr(loadstone, "select", select)
+    holzinger.assign(x9=1 * (holzinger["x9"] > 5)).to_csv("table.csv")
+    run("fit table.csv --seed 1")
+    run("fit table.csv --seed 1 --ordinal-columns x9")
+    assert ["unlike the rest" in each for each in said] == [True, False]

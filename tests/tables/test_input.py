@@ -187,3 +187,16 @@ def test_an_array_is_matched_by_position_and_never_by_a_coincidence_of_labels(ho
     assert_allclose(ml(reverse).scores(reverse.to_numpy()), ml(reverse).scores())
     padded = np.insert(x, 2, 1, axis=1)
     assert_allclose(ml(padded, drop_unusable=True).scores(padded), ml(x).scores(), atol=1e-5)
+
+
+@pytest.mark.parametrize("container", [iter, tuple, pd.Index, np.array, dict.fromkeys])
+def test_a_structure_takes_its_columns_from_any_iterable(holzinger, container):
+    listed = {"visual": ["x3", "x2", "x1"], "speed": ["x7", "x8", "x9"]}
+    fit = ml(holzinger, 2, structure={name: container(each) for name, each in listed.items()})
+    assert fit.settings["structure"] == listed
+
+
+def test_the_ordinal_columns_may_come_from_a_generator(bfi):
+    # This refusal comes only once a listed column is known to be ordinal.
+    with pytest.raises(InputError, match='only by method="nuts"'):
+        ml(bfi, 1, structure={"f": iter(["N1", "N2", "N3"])}, ordinal=iter(["N1", "N3"]))

@@ -5,13 +5,13 @@ import pytest
 
 import loadstone
 from loadstone.tables.intake import as_table
-from loadstone.tables.warnings.links import linked_sets
+from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.warnings.suspicions import suspicions
 from tests.helpers import ROOT
 
 
-def doubts(data):
-    return suspicions(as_table(data))
+def doubts(data, ordinal=False):
+    return suspicions(OrdinalColumns.of(data, ordinal, None, None).recorded_in(as_table(data)))
 
 
 def with_rows(table, *rows):
@@ -139,7 +139,7 @@ def test_sets_of_columns_that_no_row_links_are_named(container):
 
 def test_a_shared_column_links_two_forms():
     x = np.column_stack([two_forms(), np.arange(600)])
-    assert [each.tolist() for each in linked_sets(as_table(x).statistics)] == [list(range(7))]
+    assert not any("No row links" in each for each in doubts(x))
 
 
 @pytest.mark.parametrize(
@@ -153,3 +153,24 @@ def test_one_new_row_is_judged_against_the_fitted_ones(bfi, value, said):
     with pytest.warns(UserWarning, match=said) as caught:
         fit.scores(items.head(1).assign(N2=value))
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("value", [2.0000001, 2.93, 2.5])
+def test_a_stray_fraction_in_an_ordinal_column_is_named(bfi, value):
+    items = bfi.loc[:, "N1":"N5"].fillna({"N2": value})
+    (only,) = doubts(items, ordinal=True)
+    assert f"'N2' has the categories 1, 2, {value}, 3, 4, 5, 6." in only
+    assert doubts(items) == []
+
+
+@pytest.mark.parametrize("scale", [(1, 1.5, 2, 2.5, 3), (0, 0.33, 0.67, 1), (0, 1, 2, 5)])
+def test_even_fractions_and_uneven_whole_numbers_are_plain_categories(scale):
+    assert doubts(np.random.default_rng(0).choice(scale, (300, 6)), ordinal=True) == []
+
+
+@pytest.mark.parametrize(("table", "ordinal"), [("holzinger", ["agrees"]), ("bfi", True)])
+def test_a_yes_or_no_item_that_is_declared_ordinal_is_not_unlike_the_rest(request, table, ordinal):
+    items = request.getfixturevalue(table)
+    items = items.assign(agrees=1 * (items.iloc[:, 0] > 4))
+    assert "'agrees' has only two values" in doubts(items)[0]
+    assert doubts(items, ordinal=ordinal) == []

@@ -16,18 +16,19 @@ from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
-from loadstone.core.structure import Listing, Structure, check_arguments, columns_listed
+from loadstone.core.structure import Listing, Structure, as_lists, check_arguments, columns_listed
 from loadstone.core.threads import in_turn
 from loadstone.inference.solution import solve
 from loadstone.tables.choosing import listed_table, lost_markers, without_dropped
-from loadstone.tables.intake import as_table
+from loadstone.tables.frames import Data
 from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.screening import usable
+from loadstone.tables.table import Table
 
 
 @in_turn
 def fit(
-    data: Any,
+    data: Data | Table,
     n_factors: int | None = None,
     model: str = "fa",
     method: str = "nuts",
@@ -110,6 +111,7 @@ def fit(
         If the fit did not converge. It is returned all the same.
     """
     check_arguments(structure, n_factors, correlated)
+    structure = None if structure is None else as_lists(structure)
     if structure is None and n_factors is None:
         raise InputError("Give n_factors, or a structure. loadstone.select helps to choose.")
     q = 0 if n_factors is None else as_count(n_factors, "n_factors")
@@ -123,8 +125,7 @@ def fit(
         target_accept=target_accept,
     )
     scales = OrdinalColumns.of(data, ordinal, n_rows, columns_listed(structure))
-    data = scales.as_numbers(data)
-    table = as_table(data, n_rows) if structure is None else listed_table(data, n_rows, structure)
+    table = listed_table(scales.as_numbers(data), n_rows, structure)
     table = scales.recorded_in(usable(table, family_of(specification), drop_unusable, scales.names))
     specification = replace(specification, categories=table.categories)
     if structure is not None:

@@ -12,7 +12,7 @@ import pandas as pd
 from loadstone.core.arguments import as_count, check_choice
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
-from loadstone.tables.provenance import annotated_frame
+from loadstone.tables.intake import annotated_frame
 from loadstone.tables.reading import columns as reader
 from loadstone.tables.reading.choice import EXCLUDED, NOT_CHOSEN
 from loadstone.tables.reading.header import UNNAMED
@@ -49,7 +49,8 @@ def read_table(
     id_column : str, optional
         The column that labels the rows. By default, the first that looks like an ID.
     missing : number, str or list of them, optional
-        Codes that mean missing in every column, beside those that the file declares.
+        Codes that mean missing, beside those that the file declares. A code holds in every
+        column, unless it names one: "-9 in age", or "97 to 99 in age".
     encoding : str, optional
         By default UTF-8, or what an SPSS or Stata file declares.
     separator, decimal : str, optional
@@ -107,7 +108,7 @@ def _as_texts(value: object) -> tuple[str, ...]:
 
 def _left_out_unasked(table: Table) -> list[str]:
     """Name the columns that are gone. The one that became the index is still there to see."""
-    index = (table.rows("Reading").index.name, UNNAMED)
+    index = (table.rows_in_memory.index.name, UNNAMED)
     sentences = []
     for why, names in table.left_out_by_reason().items():
         gone = [name for name in names if name not in index]

@@ -15,15 +15,17 @@ from loadstone.core.specification import Specification
 from loadstone.core.threads import in_turn
 from loadstone.inference.selection.weighing import weigh
 from loadstone.presentation.selection import Selection, recommend
+from loadstone.tables.frames import Data
 from loadstone.tables.intake import as_table
 from loadstone.tables.screening import usable
+from loadstone.tables.table import Table
 
 _DRAWS = 500
 
 
 @in_turn
 def select(
-    data: Any,
+    data: Data | Table,
     max_factors: int | None = None,
     model: str | Sequence[str] = "fa",
     method: str = "nuts",

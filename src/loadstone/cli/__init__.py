@@ -9,7 +9,7 @@ import warnings
 import click
 
 from loadstone.cli import demo, fit, score, select, validate
-from loadstone.cli.terminal import say
+from loadstone.cli.output import say
 from loadstone.core.errors import InputError
 
 

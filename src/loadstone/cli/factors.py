@@ -46,10 +46,8 @@ labelling = options.together(
 )
 
 
-def read_structure(lines: Sequence[str], path: Path | None) -> dict[str, list[str]] | None:
+def read_structure(lines: Sequence[str], path: Path | None) -> dict[str, list[str]]:
     """Return each factor's columns or wildcards, from a file's lines and then from these."""
-    if path is None and not lines:
-        return None
     structure = {}
     for line in [*(_lines_of(path) if path else ()), *lines]:
         factor, columns = _factor(line.strip())

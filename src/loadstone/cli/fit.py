@@ -12,9 +12,7 @@ from click.core import ParameterSource
 import loadstone
 from loadstone.cli import options
 from loadstone.cli.factors import labelling, scaling, structuring
-from loadstone.cli.paths import check_distinct
-from loadstone.cli.terminal import say
-from loadstone.cli.verdicts import details_option
+from loadstone.cli.output import check_distinct, say
 from loadstone.core import files
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
@@ -64,7 +62,7 @@ _OUTPUTS = (
     is_flag=True,
     help="With --method ml, check the scores and the PyMC models too, which compiles and samples.",
 )
-@options.together(options.seed, options.folder, options.quiet, details_option, options.modelling)
+@options.together(options.seed, options.folder, options.quiet, options.details, options.modelling)
 @click.option("--draws", type=int, help="In each chain.  [default: 1000]")
 @click.option("--chains", type=int, help="[default: 4]")
 @click.option("--target-accept", type=float, help="Raise it against divergences.  [default: 0.9]")
@@ -98,10 +96,10 @@ def fit(
     show_rows = given.pop("show_rows")
     full_check = given.pop("full_check")
     request = Request.of(given, reading)
-    data, structure = request.read(table, quiet)
+    data = request.read(table, quiet)
     paths = _prepare(out, table)
 
-    result, selection = request.fit(data, structure, seed, quiet)
+    result, selection = request.fit(data, seed, quiet)
     solution = solution_of(result)
     sample = solution.settings.sampled or full_check
     verdict = result.validate(progress=not quiet) if sample else check_without_sampling(solution)
@@ -130,7 +128,7 @@ def fit(
         appraisal = appraise(Assessment(solution), probability)
         say(f"{with_appraisal(solution, probability, appraisal)}\n")
         say(f"{verdict if details else briefly(verdict)}\n")
-        if data.frame is None:
+        if data.rows_in_memory.empty:
             say("A matrix has no rows to score, so scores.csv is empty.")
         elif not sample:
             say("Nothing was sampled, so the scores were not checked. --full-check does that.")
@@ -157,7 +155,7 @@ def _tables(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
     from loadstone.presentation.estimates import loadings_frame
 
     solution = solution_of(result)
-    scores = pd.DataFrame() if solution.table.frame is None else result.scores()
+    scores = pd.DataFrame() if solution.table.rows_in_memory.empty else result.scores()
     # Excel and Word take a file for UTF-8 only if it has the byte-order mark.
     return {
         "loadings.csv": to_csv(loadings_frame(solution, probability)).encode("utf-8-sig"),

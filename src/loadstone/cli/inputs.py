@@ -7,14 +7,13 @@ from pathlib import Path
 from loadstone import Fit
 from loadstone.analytic.estimation.families import family_of
 from loadstone.api.result import solution_of
-from loadstone.cli.terminal import say
+from loadstone.cli.output import say
 from loadstone.core.errors import InputError
 from loadstone.core.specification import Specification
 from loadstone.presentation.overview import left_out
 from loadstone.presentation.text import paragraph
 from loadstone.tables.choosing import NOT_LISTED
-from loadstone.tables.intake import as_table
-from loadstone.tables.provenance import annotated_frame
+from loadstone.tables.intake import annotated_frame, as_table
 from loadstone.tables.reading.choice import NOT_CHOSEN, matching
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options
@@ -30,28 +29,26 @@ def read_for_fitting(
     specification: Specification,
     quiet: bool,
     ordinal: Sequence[str] = (),
+    listed: Sequence[str] = (),
 ) -> Table:
-    """Read a table, and say what was left out of it. Even a quiet run says so."""
-    return _announced(_usable(path, reading, n_rows, specification, ordinal), quiet)
+    """Read a table, or only a structure's `listed` columns, and say what was left out of it.
+
+    Both lists may hold wildcards. Even a quiet run says what was left out.
+    """
+    reading = replace(reading, columns=tuple(listed) or reading.columns)
+    table = as_table(annotated_frame(read_table(path, reading)), n_rows)
+    table = usable(table, family_of(specification), drop=True, may_repeat=spelt_out(ordinal, table))
+    if listed:
+        unlisted = [name for name, why in table.left_out.items() if why == NOT_CHOSEN]
+        table = replace(table, left_out={**table.left_out, **dict.fromkeys(unlisted, NOT_LISTED)})
+    for line in (*left_out(table), *(f"Note: {note}" for note in table.notes)):
+        say(paragraph(line), error=quiet)
+    return table
 
 
-def read_for_structure(
-    path: Path,
-    reading: Options,
-    n_rows: int | None,
-    specification: Specification,
-    quiet: bool,
-    ordinal: Sequence[str],
-    structure: dict[str, list[str]],
-) -> tuple[Table, dict[str, list[str]]]:
-    """Read only a structure's columns. Return it too, with its wildcards spelt out."""
-    listed = tuple(each for patterns in structure.values() for each in patterns)
-    table = _usable(path, replace(reading, columns=listed), n_rows, specification, ordinal)
-    known = [*table.columns, *table.left_out]
-    spelt = {factor: matching(patterns, known) for factor, patterns in structure.items()}
-    reasons = {k: NOT_LISTED if why == NOT_CHOSEN else why for k, why in table.left_out.items()}
-    table = _announced(replace(table, left_out=reasons), quiet)
-    return table, {factor: list(dict.fromkeys(columns)) for factor, columns in spelt.items()}
+def spelt_out(patterns: Sequence[str], table: Table) -> list[str]:
+    """Return the columns that names and wildcards stand for, with any that were left out."""
+    return list(dict.fromkeys(matching(patterns, [*table.columns, *table.left_out])))
 
 
 def read_like(fit: Fit, path: Path, reading: Options) -> Table:
@@ -65,21 +62,3 @@ def read_like(fit: Fit, path: Path, reading: Options) -> Table:
     reading = replace(reading, missing=(*reading.missing, *fit.missing_codes))
     table = read_table(path, reading, needed=list(map(str, fit.loadings.index)))
     return replace(table, notes=(*table.notes, *suspicions_of_new_file(fitted, table)))
-
-
-def _usable(
-    path: Path,
-    reading: Options,
-    n_rows: int | None,
-    specification: Specification,
-    ordinal: Sequence[str],
-) -> Table:
-    table = as_table(annotated_frame(read_table(path, reading)), n_rows)
-    may_repeat = matching(ordinal, [*table.columns, *table.left_out])
-    return usable(table, family_of(specification), drop=True, may_repeat=may_repeat)
-
-
-def _announced(table: Table, quiet: bool) -> Table:
-    for line in (*left_out(table), *(f"Note: {note}" for note in table.notes)):
-        say(paragraph(line), error=quiet)
-    return table

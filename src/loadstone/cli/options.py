@@ -39,7 +39,7 @@ reading = together(
         "--missing",
         multiple=True,
         metavar="CODE",
-        help="A code for missing, such as -99. Repeatable.",
+        help="A code for missing, such as -99 or '9 in age'. Repeatable.",
     ),
     click.option(
         "--encoding", default=Options.encoding, help="Such as cp1252 or utf-16.  [default: UTF-8]"
@@ -76,6 +76,9 @@ modelling = together(
 )
 quiet = click.option(
     "--quiet", "-q", is_flag=True, help="Show no progress; print only what needs attention."
+)
+details = click.option(
+    "--details", is_flag=True, help="Print the table of checks even if they all pass."
 )
 seed = click.option("--seed", type=click.IntRange(0), help="The same seed gives the same result.")
 folder = click.option(

@@ -6,16 +6,14 @@ from typing import Any, Self
 
 import loadstone
 from loadstone.cli.factors import read_names, read_structure
-from loadstone.cli.inputs import read_for_fitting, read_for_structure
+from loadstone.cli.inputs import read_for_fitting, spelt_out
 from loadstone.core.errors import InputError
 from loadstone.core.naming import Naming
 from loadstone.core.specification import Specification
-from loadstone.tables.reading.choice import matching
+from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.reading.options import Options
 from loadstone.tables.screening import duplicates
 from loadstone.tables.table import Table
-
-type _Listing = dict[str, list[str]] | None
 
 
 @dataclass(frozen=True)
@@ -25,8 +23,8 @@ class Request:
     reading: Options
     n_rows: int | None
     n_factors: int | None
-    structure: _Listing
-    """Each factor's columns, which may still be wildcards."""
+    structure: dict[str, list[str]]
+    """Each factor's columns, which may still be wildcards. Empty in an exploratory fit."""
     ordinal: tuple[str, ...]
     """The ordinal columns, likewise."""
     names: dict[str, str]
@@ -41,7 +39,7 @@ class Request:
         structure = read_structure(given.pop("structure"), given.pop("structure_file"))
         if given.pop("uncorrelated"):
             given["correlated"] = False
-        if structure is None and "correlated" in given:
+        if not structure and "correlated" in given:
             raise InputError(
                 "--uncorrelated goes with --structure. Otherwise --rotation decides that."
             )
@@ -68,31 +66,32 @@ class Request:
             keywords={name: value for name, value in given.items() if value is not None},
         )
 
-    def read(self, path: Path, quiet: bool) -> tuple[Table, _Listing]:
-        """Return the table, and any structure with its columns spelt out."""
-        arguments = path, self.reading, self.n_rows, self._specification, quiet
-        if self.structure is None:
-            return read_for_fitting(*arguments, self.ordinal), None
-        return read_for_structure(*arguments, self.ordinal, self.structure)
+    def read(self, path: Path, quiet: bool) -> Table:
+        """Read the table."""
+        listed = [each for patterns in self.structure.values() for each in patterns]
+        return read_for_fitting(
+            path, self.reading, self.n_rows, self._specification, quiet, self.ordinal, listed
+        )
 
     def fit(
-        self, table: Table, structure: _Listing, seed: int, quiet: bool
+        self, table: Table, seed: int, quiet: bool
     ) -> tuple[loadstone.Fit, loadstone.Selection | None]:
         """Return the fit, and the selection if that chose its number of factors."""
+        structure = {factor: spelt_out(each, table) for factor, each in self.structure.items()}
+        ordinal = [name for name in spelt_out(self.ordinal, table) if name in table.columns]
         selection = None
         n_factors = self.n_factors
-        if n_factors is None and structure is None:
-            selection = self._select(table, seed, quiet)
+        if n_factors is None and not structure:
+            selection = self._select(table, ordinal, seed, quiet)
             n_factors = max(selection.n_factors, 1)
         # A wrong name is refused before the sampling, and not after it.
         factors = structure or replace(self._specification, n_factors=n_factors or 0).factors
         Naming.plain(factors).changed(self.names, self.flip, None)
-        named = matching(self.ordinal, [*table.columns, *table.left_out])
         result = loadstone.fit(
             table,
             n_factors,
-            structure=structure,
-            ordinal=[name for name in named if name in table.columns] or False,
+            structure=structure or None,
+            ordinal=ordinal or False,
             seed=seed,
             progress=not quiet,
             **self.keywords,
@@ -105,9 +104,14 @@ class Request:
     def _specification(self) -> Specification:
         return Specification(self.keywords["model"], 0, self.keywords["standardize"])
 
-    def _select(self, table: Table, seed: int, quiet: bool) -> loadstone.Selection:
+    def _select(
+        self, table: Table, ordinal: list[str], seed: int, quiet: bool
+    ) -> loadstone.Selection:
+        if ordinal:
+            # They are weighed as numbers, of which none may repeat another.
+            table = OrdinalColumns(tuple(ordinal)).recorded_in(table.without(duplicates(table)))
         return loadstone.select(
-            table.without(duplicates(table)) if self.ordinal else table,
+            table,
             model=self._specification.family,
             method="ml",
             seed=seed,

@@ -7,8 +7,7 @@ import click
 
 import loadstone
 from loadstone.cli import options
-from loadstone.cli.paths import check_distinct
-from loadstone.cli.terminal import say, write_out
+from loadstone.cli.output import check_distinct, say, write_out
 from loadstone.core import files
 from loadstone.presentation.text import to_csv
 

@@ -7,7 +7,7 @@ import click
 
 import loadstone
 from loadstone.cli import options
-from loadstone.cli.terminal import say
+from loadstone.cli.output import say
 from loadstone.core.specification import FAMILIES, Specification
 
 

@@ -7,8 +7,7 @@ import click
 
 import loadstone
 from loadstone.cli import options
-from loadstone.cli.terminal import say
-from loadstone.cli.verdicts import details_option
+from loadstone.cli.output import say
 
 
 @click.command()
@@ -29,7 +28,7 @@ from loadstone.cli.verdicts import details_option
     help="A parameter's name in DRAWS, such as loadings=W. Repeatable.",
 )
 @click.option("--alpha", default=0.01, show_default=True, help="The risk of a false alarm.")
-@options.together(options.quiet, details_option, options.choosing, options.reading)
+@options.together(options.quiet, options.details, options.choosing, options.reading)
 def validate(
     draws: Path,
     data: Path | None,

@@ -1,6 +1,6 @@
 """Which columns are ordinal, and the ordered categories of each."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -15,7 +15,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 
-type Ordinal = bool | Iterable[Any]
+type Ordinal = bool | Iterable[Hashable]
 """How a user names the ordinal columns: all, none, or a list."""
 type Scale = Mapping[str, float]
 """A column's categories in order: each one's label, and the number that stands for it."""
@@ -27,12 +27,12 @@ MISSING = -1
 class Categories:
     """The scale of every column. That of a continuous column is empty."""
 
-    columns: tuple[Any, ...]
+    columns: tuple[Hashable, ...]
     scales: tuple[Scale, ...]
 
     @classmethod
     def of(
-        cls, x: Array, columns: Sequence[Any], ordinal: Ordinal, declared: Mapping[str, Scale]
+        cls, x: Array, columns: Sequence[Hashable], ordinal: Ordinal, declared: Mapping[str, Scale]
     ) -> Self:
         """Give each ordinal column the scale that was declared for it, or else its own values."""
         chosen = ordinal_names(ordinal, columns)
@@ -43,7 +43,7 @@ class Categories:
         return cls(tuple(columns), tuple(scales))
 
     @classmethod
-    def from_listing(cls, scales: Mapping[str, Scale], columns: Sequence[Any]) -> Self:
+    def from_listing(cls, scales: Mapping[str, Scale], columns: Sequence[Hashable]) -> Self:
         """Undo `as_listing`."""
         return cls(tuple(columns), tuple(scales.get(str(name), {}) for name in columns))
 
@@ -107,11 +107,11 @@ class Categories:
         unknown = (codes == MISSING) & ~np.isnan(x) & self.is_ordinal
         if unknown.any():
             row, column = np.argwhere(unknown)[0]
-            raise unseen(self.columns[column], label_of(x[row, column]), self.scales[column])
+            raise _unseen(self.columns[column], label_of(x[row, column]), self.scales[column])
         return codes
 
 
-def ordinal_names(ordinal: Ordinal, columns: Iterable[Any]) -> list[str]:
+def ordinal_names(ordinal: Ordinal, columns: Iterable[Hashable]) -> list[str]:
     """Return the names of the ordinal columns, as text."""
     names = list(map(str, columns))
     if isinstance(ordinal, bool | np.bool_):
@@ -172,7 +172,7 @@ def label_of(value: float) -> str:
     return np.format_float_positional(value, trim="-")
 
 
-def unseen(column: Any, label: str, scale: Scale) -> InputError:
+def _unseen(column: Hashable, label: str, scale: Scale) -> InputError:
     """Return the error for a cell that is none of its column's categories."""
     return InputError(
         f"Column {listing([column])} holds {label}, which is not among its categories: "
@@ -205,7 +205,7 @@ def _scale_of_categorical(categories: list[Any], is_ordered: bool, name: str) ->
     return {str(each): float(code) for code, each in enumerate(categories)}
 
 
-def _is_number(cell: Any) -> bool:
+def _is_number(cell: object) -> bool:
     return isinstance(cell, Real | np.bool_)
 
 
@@ -213,10 +213,10 @@ def _is_text(scale: Scale) -> bool:
     return any(label not in (label_of(n), str(bool(n))) for label, n in scale.items())
 
 
-def _number(cell: Any, column: Any, scale: Scale) -> float:
+def _number(cell: Any, column: Hashable, scale: Scale) -> float:
     if _is_number(cell) and not _is_text(scale):
         return float(cell)
     label = label_of(cell) if isinstance(cell, float) and str(cell) not in scale else str(cell)
     if label not in scale:
-        raise unseen(column, label, scale)
+        raise _unseen(column, label, scale)
     return scale[label]

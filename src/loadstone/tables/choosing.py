@@ -1,8 +1,6 @@
 """Keep only the columns that a structure lists, before anything else looks at the others."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
@@ -10,57 +8,54 @@ from loadstone.core.structure import Listing, positions_listed
 from loadstone.core.wording import listing
 from loadstone.tables.frames import as_frame, check_names, is_dask
 from loadstone.tables.intake import as_table
+from loadstone.tables.matrices import with_named_rows
 from loadstone.tables.table import Table
 
 NOT_LISTED = "is not in the structure"
 
 
-def listed_table(data: Any, n_rows: int | None, structure: Listing) -> Table:
+def listed_table(data: object, n_rows: int | None, structure: Listing | None) -> Table:
     """Read the listed columns, in the data's order, and record the others as left out."""
-    if isinstance(data, Table):  # The commands have read no other columns.
-        return data
-    data = data if is_dask(data) else as_frame(data)
-    columns = getattr(data, "columns", pd.RangeIndex(data.shape[-1]))
-    listed = positions_listed(structure, list(columns))
-    kept = sorted({position for members in listed.values() for position in members})
-    check_names(columns[columns.isin(columns[kept])])
-    if is_dask(data) and not hasattr(data, "columns"):
-        table = replace(as_table(data[:, kept], n_rows), columns=_labels(kept))
-    elif n_rows is not None and data.shape[0] == data.shape[1] and not _rows_are_named(data):
-        table = as_table(data.iloc[kept, kept], n_rows)
+    # The commands give a Table, and have read no other columns into it.
+    if structure is None or isinstance(data, Table):
+        return as_table(data, n_rows)
+    if is_dask(data) and n_rows is None:
+        from loadstone.tables import dask_blocks
+
+        columns = dask_blocks.column_labels(data)
+        kept = _positions(structure, columns)
+        table = dask_blocks.as_table(data, kept)
     else:
-        table = as_table(data.iloc[:, kept], n_rows)
+        frame = with_named_rows(as_frame(data), is_matrix=n_rows is not None)
+        columns = frame.columns
+        kept = _positions(structure, columns)
+        table = as_table(frame.iloc[:, kept], n_rows)
     others = dict.fromkeys(map(str, columns.delete(kept)), NOT_LISTED)
     return replace(table, left_out={**table.left_out, **others})
 
 
-def without_dropped(structure: Listing, table: Table) -> dict[str, list[Any]]:
+def without_dropped(structure: Listing, table: Table) -> dict[str, list[object]]:
     """Return a structure less the columns that proved unusable."""
-    return {factor: _kept(members, table) for factor, members in structure.items()}
+    gone = table.left_out
+    return {factor: [c for c in each if str(c) not in gone] for factor, each in structure.items()}
 
 
 def lost_markers(structure: Listing, table: Table) -> list[str]:
     """Return a sentence for each factor whose first column, which sets its sign, was unusable."""
     sentences = []
-    for factor, (first, *others) in structure.items():
+    kept = without_dropped(structure, table)
+    for factor, (first, *_) in structure.items():
         if str(first) in table.left_out:
             sentences.append(
-                f"Column {listing([first])} was left out, so {listing(_kept(others, table)[:1])} "
+                f"Column {listing([first])} was left out, so {listing(kept[factor][:1])} "
                 f"sets the sign of factor '{factor}'. If that column is reverse-keyed, the factor "
                 "is the opposite of its name: flip it."
             )
     return sentences
 
 
-def _kept(members: Iterable[Any], table: Table) -> list[Any]:
-    return [name for name in members if str(name) not in table.left_out]
-
-
-def _labels(positions: list[int]) -> pd.Index:
-    return pd.RangeIndex(len(positions)) if positions[-1] < len(positions) else pd.Index(positions)
-
-
-def _rows_are_named(matrix: pd.DataFrame) -> bool:
-    return bool(
-        matrix.columns.inferred_type == "string" and matrix.columns.isin(matrix.index).all()
-    )
+def _positions(structure: Listing, columns: pd.Index) -> list[int]:
+    listed = positions_listed(structure, list(columns))
+    kept = sorted({position for members in listed.values() for position in members})
+    check_names(columns[columns.isin(columns[kept])])
+    return kept

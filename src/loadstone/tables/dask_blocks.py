@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import batched
 from operator import add
 from typing import Any
 
@@ -14,27 +15,42 @@ from loadstone.analytic.sufficient.moments import Moments
 from loadstone.analytic.sufficient.statistics import Block, Statistics, split
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
-from loadstone.tables.frames import checked_columns, numeric
+from loadstone.tables.frames import Blocks, as_frame, checked_columns, numeric
+from loadstone.tables.matrices import check_not_matrix
 from loadstone.tables.table import Table
 
 _FAN_IN = 8
 
 
-def as_table(data: Any) -> Table:
-    """Summarise a Dask collection in one pass. Rows with missing cells are reread when needed."""
-    data = _whole_rows(data)
-    columns = checked_columns(data.columns if _is_frame(data) else pd.RangeIndex(data.shape[1]))
+def as_table(data: Blocks, kept: list[int] | None = None) -> Table:
+    """Summarise a Dask collection in one pass: all of it, or the columns at some positions.
+
+    Rows with missing cells are read again when they are needed.
+    """
+    data = whole = _whole_rows(data)
+    columns = column_labels(data)
+    if kept is not None:
+        data = data.iloc[:, kept] if _is_frame(data) else data[:, kept]
+        columns = columns[: len(kept)] if kept[-1] < len(kept) else columns[kept]
+    columns = checked_columns(columns)
     parts = [dask.delayed(_values)(part, columns) for part in np.ravel(data.to_delayed())]
     complete, n_rows = dask.compute(
         _sum([dask.delayed(_complete_moments)(part) for part in parts]),
         _sum([dask.delayed(len)(part) for part in parts]),
     )
+    if n_rows == len(column_labels(whole)):
+        check_not_matrix(as_frame(whole).select_dtypes("number").astype(float))
 
     total = partial(_total, parts) if complete.count < n_rows else None
     return Table(columns, reduced=Statistics(complete, total), blocks=data)
 
 
-def map_rows(function: Callable[[pd.DataFrame], Any], data: Any, table: Table) -> Any:
+def column_labels(data: Blocks) -> pd.Index:
+    """Return a DataFrame's columns, or number those of an array."""
+    return pd.Index(data.columns) if _is_frame(data) else pd.RangeIndex(data.shape[-1])
+
+
+def map_rows(function: Callable[[pd.DataFrame], Any], data: Blocks, table: Table) -> Any:
     """Apply a function to each block of rows, lazily. A Dask array gives a Dask DataFrame too."""
     import dask.dataframe
 
@@ -56,17 +72,17 @@ def _apply_to_rows(
     return function(table.matching(block))
 
 
-def _is_frame(data: Any) -> bool:
+def _is_frame(data: Blocks) -> bool:
     return hasattr(data, "columns")
 
 
-def _whole_rows(data: Any) -> Any:
+def _whole_rows(data: Blocks) -> Blocks:
     if getattr(data, "ndim", None) != 2:
         raise InputError("A Dask collection must be a DataFrame, or an array of rows by columns.")
     return data if _is_frame(data) else data.rechunk({1: -1})
 
 
-def _values(block: Any, columns: pd.Index) -> Array:
+def _values(block: pd.DataFrame | Array, columns: pd.Index) -> Array:
     return np.asarray(numeric(pd.DataFrame(block, copy=False).set_axis(columns, axis=1)))
 
 
@@ -81,15 +97,11 @@ def _total(parts: list[Any], function: Callable[[Block], Any]) -> Any:
 def _apply(function: Callable[[Block], Any], x: Array) -> Any:
     incomplete = x[np.isnan(x).any(axis=1)]
     pieces = [incomplete[rows] for rows in row_blocks(*incomplete.shape)] or [incomplete]
-    return _add(*(function(Block(piece)) for piece in pieces))
-
-
-def _add(*terms: Any) -> Any:
-    return reduce(add, terms)
+    return reduce(add, (function(Block(piece)) for piece in pieces))
 
 
 def _sum(terms: list[Any]) -> Any:
     """Add in a fixed tree, so that the result does not depend on which worker finishes first."""
     while len(terms) > 1:
-        terms = [dask.delayed(_add)(*terms[i : i + _FAN_IN]) for i in range(0, len(terms), _FAN_IN)]
+        terms = [dask.delayed(reduce)(add, list(group)) for group in batched(terms, _FAN_IN)]
     return terms[0]

@@ -1,9 +1,10 @@
 """Whatever holds rows, as a DataFrame of floats with labels that a file can hold."""
 
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype, is_integer_dtype
 
 from loadstone.core import limits
@@ -12,16 +13,25 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.wording import counted, listing
 
+if TYPE_CHECKING:
+    import dask.array
+    import dask.dataframe
+
+type Blocks = dask.array.Array | dask.dataframe.DataFrame
+type Data = ArrayLike | pd.DataFrame | Blocks
+"""What a user may give as a table."""
+
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty")
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> TypeGuard[Blocks]:
     """Tell whether this is a Dask collection, without importing Dask."""
     return type(data).__module__.startswith("dask.")
 
 
-def as_frame(data: Any, row_ok: bool = False) -> pd.DataFrame:
+def as_frame(data: object, row_ok: bool = False) -> pd.DataFrame:
     """Return any table as a DataFrame, without copying it."""
+    data = data.compute() if is_dask(data) else data
     data = data.to_pandas() if hasattr(data, "to_pandas") else data
     if isinstance(data, pd.DataFrame):
         return data

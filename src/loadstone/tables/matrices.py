@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from loadstone.analytic.multivariate import as_covariance
+from loadstone.core import limits
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
@@ -14,7 +15,8 @@ _NAME = "With n_rows given, the matrix"
 def covariance_of(frame: pd.DataFrame) -> Array:
     """Return the whole matrix that a table of numbers holds, checked."""
     names = list(frame.columns)
-    values = _rows_of_the_columns(frame).to_numpy()
+    named = _named_square(frame)
+    values = (named if len(named) == len(names) else frame).to_numpy()
     if len(values) != len(names):
         raise InputError(
             f"{_NAME} must be square, but has shape {values.shape}. If the table holds the rows "
@@ -30,7 +32,32 @@ def covariance_of(frame: pd.DataFrame) -> Array:
     return as_covariance(matrix, _NAME, len(names), names)
 
 
-def resembles_matrix(values: Array) -> bool:
+def with_named_rows(frame: pd.DataFrame, is_matrix: bool = False) -> pd.DataFrame:
+    """Name a matrix's rows after its columns, so that a dropped column takes its row with it.
+
+    Any other table is returned as it is. With `is_matrix`, every square table counts as a matrix.
+    """
+    numbers = frame.select_dtypes("number")
+    names = numbers.columns.map(str)
+    if len(frame) != len(names) or set(names) <= set(frame.index):
+        return frame
+    is_matrix = is_matrix or _resembles_matrix(numbers.to_numpy(float, na_value=np.nan))
+    return frame.set_axis(names) if is_matrix else frame
+
+
+def check_not_matrix(frame: pd.DataFrame) -> None:
+    """Refuse a table of rows that is rather a matrix: as a whole, or where its labels meet."""
+    square = _named_square(frame).to_numpy()
+    # Where rows and columns are both numbered, a few ratings can be symmetric by chance.
+    are_ratings = np.isin(np.nan_to_num(square), range(-10, 11)).all()
+    if _resembles_matrix(frame.to_numpy()) or (_resembles_matrix(square) and not are_ratings):
+        raise InputError(
+            "The table is square, and symmetric or triangular, like a covariance or correlation "
+            "matrix. If it is one, give the number of rows behind it as n_rows."
+        )
+
+
+def _resembles_matrix(values: Array) -> bool:
     """Tell whether a table is rather a matrix than rows, even one with a mistyped cell."""
     n, p = values.shape
     if n != p or p < 3:
@@ -42,12 +69,13 @@ def resembles_matrix(values: Array) -> bool:
     return bool(np.isclose(np.median(np.diag(values)), 1) and (mirrored & fractions).mean() > 0.25)
 
 
-def _rows_of_the_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """Match rows to columns by name, so that a column that was left out takes its row with it."""
-    named = frame.columns.inferred_type == "string" and frame.index.is_unique
-    if named and frame.columns.isin(frame.index).all():
-        return frame.loc[frame.columns]
-    return frame
+def _named_square(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns that each have a row of their name, with those rows in the same order."""
+    labels = frame.index[: limits.COLUMNS]
+    repeats = labels.duplicated(keep=False)
+    row_of = {label: i for i, label in enumerate(labels) if not repeats[i]}
+    named = [name for name in frame.columns if str(name) in row_of]
+    return frame.iloc[[row_of[str(name)] for name in named]].loc[:, named]
 
 
 def _is_triangle(values: Array) -> bool:

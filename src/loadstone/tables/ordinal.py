@@ -1,8 +1,8 @@
 """From a user's data to a table with ordinal columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from loadstone.core import limits
 from loadstone.core.categories import (
@@ -23,10 +23,12 @@ class OrdinalColumns:
     """The columns that a user called ordinal, and the scales that their types declare."""
 
     names: tuple[str, ...] = ()
-    declared: Mapping[str, Scale] | None = None
+    declared: Mapping[str, Scale] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Any, ordinal: Ordinal, n_rows: int | None, listed: set[str] | None) -> Self:
+    def of(
+        cls, data: object, ordinal: Ordinal, n_rows: int | None, listed: set[str] | None
+    ) -> Self:
         """Check the argument against the data. A structure uses only its `listed` columns."""
         if ordinal is False:
             return cls()
@@ -40,7 +42,7 @@ class OrdinalColumns:
             limits.check_ordinal(len(frame), len(listed or frame.columns), 1)
         return cls(tuple(names), declared_scales(frame, names))
 
-    def as_numbers(self, data: Any) -> Any:
+    def as_numbers(self, data: object) -> object:
         """Return the data with a number in place of each category that is text."""
         return as_numbers(as_frame(data), self.declared) if self.declared else data
 
@@ -50,5 +52,5 @@ class OrdinalColumns:
         if not names:
             return table
         x = table.rows("An ordinal model").to_numpy()
-        categories = Categories.of(x, list(table.columns), names, self.declared or {})
+        categories = Categories.of(x, list(table.columns), names, self.declared)
         return replace(table, categories=categories)

@@ -1,7 +1,6 @@
 """Columns that a model cannot use: empty, constant and duplicated ones."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Hashable
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def usable(table: Table, family: Family, drop: bool, may_repeat: Collection[str]
     return table.without(reasons) if reasons else table
 
 
-def duplicates(table: Table) -> dict[Any, str]:
+def duplicates(table: Table) -> dict[Hashable, str]:
     """Name each column that repeats an earlier one, in any units or direction."""
     statistics = table.statistics
     varying = np.flatnonzero(statistics.variance)
@@ -52,7 +51,7 @@ def duplicates(table: Table) -> dict[Any, str]:
     }
 
 
-def _unusable(table: Table, family: Family, may_repeat: Collection[str]) -> dict[Any, str]:
+def _unusable(table: Table, family: Family, may_repeat: Collection[str]) -> dict[Hashable, str]:
     empty = table.statistics.counts == 0
     reasons = dict.fromkeys(table.columns[empty], "is empty")
     if not family.keeps_units:

@@ -1,19 +1,19 @@
 """A user's data as labelled numbers, checked once where it enters."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
-from loadstone.core.categories import Categories, as_numbers
+from loadstone.core.categories import Categories, Scale, as_numbers
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
-from loadstone.tables.frames import as_frame, check_names, numeric
+from loadstone.tables.frames import Blocks, as_frame, check_names, numeric
 
 
 class NonAnswer(NamedTuple):
@@ -33,7 +33,7 @@ class Table:
     """The rows, if they are in memory."""
     reduced: Statistics | None = None
     """What stands in for the rows, if they are not."""
-    blocks: Any = None
+    blocks: Blocks | None = None
     """The Dask collection that the statistics came from, if it did."""
     has_means: bool = True
     """False for a covariance or correlation matrix."""
@@ -54,11 +54,21 @@ class Table:
         """What the likelihood needs."""
         return self.reduced or Statistics.of(self.rows("The likelihood").to_numpy())
 
+    @property
+    def rows_in_memory(self) -> pd.DataFrame:
+        """The rows; of a matrix or a Dask collection, an empty frame."""
+        return pd.DataFrame(columns=self.columns, dtype=float) if self.frame is None else self.frame
+
     @cached_property
     def extremes(self) -> tuple[Array, Array]:
-        """The least and the greatest value of each column."""
-        x = self.rows("A column's range").to_numpy()
-        return np.nanmin(x, axis=0), np.nanmax(x, axis=0)
+        """The least and the greatest value of each column, or NaN if no cell of it is in memory."""
+        x = self.rows_in_memory.to_numpy()
+        return np.fmin.reduce(x, initial=np.nan), np.fmax.reduce(x, initial=np.nan)
+
+    @property
+    def scales(self) -> Mapping[str, Scale]:
+        """The categories of each ordinal column, by its name."""
+        return self.categories.as_listing() if self.categories else {}
 
     @property
     def length(self) -> int:
@@ -80,7 +90,7 @@ class Table:
         source = "a Dask collection" if self.has_means else "a covariance or correlation matrix"
         raise InputError(f"{purpose} needs the rows in memory, but the data came as {source}.")
 
-    def matching(self, new: Any) -> pd.DataFrame:
+    def matching(self, new: object) -> pd.DataFrame:
         """Return new rows with this table's columns: by name if both have names."""
         frame = as_frame(new.to_frame().T if isinstance(new, pd.Series) else new, row_ok=True)
         wanted = self.columns.map(str)
@@ -98,10 +108,7 @@ class Table:
             raise InputError(
                 f"The new rows must have the {len(wanted)} fitted columns, not {len(given)}."
             )
-        frame = frame.set_axis(self.columns, axis=1)
-        return numeric(
-            as_numbers(frame, self.categories.as_listing()) if self.categories else frame
-        )
+        return numeric(as_numbers(frame.set_axis(self.columns, axis=1), self.scales))
 
     def _matches_by_name(self, given: pd.Index) -> bool:
         all_there = bool(self.columns.map(str).isin(given.map(str)).all())
@@ -111,7 +118,7 @@ class Table:
             return all_there and is_whole and bool(self.left_out)
         return all_there or not isinstance(self.columns, pd.RangeIndex)
 
-    def without(self, reasons: Mapping[Any, str]) -> "Table":
+    def without(self, reasons: Mapping[Hashable, str]) -> "Table":
         """Return the table less some columns, with a record of why each went."""
         frame = self.rows("Leaving out columns").drop(columns=list(reasons))
         left_out = {**self.left_out, **{str(name): why for name, why in reasons.items()}}

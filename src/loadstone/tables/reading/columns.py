@@ -10,17 +10,15 @@ from loadstone.core import limits
 from loadstone.core.errors import InputError
 from loadstone.core.wording import counted, listing
 from loadstone.tables.frames import numeric
-from loadstone.tables.reading import marks, rows
-from loadstone.tables.reading.choice import EXCLUDED, Choice, choose
+from loadstone.tables.matrices import with_named_rows
+from loadstone.tables.reading import rows
+from loadstone.tables.reading.choice import Choice, choose
 from loadstone.tables.reading.formats import read_grid
 from loadstone.tables.reading.grid import Grid
 from loadstone.tables.reading.header import check_header, with_names
-from loadstone.tables.reading.identifiers import identifiers, names_column
-from loadstone.tables.reading.numbers import Parsed, parse
+from loadstone.tables.reading.numbers import Parsed, check_marks, evident_mark, parse
 from loadstone.tables.reading.options import Options
 from loadstone.tables.table import Table
-
-IDENTIFIES = "identifies the rows"
 
 _SHOWN_FORMATS = 6
 
@@ -38,17 +36,19 @@ def read_table(path: Path, options: Options, needed: Sequence[str] | None = None
 def _table(grid: Grid, options: Options, needed: Sequence[str] | None) -> Table:
     choice = choose(grid, options, needed)
     limits.check_columns(len(choice.candidates))
-    evident = options.decimal or marks.evident_mark(grid.cells[choice.candidates])
-    decimal = evident or marks.usual_mark(grid.separator)
-    columns = {name: parse(cells, decimal, options.missing) for name, cells in grid.cells.items()}
+    evident = options.decimal or evident_mark(grid.cells[choice.candidates])
+    decimal = evident or ("," if grid.separator == ";" else ".")
+    names = list(grid.cells.columns)
+    columns = {name: parse(grid.cells[name], decimal, options.missing) for name in names}
     if options.header is None and not grid.named:
         check_header(columns)
     if needed is None:
         grid, columns = _without_totals(grid, columns, choice)
 
-    ids = _ids(columns, choice)
+    ids = rows.id_columns(columns, choice)
     text = [n for n in choice.candidates if columns[n].is_text and n not in choice.chosen]
-    left_out = choice.left_out | dict.fromkeys(text, "holds text") | dict.fromkeys(ids, IDENTIFIES)
+    left_out = choice.left_out | dict.fromkeys(text, "holds text")
+    left_out |= dict.fromkeys(ids, "identifies the rows")
     measured = {name: column for name, column in columns.items() if name not in left_out}
     if not measured and needed is None:
         raise InputError(
@@ -56,9 +56,15 @@ def _table(grid: Grid, options: Options, needed: Sequence[str] | None) -> Table:
         )
     if options.decimal is None:
         for name, column in measured.items():
-            marks.check_marks(grid.cells[name], column.values, decimal, evident is not None)
+            check_marks(grid.cells[name], column.values, decimal, evident is not None)
 
-    frame = _frame(grid.cells, measured, ids[0] if ids else None)
+    id_column = ids[0] if ids else None
+    kept = rows.without_blank_rows(grid.cells, id_column)
+    frame = _frame(measured, kept.index, rows.row_labels(kept, id_column))
+    all_numbers = {n: c.values for n, c in columns.items() if not c.is_text and n not in ids}
+    if needed is None and len(all_numbers) == len(frame):  # Only here is a matrix still whole.
+        square = pd.DataFrame(all_numbers, kept.index).set_axis(frame.index)
+        frame.index = with_named_rows(square).index
     if n_blank := len(grid.cells) - len(frame):
         grid = grid.noting(f"{counted(n_blank, 'blank row')} of the file held nothing to read.")
     if decimal == grid.separator and options.decimal is None:
@@ -68,7 +74,7 @@ def _table(grid: Grid, options: Options, needed: Sequence[str] | None) -> Table:
         frame,
         left_out={name: left_out[name] for name in columns if name in left_out},
         notes=(*grid.notes, *_format_notes(measured), *rows.doubt_about_last(frame.index)),
-        missing_codes=options.missing,
+        missing_codes=(*options.missing, *grid.missing_codes),
         labels={name: label for name, label in grid.labels.items() if name in measured},
         non_answers=grid.non_answers,
     )
@@ -86,29 +92,12 @@ def _without_totals(
     return grid, {name: column.without(position) for name, column in columns.items()}
 
 
-def _ids(columns: Mapping[str, Parsed], choice: Choice) -> list[str]:
-    """Return the ID columns, beginning with the one that labels the rows."""
-    free = {name: column for name, column in columns.items() if name not in choice.chosen}
-    ids = identifiers(free, first=next(iter(columns), ""))
-    if choice.id_column:
-        return [choice.id_column, *ids]
-    if ids:
-        return ids
-    # A column that was excluded may have been so for privacy, and is not made the label.
-    names = names_column({n: c for n, c in free.items() if choice.left_out.get(n) != EXCLUDED})
-    return [names] if names else []
-
-
-def _frame(
-    cells: pd.DataFrame, measured: Mapping[str, Parsed], id_column: str | None
-) -> pd.DataFrame:
-    kept = rows.without_blank_rows(cells, id_column)
-    labels = rows.row_labels(kept, id_column)
+def _frame(measured: Mapping[str, Parsed], kept: pd.Index, labels: pd.Index) -> pd.DataFrame:
     for name, column in measured.items():
         if len(column.words):
-            position = kept.index.get_loc(column.words.index[0])
+            position = int(kept.searchsorted(column.words.index[0]))
             raise _stray_word(name, column.words, position, labels)
-    frame = pd.DataFrame({name: column.values for name, column in measured.items()}, kept.index)
+    frame = pd.DataFrame({name: column.values for name, column in measured.items()}, kept)
     return numeric(frame.set_axis(labels))
 
 
@@ -130,7 +119,9 @@ def _format_notes(measured: Mapping[str, Parsed]) -> list[str]:
             continue
         values = column.values[column.formatted.index].dropna()
         if len(values):
-            row = values.idxmin()  # If brackets mean a minus sign, this one has them.
+            row = values.index[
+                int(values.argmin())
+            ]  # If brackets mean a minus sign, this one has them.
             examples.append(f"'{column.formatted[row]}' as {values[row]:.12g} in {listing([name])}")
     if len(examples) > _SHOWN_FORMATS:
         examples[_SHOWN_FORMATS:] = [f"and so in {len(examples) - _SHOWN_FORMATS} more columns"]

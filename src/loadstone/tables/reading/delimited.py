@@ -40,7 +40,7 @@ def read(path: Path, options: Options) -> Grid:
     if all(len(record.fields) == 1 for record in records):
         raise InputError(f"{path} has only one column. Give its separator with --separator.")
     if _is_staircase(records):
-        return Grid(_trimmed(_staircase(text, separator)), separator=separator)
+        return Grid(_staircase(text, separator), separator=separator)
 
     notes = []
     n_titles = _count_titles(records) if options.header is None else 0
@@ -52,7 +52,7 @@ def read(path: Path, options: Options) -> Grid:
     if n_footnotes:
         notes.append(f"Skipped {counted(n_footnotes, 'line')} of plain text below the table.")
     text, width = _with_full_header(text, records, separator, options)
-    return Grid(_trimmed(_fields(text, separator, width)), separator=separator, notes=tuple(notes))
+    return Grid(_fields(text, separator, width), separator=separator, notes=tuple(notes))
 
 
 def _decode(path: Path, encoding: str) -> str:
@@ -192,7 +192,7 @@ def _fields(text: str, separator: str, width: int) -> pd.DataFrame:
     cells = table.to_pandas()
     if '"' in text:
         _check_quotes(cells, separator)
-    return cells
+    return pd.DataFrame({i: cells[name].str.strip() for i, name in enumerate(names)})
 
 
 def _check_quotes(cells: pd.DataFrame, separator: str) -> None:
@@ -204,7 +204,3 @@ def _check_quotes(cells: pd.DataFrame, separator: str) -> None:
             raise InputError(
                 f"Row {swallowed.argmax()} opens a quote that swallows the next lines. Close it."
             )
-
-
-def _trimmed(cells: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({i: cells[name].str.strip() for i, name in enumerate(cells)})

@@ -24,6 +24,8 @@ class Grid:
     labels: Mapping[str, str] = field(default_factory=dict)
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """The columns that the file shows to be no measurements, each with its reason."""
+    missing_codes: tuple[str, ...] = ()
+    """The codes that the file declares missing. They are already applied."""
     non_answers: tuple[NonAnswer, ...] = ()
     id_column: str | None = None
     """The column that the format labels its rows by."""
@@ -49,7 +51,7 @@ def written(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind in "fiu":
         return cells.iloc[:0].astype(str)
     if cells.dtype == object:
-        return cells[cells.map(type).eq(str)].astype(str)
+        return cells[cells.map(type).isin([str])].astype(str)
     return cells
 
 

@@ -15,13 +15,19 @@ from loadstone.tables.reading.grid import Grid
 from loadstone.tables.reading.notation import MISSING, count_numbers, is_number, is_word, plain
 from loadstone.tables.reading.numbers import Parsed
 from loadstone.tables.reading.options import Options
-from loadstone.tables.reading.qualtrics import without_survey_rows
 
 UNNAMED = "(unnamed first column)"
 
 _ROWS_TO_JUDGE = 30
 _MOST_CAPTIONS = 3
 _AS_PLAIN = str.maketrans(",−", ".-")
+_QUALTRICS_ID = "ResponseId"
+_QUALTRICS_RECORDS = (
+    *("StartDate", "EndDate", "RecordedDate", "Duration (in seconds)", "Progress", "Finished"),
+    *("Status", "IPAddress", "LocationLatitude", "LocationLongitude", "ExternalReference"),
+    *("RecipientLastName", "RecipientFirstName", "RecipientEmail", "DistributionChannel"),
+    *("UserLanguage", "Q_RecaptchaScore"),
+)
 
 
 def with_names(grid: Grid, options: Options) -> Grid:
@@ -35,7 +41,7 @@ def with_names(grid: Grid, options: Options) -> Grid:
     if options.header is None:
         grid = _without_titles(grid)
     grid = _named(grid.from_row(1), _top(grid.cells)[0], options)
-    return _without_captions(without_survey_rows(grid), options)
+    return _without_captions(_without_qualtrics_rows(grid), options)
 
 
 def check_header(columns: Mapping[str, Parsed]) -> None:
@@ -133,3 +139,20 @@ def _without_captions(grid: Grid, options: Options) -> Grid:
         f"Skipped {counted(len(captions), 'row')} under the header, with words such as "
         f"'{captions[0]}' in place of numbers. If these are the names, give --skip-rows."
     )
+
+
+def _without_qualtrics_rows(grid: Grid) -> Grid:
+    """Take an export's questions as labels, and set aside what Qualtrics records by itself."""
+    top = grid.cells.head(2).astype(str)
+    has_import_ids = len(top) == 2 and top.iloc[1].str.startswith('{"ImportId"').any()
+    # An export for Excel has the questions alone.
+    has_questions = _QUALTRICS_ID in top and top[_QUALTRICS_ID].iloc[0] == "Response ID"
+    if not (has_import_ids or has_questions):
+        return grid
+    grid = replace(
+        grid.from_row(2 if has_import_ids else 1),
+        labels={str(name): " ".join(text.split()) for name, text in top.iloc[0].items() if text},
+        set_aside={name: "is Qualtrics's own record" for name in _QUALTRICS_RECORDS if name in top},
+        id_column=_QUALTRICS_ID if _QUALTRICS_ID in top else None,
+    )
+    return grid.noting("The rows that Qualtrics puts under the header were read as labels.")

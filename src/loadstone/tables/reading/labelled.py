@@ -5,9 +5,8 @@ A labelled answer is read as its code, so ordered categories keep their order an
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from math import ceil
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyreadstat
@@ -15,89 +14,136 @@ import pyreadstat
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 from loadstone.tables.reading.grid import Grid, typed_cells
+from loadstone.tables.reading.notation import column_code
 from loadstone.tables.reading.options import Options
 from loadstone.tables.table import NonAnswer
+
+type Metadata = pyreadstat.metadata_container
 
 _NO_ANSWER = re.compile(
     r"(?i)\b(do(n.?t| not) know|refus(ed|al)|declined|prefer not|no (answer|response|opinion)"
     r"|(not |in)applicable|not (answered|asked|stated|sure)|skipped|missing"
     r"|can(no|.?)t (say|choose)|^(dk|n/?a)$)\b"
 )
+_DATE_FORMAT = re.compile(r"%-?[td]|.?DATE|.?TIME|YMDHMS|(Q|MO|WK)YR|WKDAY|MONTH")
 
 
-def read_spss(path: Path, options: Options) -> Grid:
-    """Read a .sav or .zsav file."""
-    return _read(pyreadstat.read_sav, "SPSS", path, options)
+def read(path: Path, options: Options) -> Grid:
+    """Read a .sav, .zsav or .dta file. In the last, .a to .z are missing too."""
+    is_stata = path.suffix.lower() == ".dta"
+    frame, described = _load(path, options, is_stata)
+    numeric = [name for name, kind in described.readstat_variable_types.items() if kind != "string"]
+    formats = described.original_variable_types
+    dates = [name for name in numeric if _DATE_FORMAT.match(formats[name] or "")]
+    numbers = frame[numeric].drop(columns=dates).astype(float)
+    non_answers = _non_answers(described)
+    for name, code, _ in non_answers:
+        numbers = numbers.replace({name: code}, float("nan"))
+    set_aside, unsure = _background(numbers, described)
+    set_aside |= dict.fromkeys(dates, "holds dates")
 
-
-def read_stata(path: Path, options: Options) -> Grid:
-    """Read a .dta file, in which .a to .z are missing too."""
-    return _read(pyreadstat.read_dta, "Stata", path, options)
-
-
-def _read(reader: Callable[..., Any], program: str, path: Path, options: Options) -> Grid:
-    encoding = None if options.encoding == Options.encoding else options.encoding
-    try:
-        frame, described = reader(path, encoding=encoding)
-        # The library either applies the declared codes or lists them.
-        _, declared = reader(path, encoding=encoding, user_missing=True, metadataonly=True)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as a file of {program}: {error}.") from error
-    coded = list(declared.missing_ranges)
-    note = f"The codes that the file declares missing, for {listing(coded, 4)}, were read as such."
+    notes = []
+    if coded := listing(list(described.missing_ranges), 4):
+        notes.append(f"The codes that the file declares missing, for {coded}, were read as such.")
+    if unsure and not (options.columns or options.exclude):
+        notes.append(f"Taken for an item only by its values: {listing(unsure)}. See --exclude.")
+    if not is_stata and (weight := _weight(path, described)):
+        set_aside[weight] = "weights the rows"
+        notes.append(f"Weights are not applied, though the file is weighted by '{weight}'.")
     return Grid(
         typed_cells(frame),
         named=True,
-        notes=(note,) if coded else (),
+        notes=tuple(notes),
         labels={name: text for name, text in described.column_names_to_labels.items() if text},
-        set_aside=_with_answers_of_their_own(frame, described.variable_value_labels)
-        | _beside_the_items(frame, described.variable_measure),
-        non_answers=tuple(
-            NonAnswer(name, code, labels[code])
-            for name, labels in described.variable_value_labels.items()
-            for code in _non_answers(labels)
+        set_aside=set_aside,
+        missing_codes=tuple(
+            column_code(name, each["lo"], each["hi"])
+            for name in numeric
+            for each in described.missing_ranges.get(name, ())
+            if isinstance(each, dict)
         ),
+        non_answers=non_answers,
     )
 
 
-def _non_answers(labels: dict[Any, str]) -> list[float]:
+def _load(path: Path, options: Options, is_stata: bool) -> tuple[pd.DataFrame, Metadata]:
+    reader = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
+    encoding = None if options.encoding == Options.encoding else options.encoding
+    try:
+        # The library either applies the declared codes or lists them.
+        _, described = reader(path, encoding=encoding, user_missing=True, metadataonly=True)
+        try:
+            frame, _ = reader(path, encoding=encoding)
+        except OverflowError:  # One date is beyond Python's calendar, so all stay numbers.
+            frame, _ = reader(path, encoding=encoding, disable_datetime_conversion=True)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise InputError(
+            f"{path} cannot be read as a file of {'Stata' if is_stata else 'SPSS'}: {error}. If "
+            "its text is the cause, give its encoding, as in --encoding cp1252."
+        ) from error
+    return pd.DataFrame(frame), described
+
+
+def _weight(path: Path, described: Metadata) -> str | None:
+    """Return the column that SPSS's WEIGHT BY names, if any. pyreadstat does not report it.
+
+    The file's header gives its place in a row, counting from 1 in slots of 8 bytes.
+    """
+    with path.open("rb") as file:
+        header = file.read(80)
+    place = int.from_bytes(header[76:80], "little" if header[64] else "big")
+    slot = 1
+    for name, width in described.variable_storage_width.items():
+        if slot == place:
+            return name
+        n_joints = (width - 1) // 252 if width > 255 else 0  # Long text is stored in pieces.
+        slot += ceil((width + 4 * n_joints) / 8)
+    return None
+
+
+def _non_answers(described: Metadata) -> tuple[NonAnswer, ...]:
     """Return the codes that are labelled as no answer. One inside the scale is its midpoint."""
-    numeric = [code for code in labels if not isinstance(code, str)]
-    suspect = [code for code in numeric if _NO_ANSWER.search(labels[code])]
-    others = [code for code in numeric if code not in suspect]
-    return [code for code in suspect if not (others and min(others) < code < max(others))]
+    found = []
+    for name, labels in described.variable_value_labels.items():
+        codes = [code for code in labels if not isinstance(code, str)]
+        scale = [code for code in codes if not _NO_ANSWER.search(labels[code])]
+        outside = [code for code in codes if not (scale and min(scale) <= code <= max(scale))]
+        found += [NonAnswer(name, code, labels[code]) for code in outside]
+    return tuple(found)
 
 
-def _with_answers_of_their_own(
-    frame: pd.DataFrame, value_labels: dict[str, dict[Any, str]]
-) -> dict[str, str]:
-    """Return the columns that are no items, if most columns share their labelled answers.
+def _background(numbers: pd.DataFrame, described: Metadata) -> tuple[dict[str, str], list[str]]:
+    """Return the columns that are no items, with reasons; and those that only seem to be items.
 
-    Such a column has other labelled answers; or none, and values beyond the items' scale.
+    A file marks its items by sharing labels among them, or by declaring them ordinal. A column
+    that lacks a mark that most columns have is no item, unless it is answered like the items.
     """
-    numeric = frame.select_dtypes("number").columns
-    answers = {
-        name: frozenset(value_labels[name].values()) for name in numeric if name in value_labels
+    values = {name: set(numbers[name].dropna().unique()) for name in numbers.columns}
+    answers = {}
+    for name, given in values.items():
+        labels = described.variable_value_labels.get(name, {})
+        answers[name] = {labels[code].strip().casefold() for code in given & labels.keys()}
+    uses = Counter(label for labels in answers.values() for label in labels)
+    shared = {label for label, count in uses.items() if count > 1}
+    marks = {
+        "does not share the items' answers": {n for n in values if _half_in(answers[n], shared)},
+        "is not declared ordinal, as most columns are": {
+            name for name in values if described.variable_measure.get(name) == "ordinal"
+        },
     }
-    uses = Counter(answers.values())
-    own = [name for name, each in answers.items() if uses[each] == 1]
-    if len(answers) - len(own) <= len(numeric) / 2:
-        return {}
-    items = frame[[name for name in answers if name not in own]]
-    scale = items.min(axis=None), items.max(axis=None)
-    unlabelled = [name for name in numeric if name not in answers]
-    beyond = [name for name in unlabelled if not frame[name].dropna().between(*scale).all()]
-    return dict.fromkeys([*own, *beyond], "does not share the items' answers")
+    unmarked: dict[str, str] = {}
+    for why, marked in marks.items():
+        if len(marked) > len(values) / 2:
+            unmarked |= {name: why for name in values if name not in marked}
+
+    items = values.keys() - unmarked
+    their_answers = {label for name in items for label in answers[name]}
+    scale = {value for name in items for value in values[name]}
+    others = [name for name in unmarked if not _half_in(answers[name], their_answers)]
+    on_scale = [n for n in others if values[n] <= scale and len(values[n]) >= min(3, len(scale))]
+    unsure = [name for name in on_scale if not answers[name]]
+    return {name: unmarked[name] for name in others if name not in unsure}, unsure
 
 
-def _beside_the_items(frame: pd.DataFrame, measures: dict[str, str]) -> dict[str, str]:
-    """Return the other columns of numbers, if the file declares most of them ordinal.
-
-    Nominal alone shows nothing: SPSS gives that level, unasked, to any column with few values.
-    """
-    numeric = frame.select_dtypes("number").columns
-    others = [name for name in numeric if measures.get(name) in ("nominal", "scale")]
-    n_ordinal = sum(measures.get(name) == "ordinal" for name in numeric)
-    if n_ordinal <= len(numeric) / 2:
-        return {}
-    return dict.fromkeys(others, "is not declared ordinal, as most columns are")
+def _half_in(answers: set[str], others: set[str]) -> bool:
+    return bool(answers) and len(answers & others) >= len(answers) / 2

@@ -1,7 +1,7 @@
 """How one cell writes a number, or says that it has none."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null")
@@ -39,6 +39,22 @@ def read_number(cell: str, decimal: str) -> Number | None:
         return None
     value = float(text.replace(",", "."))
     return Number(value / 100 if unit == "%" else value, unit)
+
+
+def column_code(column: str, low: float, high: float) -> str:
+    """Write a code for missing that holds in one column: "-9 in age", or "97 to 99 in age"."""
+    first, last = (str(float(end)).removesuffix(".0") for end in (low, high))
+    return f"{first} in {column}" if first == last else f"{first} to {last} in {column}"
+
+
+def missing_ranges(codes: Iterable[str], column: str) -> Iterator[tuple[float, float]]:
+    """Yield the lowest and highest number of each code for missing that holds in this column."""
+    own = (code.removesuffix(f" in {column}") for code in codes)
+    for code in (each for each in own if " in " not in each):
+        first, _, last = code.replace(",", ".").partition(" to ")
+        low, high = (read_number(end.strip(), ".") for end in (first, last or first))
+        if low and high:
+            yield low.value, high.value
 
 
 def is_number(cell: str) -> bool:

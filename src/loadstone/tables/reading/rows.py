@@ -3,18 +3,26 @@
 import re
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from loadstone.core.errors import InputError
+from loadstone.tables.reading.choice import EXCLUDED, Choice
 from loadstone.tables.reading.header import UNNAMED
 from loadstone.tables.reading.numbers import Parsed
-from loadstone.tables.warnings.totals import find_totals
+from loadstone.tables.warnings.odd_rows import find_totals
 
 _TOTAL = re.compile(
     r"(?i)(grand )?(totals?|sum|mean|average|median|minimum|maximum|variance"
     r"|std|stdev|std\.? dev\.?|standard deviation):?"
 )
 _SUMMARY_OR_NAME = re.compile(r"(?i)sd|min|max|n|count")
+_ID = re.compile(r"(?i:^(id|uid|uuid|unnamed: 0|\.\.\.1|row_?names?)$|[ _.-]id$)|[a-z]I[dD]$")
+_PERHAPS_ID = re.compile(
+    r"(?i)^(case|subj(ect)?|participant|respondent|person|pupil|student|patient|record|row|index"
+    r"|obs|serial|key|code|p|s)?[ _.-]?(id|no|nr|num|number|#)?\.?$|^id[ _.-]"
+)
+_MOST_WORDS_IN_A_NAME = 4
 
 
 def row_of_totals(columns: Mapping[str, Parsed]) -> tuple[int, str] | None:
@@ -62,4 +70,50 @@ def row_labels(cells: pd.DataFrame, id_column: str | None) -> pd.Index:
         ids = ids.astype("int64")  # SPSS stores every number as a float.
     if len(ids) and _TOTAL.fullmatch(str(ids.iloc[-1])):
         raise InputError(f"The last row, '{ids.iloc[-1]}', looks like a summary. Remove it.")
-    return pd.Index(ids, name="row" if id_column == UNNAMED else id_column)
+    labels: pd.Index = pd.Index(ids, name="row" if id_column == UNNAMED else id_column)
+    return labels
+
+
+def id_columns(columns: Mapping[str, Parsed], choice: Choice) -> list[str]:
+    """Return the columns that say who or what a row is, beginning with the one that labels it."""
+    first = next(iter(columns), "")
+    free = [name for name in columns if name not in choice.chosen]
+    ids = [name for name in free if _is_id(name, columns[name], name == first)]
+    if choice.id_column:
+        return [choice.id_column, *ids]
+    # A column that was excluded may have been so for privacy, and is not made the label.
+    allowed = [name for name in free if choice.left_out.get(name) != EXCLUDED]
+    return ids or [name for name in allowed if _holds_names(columns[name])][:1]
+
+
+def _is_id(name: str, column: Parsed, is_first: bool) -> bool:
+    if name == UNNAMED:
+        return True
+    if column.is_text:
+        return bool(_ID.search(name)) or (is_first and _mostly_distinct(column.words))
+    values = column.values.dropna()
+    if values.empty or (values % 1).any():
+        return False
+    # The last column of a triangle holds a lone 1, which is distinct for want of others.
+    distinct = values.is_unique and len(values) >= min(2, len(column.values))
+    steps = np.diff(values)
+    # "lipid" is a measurement; but whole numbers that never repeat in many rows hardly are.
+    many_distinct = len(values) >= 50 and distinct and name.lower().endswith("id")
+    counts_rows = len(values) >= 10 and (steps == 1).all()
+    climbs = len(values) >= 10 and is_first and (steps > 0).all()
+    named_so = _ID.search(name) or (_PERHAPS_ID.match(name) and distinct)
+    return bool(named_so or many_distinct or counts_rows or climbs)
+
+
+def _holds_names(column: Parsed) -> bool:
+    """Tell whether a column gives each row a name: not a date, and not a comment."""
+    words = column.words
+    if len(words) < max(3, 0.9 * len(column.values)) or not _mostly_distinct(words):
+        return False
+    short = words.str.count(" ") < _MOST_WORDS_IN_A_NAME
+    dated = words.str.contains("^[0-9]|[0-9], [0-9]{4}")
+    return bool((short & ~dated).mean() > 0.9)
+
+
+def _mostly_distinct(words: pd.Series) -> bool:
+    return bool(words.nunique() > 0.9 * len(words))

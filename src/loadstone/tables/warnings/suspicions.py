@@ -5,15 +5,14 @@ A row is named by its position and never by its label, so that a report is safe 
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from loadstone.core.arrays import Array
 from loadstone.core.wording import counted, listing
 from loadstone.tables.table import Table
 from loadstone.tables.warnings.codes import likely_codes
-from loadstone.tables.warnings.links import linked_sets
-from loadstone.tables.warnings.outliers import Outliers, find_outliers
-from loadstone.tables.warnings.totals import Totals, find_totals
-from loadstone.tables.warnings.unlike import unlike_columns
+from loadstone.tables.warnings.odd_rows import Outliers, Totals, find_outliers, find_totals
+from loadstone.tables.warnings.scales import stray_fractions, unlike_columns
 
 _SAMPLED_ROWS = 10_000
 _SHOWN = 8
@@ -22,23 +21,23 @@ _SHOWN = 8
 def suspicions(table: Table) -> list[str]:
     """Return a sentence for each doubt. Without its rows, a table is checked only for links."""
     sentences = _about_links(table)
-    if table.frame is None:
-        return sentences
-    x = table.frame.to_numpy()
+    x = table.rows_in_memory.to_numpy()
     totals = find_totals(x)
     sample = _sample(x, totals)
     codes = likely_codes(sample)
     if totals:
-        sentences.append(_about_totals(totals))
-    labelled = _non_answers_given(table)
-    sentences += _about_non_answers(labelled)
+        sentences.append(
+            f"Row {totals.position + 1} (counting from 1) holds the {totals.kind} of the other "
+            "rows, and was fitted as one of them. Remove it, with any other summary beside it."
+        )
+    labelled = _about_non_answers(table)
+    sentences += labelled.values()
     named = [code for code, _ in labelled]
     sentences += _about_codes({k: v for k, v in codes.items() if k not in named}, table.columns)
-    # A user who has listed the ordinal columns knows that the others are unlike them.
-    is_ordinal = table.categories.is_ordinal if table.categories else np.zeros(x.shape[1], bool)
-    is_mixed = is_ordinal.any() and not is_ordinal.all()
-    if not is_mixed and (unlike := unlike_columns(_without(codes, sample), len(x))):
+    is_ordinal = table.columns.map(str).isin(table.scales)
+    if unlike := unlike_columns(_without(codes, sample), len(x), is_ordinal):
         sentences.append(_about_unlike(unlike, table.columns))
+    sentences += stray_fractions(table)
 
     # Sums and codes lie far out too, and have had their say.
     if totals is None or totals.kind == "means":
@@ -53,24 +52,18 @@ def suspicions(table: Table) -> list[str]:
 def suspicions_of_new_file(fitted: Table, new: Table) -> list[str]:
     """Return a sentence for each doubt about a file's rows that are to be scored."""
     rows = fitted.matching(new.rows("Scoring"))
-    if fitted.frame is None:
-        doubts = _about_codes(likely_codes(_sample(rows.to_numpy(), None)), rows.columns)
-    else:
-        doubts = suspicions_of_new_rows(fitted, rows)
-    return [*_about_non_answers(_non_answers_given(new)), *doubts]
+    return [*_about_non_answers(new).values(), *suspicions_of_new_rows(fitted, rows)]
 
 
 def suspicions_of_new_rows(fitted: Table, rows: pd.DataFrame) -> list[str]:
     """Return a sentence for each kind of value that is out of place among the fitted rows."""
-    if fitted.frame is None:
-        return []
     least, most = fitted.extremes
     x = rows.to_numpy()
-    is_outside = (x < least) | (x > most)
-    strays = x[is_outside.any(axis=1)]
+    is_within = (least <= x) & (x <= most)
+    strays = x[(~is_within & ~np.isnan(x)).any(axis=1)]
     if len(strays) == 0:
         return []
-    together = np.vstack([_sample(fitted.frame.to_numpy(), None), strays[:_SAMPLED_ROWS]])
+    together = np.vstack([_sample(fitted.rows_in_memory.to_numpy(), None), strays[:_SAMPLED_ROWS]])
     codes = {
         code: new
         for code, positions in likely_codes(together).items()
@@ -79,17 +72,26 @@ def suspicions_of_new_rows(fitted: Table, rows: pd.DataFrame) -> list[str]:
     others = _without(codes, strays)
     width = np.where(most > least, most - least, np.inf)
     is_far = ((others < least - width) | (others > most + width)).any(axis=0)
-    return [*_about_codes(codes, rows.columns), *_about_far_values(list(rows.columns[is_far]))]
+    sentences = _about_codes(codes, rows.columns)
+    if far := list(rows.columns[is_far]):
+        sentences.append(
+            f"The new rows have values far outside the fitted range in column {listing(far, 4)}. "
+            "Look for a slip, or for other units."
+        )
+    return sentences
 
 
-def _non_answers_given(table: Table) -> dict[tuple[float, str], list[str]]:
-    """Return each code and label of no answer that some cell holds, with its columns."""
-    frame = table.rows("Looking for codes")
+def _about_non_answers(table: Table) -> dict[tuple[float, str], str]:
+    """Return a sentence for each code and label of no answer that some cell holds."""
+    frame = table.rows_in_memory
     found: dict[tuple[float, str], list[str]] = {}
     for column, code, label in table.non_answers:
         if column in frame and (frame[column] == code).any():
             found.setdefault((code, label), []).append(column)
-    return found
+    return {
+        (code, label): _about_code(code, f"is labelled '{label}'", columns)
+        for (code, label), columns in found.items()
+    }
 
 
 def _sample(x: Array, totals: Totals | None) -> Array:
@@ -104,10 +106,16 @@ def _without(codes: dict[float, list[int]], sample: Array) -> Array:
 
 
 def _about_links(table: Table) -> list[str]:
-    sets = linked_sets(table.statistics)
-    if len(sets) == 1:
+    """Name the sets of columns that no row links, directly or through a third column."""
+    statistics = table.statistics
+    if statistics.complete.count or statistics.total is None:
         return []
-    shown = "; ".join(listing(list(table.columns[each]), 4) for each in sets[:_SHOWN])
+    together = statistics.total(lambda block: block.masks.T @ block.masks)
+    n_sets, membership = connected_components(together, directed=False)
+    if n_sets == 1:
+        return []
+    sets = [list(table.columns[membership == each]) for each in range(n_sets)]
+    shown = "; ".join(listing(each, 4) for each in sets[:_SHOWN])
     return [
         f"No row links these {len(sets)} sets of columns: {shown}. The data say nothing of how "
         "one set correlates with another, so a factor's match and sign across them are arbitrary. "
@@ -115,43 +123,17 @@ def _about_links(table: Table) -> list[str]:
     ]
 
 
-def _about_totals(totals: Totals) -> str:
-    return (
-        f"Row {totals.position + 1} (counting from 1) holds the {totals.kind} of the other rows, "
-        "and was fitted as one of them. Remove it, with any other summary beside it."
-    )
-
-
 def _about_codes(codes: dict[float, list[int]], columns: pd.Index) -> list[str]:
-    return [
-        f"The value {code:.0f} lies apart from all others in {counted(len(positions), 'column')} "
-        f"({listing(list(columns[positions]), 4)}), {_remedy(code)}"
-        for code, positions in codes.items()
-    ]
+    apart = "lies apart from all others"
+    return [_about_code(code, apart, list(columns[where])) for code, where in codes.items()]
 
 
-def _about_non_answers(found: dict[tuple[float, str], list[str]]) -> list[str]:
-    return [
-        f"The value {code:.12g} is labelled {listing([label])} in "
-        f"{counted(len(columns), 'column')} ({listing(columns, 4)}), {_remedy(code)}"
-        for (code, label), columns in found.items()
-    ]
-
-
-def _remedy(code: float) -> str:
+def _about_code(code: float, sign: str, columns: list[str]) -> str:
     return (
-        "and was taken at face value. If it means missing, make those cells NaN or, on the command "
-        f"line, give --missing={code:.12g}."
+        f"The value {code:.12g} {sign} in {counted(len(columns), 'column')} "
+        f"({listing(columns, 4)}), and was taken at face value. If it means missing, make those "
+        f"cells NaN or, on the command line, give --missing={code:.12g}."
     )
-
-
-def _about_far_values(columns: list[str]) -> list[str]:
-    if not columns:
-        return []
-    return [
-        f"The new rows have values far outside the fitted range in column {listing(columns, 4)}. "
-        "Look for a slip, or for other units."
-    ]
 
 
 def _about_unlike(reasons: dict[int, str], columns: pd.Index) -> str:

@@ -1,8 +1,11 @@
-"""Print for a terminal or a pipe."""
+"""Where a command's results go: to a terminal, a pipe or a file."""
 
 import re
 import sys
+from pathlib import Path
 
+from loadstone.core import files
+from loadstone.core.errors import InputError
 from loadstone.presentation.text import printable
 
 _KEYWORD = re.compile(
@@ -30,3 +33,10 @@ def write_out(table: str) -> None:
     else:
         sys.stdout.buffer.write(table.encode())
         sys.stdout.buffer.flush()
+
+
+def check_distinct(path: Path, *inputs: Path) -> None:
+    """Refuse a path that cannot be written, or that is one of the inputs."""
+    files.check_writable(path)
+    if path.exists() and any(path.samefile(each) for each in inputs):
+        raise InputError(f"Writing {path} would destroy the input. Choose another --out.")
