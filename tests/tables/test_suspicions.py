@@ -6,7 +6,8 @@ import pytest
 import loadstone
 from loadstone.tables.intake import as_table
 from loadstone.tables.ordinal import OrdinalColumns
-from loadstone.tables.warnings.suspicions import suspicions
+from loadstone.tables.warnings.scales import unchosen_categories
+from loadstone.tables.warnings.suspicions import suspicions, suspicions_of_new_rows
 from tests.helpers import ROOT
 
 
@@ -174,3 +175,20 @@ def test_a_yes_or_no_item_that_is_declared_ordinal_is_not_unlike_the_rest(reques
     items = items.assign(agrees=1 * (items.iloc[:, 0] > 4))
     assert "'agrees' has only two values" in doubts(items)[0]
     assert doubts(items, ordinal=ordinal) == []
+
+
+def test_a_category_that_no_row_has_is_named_whether_or_not_it_is_declared(bfi):
+    items = bfi.loc[:, "N1":"N5"]
+    items = items.assign(N1=items["N1"].replace(3, 2), N2=pd.Categorical(items["N2"], range(1, 8)))
+    table = OrdinalColumns.of(items, True, None, None).recorded_in(as_table(items))
+    said = unchosen_categories(table)
+    assert "No row has '7' in 'N2', so the thresholds" in said
+    assert "No row has '3' in 'N1', as other columns do" in said
+
+
+def test_with_no_fitted_rows_in_memory_new_rows_are_judged_among_themselves(bfi):
+    items = bfi.loc[:, "N1":"N5"]
+    fitted = as_table(dd.from_pandas(items, 2))
+    assert suspicions_of_new_rows(fitted, items) == []
+    (only,) = suspicions_of_new_rows(fitted, items.fillna(-9))
+    assert only.startswith("The value -9 lies apart")
