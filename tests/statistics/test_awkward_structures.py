@@ -117,3 +117,11 @@ def test_more_factors_than_the_rows_can_tell_apart_soon_end_in_a_warning(monkeyp
     assert _said(fit, "all but singular")
     assert check_stationary(solution_of(fit)).passed
     assert len(passes) < 5000
+
+
+@pytest.mark.slow
+def test_chains_that_start_at_a_singular_correlation_matrix_converge(holzinger):
+    structure = {"a": ["x1", "x4"], "b": ["x2", "x5"], "c": ["x7", "x8", "x9"]}
+    fit = loadstone.fit(holzinger, structure=structure, seed=1)
+    assert fit.converged
+    assert _said(fit, "factors 'a', 'b' are not distinct")
