@@ -45,6 +45,40 @@ _SECOND_FIT = """
     sampling = loadstone.fit(x, 5, seed=1).idata["sample_stats"].attrs["sampling_time"]
     print(json.dumps([time.perf_counter() - started - sampling, importing]))
 """
+_GUARD = """
+    import json, os
+
+    def cpu():
+        return sum(os.times()[:4])  # Any compiler that it starts counts too.
+
+    import loadstone
+    from benchmarks import tables
+    from loadstone.sampling import guard, nuts
+
+    spent = []
+
+    def timed(function):
+        def call(*arguments):
+            started = cpu()
+            result = function(*arguments)
+            spent.append(cpu() - started)
+            return result
+        return call
+
+    def reference(density, make=timed(nuts.Reference)):
+        density.with_gradient  # The compiler needs it anyway.
+        return make(density)
+
+    nuts.Reference = reference
+    nuts.choose_starts = timed(nuts.choose_starts)
+    nuts._Layout.some_positions = timed(nuts._Layout.some_positions)
+    guard.check_at = timed(guard.check_at)
+    guard.check_draw = timed(guard.check_draw)
+    x, started = tables.bfi(complete={}), cpu()
+    fit = loadstone.fit(x, 5, seed=1)
+    assert fit.idata["sample_stats"].attrs["compiler"] == "native"
+    print(json.dumps([sum(spent), cpu() - started]))
+"""
 
 
 def _cold_and_warm(code):
@@ -66,6 +100,15 @@ def _works(folder):
     }
 
 
+def guard_costs():
+    """Yield the CPU time of the compiler's guard, against that of its fit without the imports."""
+    for table, complete in ("complete bfi", True), ("all of bfi", False):
+        with tempfile.TemporaryDirectory() as cache:
+            for state in "empty", "warm":
+                guard, whole = run(_GUARD.format(complete), cache)[1]
+                yield comparison(f"The guard, {table}, {state} cache", guard, "the fit", whole)
+
+
 def startup():
     """Yield the times of whole processes, against the plain PyMC script for complete bfi."""
     plain_cold, plain_warm = _cold_and_warm(_BASELINE)
@@ -77,3 +120,4 @@ def startup():
     times = zip(*(run(_SECOND_FIT)[1] for _ in range(3)), strict=True)
     rest, importing = map(median, times)
     yield comparison("Second fit, all but its sampling", rest, "`import pymc`", importing)
+    yield from guard_costs()

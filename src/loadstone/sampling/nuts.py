@@ -97,9 +97,11 @@ class _Layout:
         """
         order = np.argsort(chains.statistics["lp"], axis=None)
         chosen = order[np.linspace(0, len(order) - 1, _N_CHECKED_DRAWS).astype(int)]
-        draws = chains.recorded.reshape(len(order), -1)[chosen]
-        start = _constrained(self.model, [self.density.point(self.density.start)])[0]
-        points = unconstrained(self.model, [start | self.by_name(draw) for draw in draws])
+        draws = [self.by_name(each) for each in chains.recorded.reshape(len(order), -1)[chosen]]
+        if any(each.name not in draws[0] for each in self.model.free_RVs):
+            (start,) = _constrained(self.model, [self.density.point(self.density.start)])
+            draws = [start | draw for draw in draws]
+        points = unconstrained(self.model, draws)
         return [self.density.position(point) for point in points]
 
     def trace(self, chains: Chains, route: str) -> xr.DataTree:

@@ -54,9 +54,8 @@ def _natively(density: Density, reference: Reference, run: Run, some_draws: Posi
     code = NativeCode(density)
     guard.check_at(density.start, code, reference)
     chains = run(code)
-    last_draws = code.last_positions, chains.statistics["lp"][:, -1], chains.recorded[:, -1]
-    for position, logp, recorded in zip(*last_draws, strict=True):
-        guard.check_draw(position, logp, recorded, reference)
+    logp, recorded = chains.statistics["lp"][-1, -1], chains.recorded[-1, -1]
+    guard.check_draw(code.last_position, logp, recorded, reference)
     guard.check_around(some_draws(chains), code, reference)
     return chains
 

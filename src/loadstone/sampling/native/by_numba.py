@@ -27,7 +27,7 @@ from loadstone.sampling.native.machine import DIVERGENCE, ERROR, SUCCESS, Step
 
 # The table holds each input's address and shape, and then each output's. For an output that has no
 # address yet, the function writes its shape there. numba would turn an exception into a success,
-# so none may escape. Its `flat` is empty for some arrays without axes, so `ravel` is used.
+# so none may escape. Its `flat` skips some arrays without axes, so `ravel` is used.
 _FUNCTION = f"""
 def function(table):
     t = carray(table, {{length}})

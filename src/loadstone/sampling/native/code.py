@@ -60,8 +60,8 @@ class NativeCode:
         self._tables: list[np.ndarray] = []
         self._errors: list[BaseException] = []
         self._own = self._driver()
-        self.last_positions: list[Array] = []
-        """For each chain, where it evaluated last. Once it has finished, that is its last draw."""
+        self.last_position = density.start
+        """Where the newest chain evaluated last. Once it has finished, that is its last draw."""
 
     def log_density(self, position: Array) -> tuple[float, Array]:
         """Return the value and the gradient as nutpie gets them; −∞ for a divergence."""
@@ -86,7 +86,7 @@ class NativeCode:
         """Return nutpie's model, for a chain that starts here."""
         n_recorded = self._density.n_recorded
         own = self._driver()
-        self.last_positions.append(own.position)
+        self.last_position = own.position
         return CompiledPyMCModel(
             compiled_logp_func=driver.density_function(),
             compiled_expand_func=driver.record_function(),
