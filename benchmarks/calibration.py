@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 
 import loadstone
-from loadstone.models.gauge import Gauge
+from loadstone.models.rewriting.gauge import Gauge
 
 
 def without_jacobian():

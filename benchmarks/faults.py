@@ -51,19 +51,34 @@ FAULTS = {
         "Holzinger-Swineford with missing cells",
     ),
     "No Jacobian of the gauge": Fault(
-        "models/gauge.py", "self.powers() + 1", "0 * self.powers() + 1", "Its first 40 rows"
+        "models/rewriting/gauge.py",
+        "self.powers() + 1",
+        "0 * self.powers() + 1",
+        "Its first 40 rows",
     ),
     "The loadings' prior has half its scale": Fault(
-        "models/matrix_t.py", "np.repeat(scale[", "np.repeat(0.5 * scale[", "Its first 40 rows"
+        "models/priors/multivariate_t.py",
+        "np.repeat(scale[",
+        "np.repeat(0.5 * scale[",
+        "Its first 40 rows",
     ),
     "The noise's prior has twice its scale": Fault(
-        "models/priors.py", "hold(scale**2,", "hold(2 * scale**2,", "Its first 40 rows"
+        "models/gaussian/observation.py",
+        "(units.scale**2)",
+        "(2 * units.scale**2)",
+        "Its first 40 rows",
     ),
     "PPCA's prior of the noise has 100 times its scale": Fault(
-        "models/priors.py", "hold(scale**2,", "hold(100 * scale**2,", "Its first 40 rows, by PPCA"
+        "models/gaussian/observation.py",
+        "(units.scale**2)",
+        "(100 * units.scale**2)",
+        "Its first 40 rows, by PPCA",
     ),
     "The intercept's prior has half its sd": Fault(
-        "models/priors.py", "hold(scale,", "hold(0.5 * scale,", "Its first 40 rows"
+        "models/gaussian/observation.py",
+        "center, units.scale)",
+        "center, 0.5 * units.scale)",
+        "Its first 40 rows",
     ),
     "The noise returns to the data's units by the sd, not the variance": Fault(
         "src/loadstone/inference/posterior/standardized.py", "* scale**2", "* scale"
@@ -84,7 +99,10 @@ FAULTS = {
         "Its first 40 rows",
     ),
     "The correlations' prior is LKJ(4)": Fault(
-        "models/correlation.py", "_SHAPE = 2", "_SHAPE = 4", "Its first 40 rows, confirmatory"
+        "models/priors/correlation.py",
+        "_SHAPE = 2",
+        "_SHAPE = 4",
+        "Its first 40 rows, confirmatory",
     ),
     "Φ keeps its sign when a factor is reversed": Fault(
         "src/loadstone/inference/alignment/matrices.py",
@@ -93,16 +111,25 @@ FAULTS = {
         "Its first 20 rows, confirmatory",
     ),
     "The Jacobian of the ordinal z × 0.9": Fault(
-        "models/probit_fit_model.py", 'shared(n, "n_rows")', 'shared(0.9 * n, "n_rows")', _RATINGS
+        "models/ordinal/coordinates.py",
+        "of_location + of_z",
+        "of_location + 0.9 * of_z",
+        _RATINGS,
     ),
     "No Jacobian of the thresholds' gaps": Fault(
-        "models/probit_fit_model.py", "pt.sum(log_gaps)", "0 * pt.sum(log_gaps)", _RATINGS
+        "models/ordinal/thresholds.py",
+        "return pt.sum(pt.where(self",
+        "return 0 * pt.sum(pt.where(self",
+        _RATINGS,
     ),
     "The probit kernel takes a missing cell for the lowest category": Fault(
         "models/kernels/probit.py", "categories.values.shape[1], codes)", "0, codes)", _RATINGS
     ),
     "The generative model's cuts are its standardised thresholds": Fault(
-        "models/generative.py", " * sd[categories.column_of_threshold]", "", _RATINGS
+        "models/ordinal/observation.py",
+        "cuts = standardized * probit",
+        "cuts = standardized + 0 * probit",
+        _RATINGS,
     ),
     "The ordinal scores × 1.1": Fault(
         "analytic/ordinal/draws.py", "0, first)[which]", "0, 1.1 * first)[which]", _RATINGS

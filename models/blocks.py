@@ -1,134 +1,209 @@
-"""Find the factor models inside a user's model, by the names of their variables."""
+"""A block: one factor model inside a PyMC model, with the record of what it is.
 
+The record is made when the block is declared. It rides on the block's x, and so stays with a model
+that PyMC copies or transforms.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pymc as pm
-from pytensor.compile.ops import ViewOp
-from pytensor.graph.traversal import ancestors
-from pytensor.scalar.basic import Identity
+import pytensor.tensor as pt
 
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.categories import Categories
 from loadstone.core.specification import Specification
-from loadstone.core.structure import Structure
-from loadstone.models import probit
-from loadstone.models.families import declared_family
-from loadstone.models.structures import structure_of
-from loadstone.models.tensors import Dims, Tensor, Tensors, shape_of
+from loadstone.models.evaluation import as_free, free_behind
+from loadstone.models.priors import correlation
+from loadstone.models.priors.own import Priors
+from loadstone.models.tensors import Dims, Point, Tensor, Tensors, shape_of, value_of
+
+
+class Units(NamedTuple):
+    """Each column's centre and scale, which the default priors follow."""
+
+    center: Array
+    scale: Array
+
+
+class Mode(NamedTuple):
+    """Values of the parameters near which chains start, and around which coordinates are laid."""
+
+    loadings: Array
+    noise_variance: Array
+    intercept: Array
+    factor_correlation: Array | None
+
+    @property
+    def uncorrelated_loadings(self) -> Array:
+        """Λ·chol(Φ)."""
+        if self.factor_correlation is None:
+            return self.loadings
+        return self.loadings @ np.linalg.cholesky(self.factor_correlation)
+
+
+class Likelihood(NamedTuple):
+    """The log-density of all of x, in its fastest form, as the sum of two terms."""
+
+    invariant: Tensor
+    """The term that stays as it is when the loadings, and any z, are rotated together."""
+    rest: Tensor
+
+
+class Coordinates(Protocol):
+    """Other coordinates for some of a model's unknowns, in which NUTS moves more freely.
+
+    Each of those unknowns is replaced by one new array. The posterior stays the same.
+    """
+
+    def start(self, point: Point, rng: np.random.Generator) -> Mapping[Tensor, Array]:
+        """Return, for each value variable that is replaced, the new array near this point."""
+
+    def express(self, new: Mapping[Tensor, Tensor]) -> tuple[Mapping[Tensor, Tensor], Tensor]:
+        """Write each value variable in terms of the new arrays, and give the log-Jacobian.
+
+        Both may also depend on the model's other variables.
+        """
+
+
+class Observation(Protocol):
+    """A way of observing x. It declares its part of a block, and knows how to sample that fast."""
+
+    @property
+    def adapts_by_gradients(self) -> bool:
+        """Whether NUTS should learn the unknowns' scales from gradients, and not only draws."""
+
+    def least_depth(self, block: "Block") -> int:
+        """Return how deep NUTS's trees must be, so that no trajectory ends too soon."""
+
+    def units(self, rows: Array) -> Units:
+        """Return the units of these rows."""
+
+    def check_priors(self, own: Priors) -> None:
+        """Refuse a user's prior for a parameter that is held fixed."""
+
+    def describe_priors(self) -> dict[str, str]:
+        """Write as text the default priors of all but the loadings and Φ."""
+
+    def declare_parameters(self, priors: Priors, units: Units, dims: Dims) -> Tensors:
+        """Add Λ, Ψ and μ to the current model. `priors` has that of Λ, and any of the user's."""
+
+    def observe(
+        self, x: Tensor, parameters: Tensors, root: Tensor | None, z_mean: Tensor | None, dims: Dims
+    ) -> Tensor:
+        """Add x to the current model, with any z, and return it. `root` is chol(Φ), or None."""
+
+    def likelihood(self, block: "Block") -> Likelihood:
+        """Return the block's log-density of x."""
+
+    def mode(self, block: "Block", optimum: Mode) -> Mode:
+        """Return where the posterior lies, given an optimum of the Gaussian likelihood."""
+
+    def unknowns_at(self, mode: Mode) -> dict[str, Array]:
+        """Return the values of the unknowns behind Ψ and μ."""
+
+    def coordinates(self, block: "Block", mode: Mode, n_pinned: int) -> list[Coordinates]:
+        """Return the coordinates in which the block is sampled, with so many factors pinned."""
+
+    def log_priors(self, block: "Block", draws: Point) -> dict[str, Array]:
+        """Return the prior's log-density of each draw of all but the loadings and Φ."""
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """One factor model, as a view of the model that holds it."""
+class Record:
+    """What a block is."""
+
+    name: str | None
+    specification: Specification
+    observation: Observation
+    dims: Dims
+    scale: Array
+    """The scale of each column in the default prior of the loadings."""
+    roles: frozenset[str]
+    """The names of the variables that it declared, without the block's own name."""
+    unknowns: frozenset[str]
+    """The whole names of the free variables among them."""
+    keeps_symmetry: bool
+    """Whether it has neither a prior of the loadings nor a mean of z that could fix a rotation."""
+    non_centred: bool
+    """Whether a user's prior makes the loadings a function of other unknowns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Record):
+    """A block, in the model that holds it now."""
 
     model: pm.Model
-    name: str | None = None
 
-    def get(self, name: str) -> Tensor:
-        """Return one of the block's variables, or None if it lacks that."""
-        return self.model.named_vars.get(names.scoped(self.name, name))
+    def get(self, role: str) -> Tensor | None:
+        """Return one of the block's variables, or None if it has no such."""
+        name = names.scoped(self.name, role)
+        return self.model.named_vars.get(name) if role in self.roles else None
+
+    def __getitem__(self, role: str) -> Tensor:
+        variable: Tensor = self.model[names.scoped(self.name, role)]
+        return variable
+
+    @property
+    def variables(self) -> dict[str, Tensor]:
+        """All of the block's variables, by their whole names."""
+        found = map(self.get, self.roles)
+        return {each.name: each for each in found if each is not None}
 
     @property
     def parameters(self) -> Tensors:
         """Λ, Ψ and μ."""
-        return Tensors(*map(self.get, Tensors._fields))
+        return Tensors(*(self[role] for role in Tensors._fields))
 
     @property
-    def dims(self) -> Dims:
-        """The block's own dimensions."""
-        x = names.scoped(self.name, names.X)
-        _, feature = self.model.named_vars_to_dims.get(x, (names.OBS, names.FEATURE))
-        return Dims(feature, feature.removesuffix(names.FEATURE) + names.FACTOR)
-
-    @property
-    def specification(self) -> Specification:
-        """The model. A family is known by the name of the unknown behind its noise."""
-        q = shape_of(self.parameters.loadings)[1]
-        prefix = names.scoped(self.name, "")
-        own = [
-            name.removeprefix(prefix) for name in self.model.named_vars if name.startswith(prefix)
-        ]
-        return Specification(
-            declared_family(own), q, structure=self._structure, categories=self._categories
-        )
-
-    @property
-    def coordinates(self) -> dict[str, Array]:
-        """The structure's unknowns that have no factor axis, with the factors of each entry."""
-        marks = structure_of(self.specification).coordinates()
-        return {self.get(k).name: v for k, v in marks.items() if self.get(k) is not None}
-
-    @property
-    def _structure(self) -> Structure | None:
-        if (places := self.get(names.STRUCTURE)) is None or places not in self.model.data_vars:
-            return None
-        features, factors = (self.model.coords[dim] for dim in self.dims)
-        correlated = self.get(names.FACTOR_CORRELATION) is not None
-        p, q = places.get_value().shape
-        return Structure.from_places(
-            places.get_value(), map(str, factors or range(q)), features or range(p), correlated
-        )
-
-    @property
-    def _categories(self) -> Categories | None:
-        if (x := self.get(names.X)) is None or not probit.is_probit(x):
-            return None
-        values = probit.arguments_of(x).values.eval(mode="FAST_COMPILE")
-        scales = tuple({str(each): each for each in row[~np.isnan(row)]} for row in values)
-        return Categories(tuple(range(len(values))), scales)
+    def root(self) -> Tensor | None:
+        """chol(Φ), or None if the factors are uncorrelated."""
+        if (coordinates := self.get(names.CORRELATION_COORDINATES)) is not None:
+            return correlation.root_of(coordinates, self.specification.n_factors)
+        known = self.get(names.FACTOR_CORRELATION)
+        return None if known is None else pt.linalg.cholesky(known)
 
     @property
     def observed(self) -> Tensor:
         """The rows, as the likelihood sees them."""
-        return self.model.rvs_to_values[self.get(names.X)]
+        observed: Tensor = self.model.rvs_to_values[self[names.X]]
+        return observed
 
     @property
     def rows(self) -> Array:
         """The rows' present values."""
-        return np.asarray(self.observed.eval(mode="FAST_COMPILE"), dtype=float)
-
-    @property
-    def is_marginal(self) -> bool:
-        """Whether z is integrated out."""
-        return self.get(names.Z) not in self.model.free_RVs
-
-    @property
-    def has_deviations(self) -> bool:
-        """Whether an explicit z can be sampled as its deviation from a learned equation 3.7."""
-        return self.is_learned and not self.is_marginal and not probit.is_probit(self.get(names.X))
+        return np.asarray(value_of(self.observed), dtype=float)
 
     @property
     def is_learned(self) -> bool:
         """Whether the loadings are unknown."""
         return bool(free_behind(self.model, [self.parameters.loadings]))
 
+    def value_variable(self, role: str) -> Tensor | None:
+        """Return what a sampler moves for a variable, if that is a free one of the same shape."""
+        variable = as_free(self.model, self.get(role))
+        if variable is None or shape_of(variable) != shape_of(self[role]):
+            return None
+        value: Tensor = self.model.rvs_to_values[variable]
+        return value
+
+    def unbounded(self, role: str) -> Tensor | None:
+        """Return `value_variable`, unless PyMC transforms the variable to remove its bounds."""
+        value = self.value_variable(role)
+        if value is None or self.model.rvs_to_transforms[self.model.values_to_rvs[value]]:
+            return None
+        return value
+
+
+def keep(record: Record, x: Tensor) -> None:
+    """Leave a block's record on the node that makes its x, whose tag outlasts any rebuilding."""
+    x.owner.tag.loadstone = record
+
 
 def find_blocks(model: pm.Model) -> list[Block]:
-    """Return each block that `factor_analysis` or `ppca` declared in a model."""
-    blocks = []
-    for variable in model.observed_RVs:
-        prefix, _, name = variable.name.rpartition("::")
-        block = Block(model, prefix or None)
-        dims = model.named_vars_to_dims.get(variable.name) or [""]
-        complete = all(each is not None for each in block.parameters)
-        if name == names.X and complete and str(dims[-1]).endswith(names.FEATURE):
-            blocks.append(block)
-    return blocks
-
-
-def free_behind(model: pm.Model, tensors: list[Tensor]) -> list[Tensor]:
-    """Return the model's free variables that some tensors are, or depend on."""
-    found = set(ancestors(tensors))
-    return [variable for variable in model.free_RVs if variable in found]
-
-
-def as_free(model: pm.Model, tensor: Tensor) -> Tensor | None:
-    """Return the free variable that a tensor is, under this or another name."""
-    while tensor.owner and (
-        isinstance(tensor.owner.op, ViewOp)
-        or isinstance(getattr(tensor.owner.op, "scalar_op", None), Identity)
-    ):
-        tensor = tensor.owner.inputs[0]
-    return tensor if tensor in model.free_RVs else None
+    """Return each block that was declared in a model."""
+    tags = [each.owner.tag for each in (*model.observed_RVs, *model.potentials) if each.owner]
+    records = [tag.loadstone for tag in tags if hasattr(tag, "loadstone")]
+    return [Block(**vars(record), model=model) for record in records]

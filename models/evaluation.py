@@ -1,16 +1,51 @@
-"""Run a PyMC model forward, or evaluate its likelihood, without compiling it."""
+"""Ask a PyMC model about itself, run it forward, or evaluate it, without compiling it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from numpy.typing import NDArray
-from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar.basic import Identity
 
 from loadstone.core.arrays import Array
-from loadstone.core.errors import InputError
 from loadstone.models.tensors import INTERPRETED, Point, Tensor, double_precision, interpret
+
+
+def dims_of(model: pm.Model, variable: Tensor) -> list[str]:
+    """Return the names of a variable's dimensions, making up those it lacks as ArviZ does."""
+    named = model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
+    return [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
+
+
+def length_of(model: pm.Model, dim: str) -> int:
+    """Return the present length of a dimension."""
+    if (labels := model.coords[dim]) is not None:
+        return len(labels)
+    return int(model.dim_lengths[dim].eval(mode="FAST_COMPILE"))
+
+
+def plain_labels(labels: Sequence[object]) -> list[object]:
+    """Return labels that xarray can hold along one dimension: a MultiIndex's become text."""
+    return [str(each) if isinstance(each, tuple) else each for each in labels]
+
+
+def free_behind(
+    model: pm.Model, tensors: Sequence[Tensor], known: Collection[Tensor] = ()
+) -> list[Tensor]:
+    """Return the free variables that some tensors are or depend on, given the `known` ones."""
+    found = set(ancestors(tensors, blockers=known)) - set(known)
+    return [variable for variable in model.free_RVs if variable in found]
+
+
+def as_free(model: pm.Model, tensor: Tensor | None) -> Tensor | None:
+    """Return the free variable that a tensor is, under this or another name."""
+    while tensor is not None and tensor not in model.free_RVs:
+        op = tensor.owner and tensor.owner.op
+        is_alias = isinstance(op, ViewOp) or isinstance(getattr(op, "scalar_op", None), Identity)
+        tensor = tensor.owner.inputs[0] if is_alias else None
+    return tensor
 
 
 def draw_forward(variables: list[Tensor], draws: int, rng: np.random.Generator) -> list[Array]:
@@ -26,18 +61,10 @@ def observed_log_density(model: pm.Model) -> Array:
         return np.asarray(interpret([], rows)())
 
 
-def log_densities(prior: Tensor, values: Array, where: NDArray[np.bool_] | None = None) -> Array:
-    """Return a prior's log-density at each draw along the first axis, or that of some entries."""
-    if where is not None and prior.owner.op.ndim_supp:
-        raise InputError("The prior ties its entries together, so the free ones have no density.")
-    with double_precision():
-        one = pt.tensor(shape=values.shape[1:], dtype=prior.dtype)
-        draws = pt.tensor(shape=(None, *values.shape[1:]), dtype=prior.dtype)
-        terms = pm.logp(prior, one)
-        total = pt.sum(terms if where is None else pt.where(where, terms, 0))
-        with np.errstate(all="ignore"):
-            found = interpret([draws], vectorize_graph(total, {one: draws}))(values)
-    return np.asarray(found, dtype=float)
+def constrained(model: pm.Model, point: Point) -> dict[str, Array]:
+    """Return the model's free variables at a point on the sampler's scale."""
+    values = interpret(model.value_vars, model.replace_rvs_by_values(model.free_RVs))(**point)
+    return {variable.name: value for variable, value in zip(model.free_RVs, values, strict=True)}
 
 
 def unconstrained(model: pm.Model, points: Sequence[Point]) -> list[dict[str, Array]]:

@@ -1,29 +1,18 @@
-"""The generative models Z → X (equations 3.1 and 3.2)."""
+"""The generative models Z → X (equations 3.1 and 3.2). Every block is declared here."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 
-from loadstone.core.categories import Categories, Ordinal
+from loadstone.core.categories import Ordinal
 from loadstone.core.errors import InputError
-from loadstone.core.names import (
-    FACTOR,
-    FEATURE,
-    HAS_Z_MEAN,
-    LOADINGS,
-    OBS,
-    Z_MEAN,
-    X,
-    Z,
-    scoped,
-)
+from loadstone.core.labels import Labels
+from loadstone.core.names import FACTOR, FEATURE, LOADINGS, X, scoped
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing
-from loadstone.models import marginal, probit
-from loadstone.models.families import family_of
+from loadstone.models.blocks import Observation, Record, Units, keep
 from loadstone.models.inputs import (
     Known,
     Rows,
@@ -31,61 +20,24 @@ from loadstone.models.inputs import (
     enter_rows,
     enter_z_mean,
     fix_parameters,
-    location_and_scale,
     specified,
     with_categories,
 )
-from loadstone.models.priors import Priors, checked_priors, with_defaults
-from loadstone.models.probit_unknowns import check_priors, declare_probit_parameters
-from loadstone.models.structures import structure_of
-from loadstone.models.tensors import Dims, Tensor, Tensors, shared
-from loadstone.models.thresholds import declare_thresholds
-from loadstone.models.unknowns import declare_parameters
-
-
-def generate(
-    x: Rows, parameters: Tensors, dims: Dims, z_mean: Tensor = 0, root: Tensor = None
-) -> None:
-    """Add equations 3.1 and 3.2 to the current model. `root` is chol(Φ), if Φ is not I."""
-    loadings, noise_variance, intercept = parameters
-    z = _factors(dims, z_mean, root)
-    normal = _normal_with_gaps if np.isnan(x.values).any() else pm.Normal
-    observed = shared(x.values, "x_observed") if x.observed is x.values else x.observed
-    mean = intercept + z @ loadings.T
-    normal(X, mean, pt.sqrt(noise_variance), observed=observed, dims=(OBS, dims.feature))
-
-
-def generate_ordinal(
-    x: Rows,
-    parameters: Tensors,
-    thresholds: Tensor,
-    categories: Categories,
-    dims: Dims,
-    z_mean: Tensor = 0,
-    root: Tensor = None,
-) -> None:
-    """Add the probit model: an ordinal column shows between which cuts λᵀz + N(0, 1) lies."""
-    z = _factors(dims, z_mean, root)
-    sd = probit.response_sd(parameters.loadings if root is None else parameters.loadings @ root)
-    cuts = thresholds * sd[categories.column_of_threshold]
-    probit.observe(x.observed, z, parameters, cuts, categories, dims)
-
-
-def _factors(dims: Dims, z_mean: Tensor, root: Tensor | None) -> Tensor:
-    """Add equation 3.1."""
-    if root is None:
-        return pm.Normal(Z, z_mean, 1, dims=(OBS, dims.factor))
-    return pm.MvNormal(Z, z_mean, chol=root, dims=(OBS, dims.factor))
+from loadstone.models.observations import observation_of
+from loadstone.models.priors.families import family_of
+from loadstone.models.priors.own import Priors, checked_priors
+from loadstone.models.priors.structures import structure_of
+from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, value_of
 
 
 def factor_analysis(
-    x: Any,
+    x: Rows,
     n_factors: int | None = None,
     *,
     parameters: Known | None = None,
     marginalize: bool = False,
     priors: Priors | None = None,
-    z_mean: Any = None,
+    z_mean: Tensor | ArrayLike | None = None,
     name: str | None = None,
     structure: Listing | None = None,
     correlated: bool | None = None,
@@ -129,18 +81,24 @@ def factor_analysis(
     """
     specification = specified("fa", x, n_factors, parameters, structure, correlated, name)
     x, categories = with_categories(x, ordinal, name)
+    if categories and (parameters or marginalize):
+        raise InputError(
+            "An ordinal block learns its parameters and samples z, so it takes neither parameters "
+            "nor marginalize."
+        )
     specification = replace(specification, categories=categories)
-    return _declare(specification, x, parameters, marginalize, priors, z_mean, name)
+    observation = observation_of(specification, marginalize)
+    return declare(specification, observation, x, parameters, priors, z_mean, name)
 
 
 def ppca(
-    x: Any,
+    x: Rows,
     n_factors: int | None = None,
     *,
     parameters: Known | None = None,
     marginalize: bool = False,
     priors: Priors | None = None,
-    z_mean: Any = None,
+    z_mean: Tensor | ArrayLike | None = None,
     name: str | None = None,
     structure: Listing | None = None,
     correlated: bool | None = None,
@@ -151,84 +109,76 @@ def ppca(
     is the variable common_noise_variance, which noise_variance repeats for every feature.
     """
     specification = specified("ppca", x, n_factors, parameters, structure, correlated, name)
-    return _declare(specification, x, parameters, marginalize, priors, z_mean, name)
+    observation = observation_of(specification, marginalize)
+    return declare(specification, observation, x, parameters, priors, z_mean, name)
 
 
-def _declare(
+def declare(
     specification: Specification,
-    x: Any,
-    known: Known | None,
-    marginalize: bool,
-    priors: Priors | None,
-    z_mean: Any,
-    name: str | None,
+    observation: Observation,
+    x: Rows,
+    known: Known | None = None,
+    priors: Priors | None = None,
+    z_mean: Tensor | ArrayLike | None = None,
+    name: str | None = None,
+    *,
+    features: Labels = None,
+    units: Units | None = None,
+    apart: bool = False,
 ) -> pm.Model:
+    """Add a block to the model that is open, or to a new one, and return that model.
+
+    The block learns its parameters unless they are `known`. Its default priors follow `units`, or
+    else those of x. With `apart`, the model is a new one even if the caller has one open.
+    """
     if known and priors:
         raise InputError("Fixed parameters have no priors. Give n_factors instead of parameters.")
-    if specification.categories and (known or marginalize):
-        raise InputError(
-            "An ordinal block learns its parameters and samples z, so it takes neither parameters "
-            "nor marginalize."
-        )
     q = specification.n_factors
     dims = Dims(scoped(name, FEATURE), scoped(name, FACTOR))
-    model = pm.Model.get_context(error_if_none=False) or pm.Model()
-    with model, pm.Model(name) if name else model as block:
-        if block.name_for(X) in model.root.named_vars:
+    open_model = None if apart else pm.Model.get_context(error_if_none=False)
+    model = open_model or pm.Model(model=None)
+    with model, pm.Model(name) if name else model as scope:
+        prefix = scope.name_for(X).removesuffix(X)
+        earlier = set(model.root.named_vars)
+        if prefix + X in earlier:
             raise InputError(
-                f"The model already has a variable '{block.name_for(X)}'. Give this block a name "
-                "of its own, with name=."
+                f"The model already has a variable '{prefix + X}'. Give this block a name of its "
+                "own, with name=."
             )
         add_dimension(dims.factor, specification.factors, q)
+        observed = enter_rows(x, known, features, dims)
+        p = len(value_of(observed).T)
+        own = checked_priors(priors, family_of(specification), p, q)
         if known:
             family_of(specification).noise_unknown(known.noise_variance)
-            rows = enter_rows(x, getattr(known, "features", None), len(known.loadings), dims)
             parameters, root = fix_parameters(known, dims)
         else:
-            rows = enter_rows(x, None, None, dims)
-            parameters, root = _learn_parameters(specification, rows, priors, dims)
-        if z_mean is not None:
-            z_mean = enter_z_mean(z_mean, len(rows.values), q)
+            units = units or observation.units(value_of(observed))
+            parameters, root = _learn(specification, observation, own, units, dims)
+        mean = None if z_mean is None else enter_z_mean(z_mean, len(value_of(observed)), q)
+        declared_x = observation.observe(observed, parameters, root, mean, dims)
 
-        if marginalize:
-            if z_mean is not None:
-                pm.Data(HAS_Z_MEAN, 1)
-            marginal.observe(rows.observed, parameters, dims, z_mean, root)
-            return model
-        z_mean = 0 if z_mean is None else pm.Deterministic(Z_MEAN, z_mean, dims=(OBS, dims.factor))
-        if categories := specification.categories:
-            loadings = parameters.loadings if root is None else parameters.loadings @ root
-            thresholds = declare_thresholds(loadings, categories, dims)
-            generate_ordinal(rows, parameters, thresholds, categories, dims, z_mean, root)
-        else:
-            generate(rows, parameters, dims, z_mean, root)
+    declared = set(model.root.named_vars) - earlier
+    record = Record(
+        name=prefix.removesuffix("::") or None,
+        specification=specification,
+        observation=observation,
+        dims=dims,
+        scale=units.scale if units else np.ones(p),
+        roles=frozenset([*Tensors._fields, *(each.removeprefix(prefix) for each in declared)]),
+        unknowns=frozenset(each.name for each in model.root.free_RVs if each.name in declared),
+        keeps_symmetry=LOADINGS not in own and z_mean is None,
+        non_centred=LOADINGS in own and not is_random(own[LOADINGS]),
+    )
+    keep(record, declared_x)
     return model
 
 
-def _learn_parameters(
-    specification: Specification, rows: Rows, priors: Priors | None, dims: Dims
+def _learn(
+    specification: Specification, observation: Observation, own: Priors, units: Units, dims: Dims
 ) -> tuple[Tensors, Tensor | None]:
     """Declare the parameters with their priors. Return them, and chol(Φ) if Φ is not I."""
-    family = family_of(specification)
-    own = checked_priors(priors, family, rows.values.shape[1], specification.n_factors)
-    check_priors(own, specification)
-    center, scale = location_and_scale(family, rows.values, specification.categories)
-    priors = with_defaults(own, specification, center, scale, pt.constant)
-    if categories := specification.categories:
-        parameters = declare_probit_parameters(categories, priors[LOADINGS], center, scale, dims)
-    else:
-        parameters = declare_parameters(family, priors, dims)
-    return parameters, structure_of(specification).declare_factors(dims, pt.constant)
-
-
-def _normal_with_gaps(name: str, mean: Tensor, sd: Tensor, **options: object) -> Tensor:
-    """Declare a normal variable whose missing cells add nothing to the log-density."""
-
-    def logp(x: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
-        filled = pt.where(pt.isnan(x), 0, x)
-        return pt.where(pt.isnan(x), 0, pm.logp(pm.Normal.dist(mean, sd), filled))
-
-    def dist(mean: Tensor, sd: Tensor, size: Tensor) -> Tensor:
-        return pm.Normal.dist(mean, sd, size=size)
-
-    return pm.CustomDist(name, mean, sd, dist=dist, logp=logp, **options)
+    observation.check_priors(own)
+    structure = structure_of(specification)
+    priors = {**own, LOADINGS: structure.loadings_prior(units.scale, own.get(LOADINGS))}
+    return observation.declare_parameters(priors, units, dims), structure.declare_factors(dims)

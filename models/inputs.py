@@ -1,11 +1,12 @@
 """The arguments of a block: checked, and matched by name to the model that holds it."""
 
 import warnings
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
@@ -33,8 +34,11 @@ from loadstone.core.names import (
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.core.wording import listing
-from loadstone.models.families import Family
-from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, shape_of
+from loadstone.models.evaluation import length_of, plain_labels
+from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, shape_of, value_of
+
+type Rows = ArrayLike | Tensor
+"""x as a user gives it: an array, a DataFrame or `pm.Data`."""
 
 
 class Known(Protocol):
@@ -50,17 +54,9 @@ class Known(Protocol):
     def factor_correlation(self) -> Array | None: ...  # noqa: D102
 
 
-class Rows(NamedTuple):
-    """The observed rows, in the order of the model's dimensions."""
-
-    values: Array
-    observed: Tensor
-    """What the likelihood observes: the values, or the user's own `pm.Data`."""
-
-
 def specified(
     family: str,
-    x: Any,
+    x: Rows,
     n_factors: int | None,
     known: Known | None,
     structure: Listing | None,
@@ -85,7 +81,7 @@ def specified(
     return Specification(family, as_count(n_factors, "n_factors"))
 
 
-def with_categories(x: Any, ordinal: Ordinal, name: str | None) -> tuple[Any, Categories | None]:
+def with_categories(x: Rows, ordinal: Ordinal, name: str | None) -> tuple[Rows, Categories | None]:
     """Return x with numbers for categories that are text, and its scales, if any is ordinal."""
     if ordinal is False:
         return x, None
@@ -102,7 +98,7 @@ def with_categories(x: Any, ordinal: Ordinal, name: str | None) -> tuple[Any, Ca
     return x, categories if categories.is_ordinal.any() else None
 
 
-def _features(x: Any, name: str | None) -> tuple[Any, ...]:
+def _features(x: Rows, name: str | None) -> tuple[Any, ...]:
     """Return the labels that a block's features will have, in their order."""
     model = pm.Model.get_context(error_if_none=False) or pm.Model()
     if isinstance(x, Variable):
@@ -113,9 +109,11 @@ def _features(x: Any, name: str | None) -> tuple[Any, ...]:
     return tuple(model.coords.get(scoped(name, FEATURE)) or own)
 
 
-def enter_rows(x: Any, features: Labels, n_features: int | None, dims: Dims) -> Rows:
-    """Add the dimensions of rows and features, or put x in the order of those the model has."""
+def enter_rows(x: Rows, known: Known | None, features: Labels, dims: Dims) -> Tensor:
+    """Add the dimensions of rows and features, and return x in the order of the model's."""
     model = pm.modelcontext(None)
+    features = getattr(known, "features", features)
+    n_features = known.noise_variance.shape[-1] if known else None
     if isinstance(x, Variable):
         return _enter_tensor(x, n_features, dims)
     x = with_columns(x, features)
@@ -126,19 +124,18 @@ def enter_rows(x: Any, features: Labels, n_features: int | None, dims: Dims) -> 
     values = as_rows(x, n_features)
     add_dimension(OBS, row_labels(x) if np.ndim(x) == 2 else None, len(values))
     add_dimension(dims.feature, column_labels(x) or features, values.shape[1])
-    return Rows(values, values)
+    return pt.constant(values)  # In a tensor, PyMC does not impute NaN.
 
 
 def add_dimension(name: str, labels: Labels, length: int) -> None:
     """Add a dimension to the current model, or check that the one it has is as long."""
     model = pm.modelcontext(None)
     if name not in model.coords:
-        labels = labels or tuple(range(length))
-        model.add_coord(name, [str(each) if isinstance(each, tuple) else each for each in labels])
+        model.add_coord(name, plain_labels(labels or range(length)))
     _check_length(name, length)
 
 
-def enter_z_mean(z_mean: Any, n: int, q: int) -> Tensor:
+def enter_z_mean(z_mean: Tensor | ArrayLike, n: int, q: int) -> Tensor:
     """Return the prior mean of z as a tensor of shape (N, q)."""
     if not isinstance(z_mean, Variable):
         if np.ndim(z_mean) == 2 or (q == 1 and np.shape(z_mean) == (n,)):
@@ -169,21 +166,6 @@ def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
     return parameters, pt.linalg.cholesky(correlation)
 
 
-def location_and_scale(
-    family: Family, x: Array, categories: Categories | None
-) -> tuple[Array, Array]:
-    """Return the centre and the scale that the default priors take for each column."""
-    if empty := np.flatnonzero(np.isnan(x).all(axis=0)).tolist():
-        raise InputError(f"Empty columns cannot be fitted. Remove column {listing(empty)}.")
-    variance = np.nanvar(x - np.nanmin(x, axis=0), axis=0)
-    scale = family.scale(variance)
-    if categories:  # An ordinal column's response is on the probit scale.
-        scale = np.where(categories.is_ordinal, 1, scale)
-    if constant := np.flatnonzero(scale == 0).tolist():
-        raise InputError(f"Constant columns cannot be fitted. Remove column {listing(constant)}.")
-    return np.nanmean(x, axis=0), scale
-
-
 def _in_row_order(table: Any, what: str) -> Any:
     """Match rows to the model's by name. A dimension that merely counts gives them no names."""
     labels = pm.modelcontext(None).coords.get(OBS)
@@ -200,21 +182,21 @@ def _in_row_order(table: Any, what: str) -> Any:
     return table
 
 
-def _enter_tensor(x: Tensor, n_features: int | None, dims: Dims) -> Rows:
+def _enter_tensor(x: Tensor, n_features: int | None, dims: Dims) -> Tensor:
     if any(map(is_random, ancestors([x]))):
         raise InputError("x is observed, so it must be an array, a DataFrame or pm.Data.")
     model = pm.modelcontext(None)
-    values = as_rows(x.eval(mode="FAST_COMPILE"), n_features)
+    values = as_rows(value_of(x), n_features)
     own_dims = model.root.named_vars_to_dims.get(x.name) or (None, None)
     for name, own, length in zip((OBS, dims.feature), own_dims, values.shape, strict=True):
         labels = model.coords.get(own)
         if positions(labels, model.coords.get(name), f"The labels of '{own}' and '{name}'"):
             raise InputError(f"x has the labels of '{name}' in another order. Give it that order.")
         add_dimension(name, labels, length)
-    return Rows(values, x)
+    return x
 
 
 def _check_length(name: str, length: int) -> None:
-    lengths = pm.modelcontext(None).dim_lengths
-    if name in lengths and (existing := lengths[name].eval(mode="FAST_COMPILE")) != length:
+    model = pm.modelcontext(None)
+    if name in model.coords and (existing := length_of(model, name)) != length:
         raise InputError(f"The model's dimension '{name}' has length {existing}, not {length}.")

@@ -1,6 +1,6 @@
 """The few PyTensor notions that every model file uses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ from loadstone.core.names import FACTOR, FACTOR_PAIR, FEATURE, THRESHOLD
 
 type Tensor = Any  # PyTensor's variables carry no types that a checker could use.
 type Point = Mapping[str, Array]  # A value for each of some variables, by name.
-type Hold = Callable[[NDArray[Any], str], Tensor]  # Makes a named variable of an array.
 
 # For graphs that are evaluated a few times, where compiling would take longer than running.
 # An inner graph that is not inlined would go to the C compiler whatever the mode.
@@ -29,6 +28,14 @@ class Tensors(NamedTuple):
     loadings: Tensor
     noise_variance: Tensor
     intercept: Tensor
+
+    def uncorrelated(self, root: Tensor | None) -> "Tensors":
+        """Return the parameters for the uncorrelated w in z = Cw, given C = chol(Φ) or None."""
+        return self if root is None else self._replace(loadings=self.loadings @ root)
+
+    def in_double_precision(self) -> "Tensors":
+        """Return the parameters as float64, which a user's own may not be."""
+        return Tensors(*(each.astype("float64") for each in self))
 
 
 class Dims(NamedTuple):
@@ -53,18 +60,25 @@ def shared(value: ArrayLike, name: str) -> Tensor:
     return pytensor.shared(np.array(value, order="C"), name=name, borrow=True)
 
 
-def scattered_into(mask: NDArray[np.bool_], values: Tensor, hold: Hold, name: str) -> Tensor:
+def scattered_into(mask: NDArray[np.bool_], values: Tensor) -> Tensor:
     """Return an array that holds the values, in order, where a mask is true; and else zeros."""
-    index = hold(np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, -1), f"{name}_places")
+    index = pt.constant(np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, -1))
     return pt.where(index < 0, 0, values[index])
 
 
-def interpret(inputs: list[Tensor], outputs: Any) -> Callable[..., Any]:
+def interpret(inputs: Sequence[Tensor], outputs: Tensor | Sequence[Tensor]) -> Callable[..., Any]:
     """Return a graph as a Python function, without compiling it."""
     function: Callable[..., Any] = pytensor.function(
         inputs, outputs, mode=INTERPRETED, on_unused_input="ignore", allow_input_downcast=True
     )
     return function
+
+
+def value_of(tensor: Tensor) -> Array:
+    """Return the present value of a tensor that depends on no unknown."""
+    if isinstance(tensor, pt.TensorConstant):
+        return np.asarray(tensor.data)
+    return np.asarray(interpret([], tensor)())
 
 
 def double_precision() -> AbstractContextManager[object]:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core.arrays import Array
-from loadstone.models import marginal
+from loadstone.models.gaussian import marginal
+from loadstone.models.gaussian.stand_ins import StandIns
 from loadstone.models.kernels.inverse import invert_in_place
 from loadstone.models.kernels.kernel import LikelihoodKernel, Loop, compiled
-from loadstone.models.stand_in_rows import StandIns
 from loadstone.models.tensors import Tensors, shared
 
 

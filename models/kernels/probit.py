@@ -14,7 +14,7 @@ from scipy import special
 from loadstone.core.arrays import Array
 from loadstone.core.categories import MISSING, Categories
 from loadstone.models.kernels.kernel import LikelihoodKernel, Loop, compiled
-from loadstone.models.probit import FAR, log_density
+from loadstone.models.ordinal.probit import FAR, log_density
 from loadstone.models.tensors import Tensors, shared
 
 _PEAK = float(1 / np.sqrt(2 * np.pi))

@@ -4,7 +4,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from loadstone import InputError, align
+from loadstone import InputError, align, analytic
 
 TRUTH = np.kron(np.diag([1, 0.8, 0.6]), np.ones((3, 1))) + 0.1
 NAMED = {"like_loadings": ["slopes"], "like_z": ["effects"]}
@@ -155,3 +155,24 @@ def test_with_one_factor_a_slope_needs_no_axis():
     assert (align(draws, like_loadings="slope")["posterior"]["slope"] == 2).all()
     with pytest.warns(UserWarning, match="'slope' may depend"):
         align(draws | {"slope": signs[..., None]})
+
+
+@pytest.mark.parametrize("prefix", ["", "a::"])
+def test_loadings_are_aligned_by_their_dimensions_names_in_any_layout(idata, prefix):
+    posterior = idata["posterior"].to_dataset()[["loadings"]]
+    expected = align(posterior)["posterior"]["loadings"]
+    swapped = posterior.transpose("chain", "draw", "factor", "feature")
+    swapped = swapped.rename({k: prefix + k for k in ("loadings", "factor", "feature")})
+    aligned = align(swapped, name=prefix.strip(":") or None)["posterior"][f"{prefix}loadings"]
+    assert_allclose(aligned.data.mT, expected)
+    with pytest.raises(InputError, match="9 factors for 3 features"):
+        align({"loadings": swapped[f"{prefix}loadings"].data})
+
+
+def test_ordinal_loadings_are_rotated_on_the_standardised_scale(idata):
+    loadings = idata["posterior"]["loadings"].data * np.geomspace(0.3, 5, 9)[:, None]
+    draws = {"loadings": loadings, "noise_variance": np.ones((2, 50, 9))}
+    aligned = align(draws | {"thresholds": np.zeros((2, 50, 9))}, "quartimax")["posterior"]
+    mean = aligned["loadings"].mean(("chain", "draw")).data
+    standardized = mean / np.sqrt(1 + np.sum(mean**2, axis=1, keepdims=True))
+    assert_allclose(analytic.rotate(standardized, "quartimax").loadings, standardized, atol=0.01)

@@ -6,7 +6,7 @@ from scipy import special
 import loadstone
 from benchmarks.calibration import sensitive, without_jacobian
 from loadstone.judges.ranks import validate_ranks
-from loadstone.models.stand_in_rows import StandIns
+from loadstone.models.gaussian.stand_ins import StandIns
 
 
 @pytest.mark.slow

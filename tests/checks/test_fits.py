@@ -9,8 +9,8 @@ from pytensor.link.c.basic import CLinker
 import loadstone
 from loadstone import analytic
 from loadstone.analytic.estimation.profile import Profile
-from loadstone.models import generative
-from loadstone.models.stand_in_rows import StandIns
+from loadstone.models.gaussian.observation import Explicit
+from loadstone.models.gaussian.stand_ins import StandIns
 from tests.helpers import HEYWOOD, rows
 
 
@@ -41,12 +41,13 @@ def test_a_fit_fails_if_the_model_that_it_sampled_was_wrong_even_once_saved(
 
 
 def test_a_fit_fails_if_the_generative_model_is_wrong(holzinger_fit, monkeypatch):
-    right = generative.generate
+    right = Explicit.observe
 
-    def wrong(x, tensors, *others):
-        right(x, tensors._replace(noise_variance=1.15 * tensors.noise_variance), *others)
+    def wrong(self, x, tensors, *others):
+        noisier = tensors._replace(noise_variance=1.15 * tensors.noise_variance)
+        return right(self, x, noisier, *others)
 
-    monkeypatch.setattr(generative, "generate", wrong)
+    monkeypatch.setattr(Explicit, "observe", wrong)
     assert failed(holzinger_fit.validate()) == {"3.6", "3.7"}
 
 

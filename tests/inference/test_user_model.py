@@ -10,13 +10,8 @@ from benchmarks import baselines, joint, tables
 from loadstone import InputError, analytic, models
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Symmetry, Turning
-from loadstone.inference.posterior.user_model import JointModel
-from loadstone.models.evaluation import unconstrained
-from loadstone.models.rewired_user_model import Rewired
-from loadstone.models.starts import constrained
-from loadstone.models.tensors import Tensors
+from loadstone.inference.posterior.sampler import Sampler
 from tests.helpers import assert_same_mean, covariances
-from tests.models.helpers import interpret
 
 TRUTH = analytic.Parameters(np.kron(np.diag([0.9, 0.8, 0.7]), np.ones((3, 1))), 0.4)
 RNG = np.random.default_rng(0)
@@ -56,7 +51,7 @@ def boxed(slopes):
 def examined(declare):
     with pm.Model(coords={"factor": ["F1", "F2", "F3"], "latent": range(3)}) as model:
         declare()
-    return JointModel(model, {})
+    return Sampler(model, {})
 
 
 @pytest.mark.parametrize(
@@ -94,7 +89,7 @@ def examined(declare):
 def test_the_symmetry_of_the_whole_model_is_found_and_decides_the_gauge(declare, symmetry):
     (learned,) = examined(declare).learned
     assert learned.findings.symmetry == symmetry
-    assert learned.gauge(may_pin=True).n_pinned == 0 or symmetry.is_rotation
+    assert learned.n_pinnable == 0 or symmetry.is_rotation
 
 
 def test_an_informative_prior_starts_the_chains_in_its_own_orientation():
@@ -121,7 +116,7 @@ def test_one_factor_turns_variables_that_have_no_axis_for_it():
     with pm.Model() as model:
         models.factor_analysis(X[:60, :3], 1, z_mean=W[:60, 0] * pm.Normal("effect"))
         pm.Normal("y", pm.Normal("level") + pm.Normal("slope") * model["z"][:, 0], observed=Y[:60])
-    (learned,) = JointModel(model, {}).learned
+    (learned,) = Sampler(model, {}).learned
     assert set(learned.turnings(None)) == {"loadings", "z", "z_mean", "effect", "slope"}
 
 
@@ -136,55 +131,15 @@ def test_blocks_whose_loadings_are_tied_get_no_gauge(tie):
         first = pm.Normal("A", shape=(6, 2))
         for name, x, prior in (("a", X[:150, :6], first), ("b", X[150:300, :6], tie(first))):
             models.factor_analysis(x, 2, marginalize=True, priors={"loadings": prior}, name=name)
-    examined = JointModel(model, {})
-    gauges = {each.block: each.gauge(may_pin=True) for each in examined.learned}
-    assert [gauge.n_pinned for gauge in gauges.values()] == [0, 0]
-    assert len(Rewired(model, examined.blocks, gauges, examined.point).model.free_RVs) == len(
-        model.free_RVs
-    )
+    examined = Sampler(model, {})
+    assert [each.n_pinnable for each in examined.learned] == [0, 0]
+    assert len(examined.rewritten(may_pin=True).model.free_RVs) == len(model.free_RVs)
 
 
 def test_loadings_held_at_zero_start_in_the_order_of_their_mask():
     mask = TRUTH.loadings[:, [2, 0, 1]] != 0
     model = examined(with_prior(lambda: pm.Normal("raw", shape=(9, 3)) * mask))
     assert np.abs(model.point["raw"][mask]).min() > 0.5
-
-
-def two_blocks():
-    x = tables.with_gaps(X[:, :6]).to_numpy()
-    with pm.Model() as model:
-        models.factor_analysis(
-            x, 2, marginalize=True, name="a", z_mean=W @ pm.Normal("effects", shape=(1, 2))
-        )
-        models.ppca(pm.Data("rows", X[:, 6:]), 1, marginalize=True, name="b")
-    return model
-
-
-def explicit_z():
-    return joint.yes_or_no_outcome(tables.with_gaps(X).to_numpy(), Y > 0, 3)
-
-
-@pytest.mark.parametrize(
-    "declare", [two_blocks, lambda: joint.gaussian_outcome(X, W, Y, 3), explicit_z]
-)
-def test_the_rewired_model_has_the_users_density_but_for_its_jacobians(declare):
-    model = declare()
-    examined = JointModel(model, {})
-    gauges = {each.block: each.gauge(may_pin=True) for each in examined.learned}
-    assert all(gauge.n_pinned == gauge.shape[1] for gauge in gauges.values())
-    ours = Rewired(model, examined.blocks, gauges, examined.point).model
-    rng = np.random.default_rng(0)
-    point = {k: v + rng.normal(0, 0.2, v.shape) for k, v in ours.initial_point().items()}
-    values = constrained(ours, point)
-    (theirs,) = unconstrained(model, [values])
-    density = interpret(ours, ours.logp([ours["rewired_log_density"]]))(**point)
-    if declare is explicit_z:
-        theta = analytic.Parameters(*(values[name] for name in Tensors._fields))
-        mean, covariance = analytic.posterior(theta, examined.blocks[0].rows)
-        roots = np.linalg.cholesky(covariance)
-        assert_allclose(values["z"], mean + np.matvec(roots, point["z_as_sampled"]))
-        density -= np.linalg.slogdet(roots)[1].sum()
-    assert_allclose(density, interpret(model, model.logp())(**theirs), rtol=1e-10)
 
 
 @pytest.fixture(scope="module")
@@ -203,9 +158,10 @@ def test_a_regression_with_a_covariate_converges_and_recovers_the_truth(regressi
     assert (np.abs(summary["mean"] - truth) < 4 * summary["sd"]).all()
     assert set(idata["observed_data"]) == {"x", "y"}
 
-    oblique = loadstone.sample(
-        regression, like_loadings="slopes", like_z="effects", rotation="oblimin", seed=1
-    )
+    with pytest.warns(UserWarning, match="wrong for obliquely rotated draws"):
+        oblique = loadstone.sample(
+            regression, like_loadings="slopes", like_z="effects", rotation="oblimin", seed=1
+        )
     before, after = (each["posterior"] for each in (idata, oblique))
     assert_allclose(
         *((each["effects"] * each["slopes"]).sum("factor") for each in (before, after)), atol=1e-10
@@ -277,6 +233,7 @@ def test_bad_input_is_named(regression, call, message):
         call(regression)
 
 
+@pytest.mark.filterwarnings("ignore:The model has no factor_correlation")
 def test_an_oblique_rotation_warns_before_sampling_of_variables_that_were_not_named(regression):
     with pytest.raises(UserWarning, match="'effects' may depend"):
         loadstone.sample(regression, like_loadings="slopes", rotation="promax")

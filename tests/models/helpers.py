@@ -5,11 +5,12 @@ import pytensor
 from numpy.testing import assert_allclose, assert_array_equal
 
 from loadstone.core.specification import Specification
+from loadstone.inference.posterior.standardized import standard_block
+from loadstone.models.blocks import Mode
 from loadstone.models.evaluation import unconstrained
-from loadstone.models.fit_model import gauged_model
-from loadstone.models.gauge import Gauge
-from loadstone.models.stand_in_rows import StandIns
-from loadstone.models.tensors import INTERPRETED
+from loadstone.models.gaussian.stand_ins import StandIns
+from loadstone.models.rewriting.rewritten import Rewritten
+from loadstone.models.tensors import INTERPRETED, Tensors
 from loadstone.sampling.native import by_numba
 from loadstone.sampling.native.machine import SUCCESS
 from loadstone.sampling.native.program import Program
@@ -19,13 +20,16 @@ from tests.helpers import parameters
 def in_gauge(theta, x, n_pinned, priors=None):
     """Return the gauged model, and the point in it that stands for theta."""
     near = parameters(9, *theta.loadings.shape)
-    gauge = Gauge(
-        theta.loadings + 0.2 * near.loadings, near.noise_variance, near.intercept, n_pinned
-    )
+    around = Mode(theta.loadings + 0.2 * near.loadings, near.noise_variance, near.intercept, None)
     specification = Specification("fa", theta.n_factors)
-    model = gauged_model(specification, StandIns.of(x), range(x.shape[1]), priors or {}, gauge)
-    values = gauge.coordinates(theta.loadings, theta.intercept)
-    return model, unconstrained(model, [values | {"noise_variance": theta.noise_variance}])[0]
+    block = standard_block(specification, range(x.shape[1]), priors or {}, StandIns.of(x))
+    coordinates = block.observation.coordinates(block, around, n_pinned)
+    values = {name: getattr(theta, name) for name in Tensors._fields}
+    (point,) = unconstrained(block.model, [values])
+    recorded = dict.fromkeys(["loadings", "intercept"])
+    rewritten = Rewritten(block.model, [block], coordinates, point, recorded)
+    start = rewritten.start(point, np.random.default_rng(0))
+    return rewritten.model, unconstrained(rewritten.model, [start])[0]
 
 
 def interpret(model, graphs):

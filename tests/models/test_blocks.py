@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import InputError, analytic, models
-from loadstone.models import marginal
-from loadstone.models.conditional import gain_from_mean
 from loadstone.models.evaluation import draw_forward, observed_log_density
+from loadstone.models.gaussian import marginal
+from loadstone.models.gaussian.conditional import gain_from_mean
 from loadstone.models.tensors import INTERPRETED
 from tests.helpers import parameters, problems, rows, slope
 from tests.models.helpers import interpret

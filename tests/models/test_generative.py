@@ -95,7 +95,7 @@ def test_gauge_free_loadings_and_explicit_z_give_one_posterior():
     theta = analytic.Parameters(np.kron(np.eye(2), np.ones((3, 1))) * 0.9, 0.25)
     x = rows(theta, 30)
     fit = loadstone.fit(x, 2, draws=4000, seed=1)
-    assert len(fit.model.coords["gauge_cell"]) == 6 * 2 - 1
+    assert fit.idata["sample_stats"].attrs["n_pinned"] == 2
     for marginalize in (True, False):
         with models.factor_analysis(x, 2, marginalize=marginalize):
             trace = pm.sample(4000, tune=1000, nuts_sampler="nutpie", target_accept=0.95, **QUIET)

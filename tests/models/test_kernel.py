@@ -7,13 +7,13 @@ from numpy.testing import assert_allclose
 from pytensor.graph.traversal import toposort
 
 from loadstone import analytic
-from loadstone.models import marginal
+from loadstone.models.gaussian import marginal
+from loadstone.models.gaussian.stand_ins import StandIns
 from loadstone.models.kernels import gaussian as kernel
 from loadstone.models.kernels import probit
 from loadstone.models.kernels.inverse import inverse
 from loadstone.models.kernels.kernel import Kernel, without_kernels
-from loadstone.models.probit import as_bounds
-from loadstone.models.stand_in_rows import StandIns
+from loadstone.models.ordinal.probit import as_bounds
 from loadstone.models.tensors import INTERPRETED, Tensors
 from tests import helpers
 from tests.helpers import problems
@@ -54,7 +54,7 @@ def probit_with_gaps(scale):
     x, draws = helpers.with_gaps(model.simulate(37, seed=0)), model._draws
     tensors = (scale * each[0] for each in (draws.loadings, draws.noise_variance, draws.intercept))
     z = scale * np.random.default_rng(0).standard_normal((2, 37))
-    bounds = as_bounds(scale * draws.thresholds[0], draws.categories, pt.constant)
+    bounds = as_bounds(scale * draws.thresholds[0], draws.categories)
     return probit.log_likelihood(z, Tensors(*tensors), bounds, x, draws.categories)
 
 

@@ -11,9 +11,9 @@ from scipy import stats
 
 from loadstone import InputError, models
 from loadstone.core.categories import Categories
-from loadstone.models import probit
 from loadstone.models.evaluation import draw_forward
 from loadstone.models.kernels import probit as probit_kernel
+from loadstone.models.ordinal import probit
 from loadstone.models.tensors import Tensors, interpret
 from tests import helpers
 from tests.helpers import RATED, survey, with_gaps
@@ -28,7 +28,7 @@ def _both_densities(x, categories):
         pt.vector(),
         pt.vector(),
     ]
-    bounds = probit.as_bounds(cuts, categories, pt.constant)
+    bounds = probit.as_bounds(cuts, categories)
     plain = probit.log_density(
         pt.constant(x), z, *parameters, bounds, pt.constant(categories.values)
     )

@@ -68,7 +68,12 @@ def align(
     named = turnings_of(like_loadings, like_z, like_scales)
     loadings = block.loadings
     features = loadings.indexes.get(loadings.dims[2], pd.RangeIndex(loadings.shape[2]))
-    q = loadings.shape[3]
+    p, q = loadings.shape[2:]
+    if q > p:
+        raise InputError(
+            f"The loadings are taken as (chain, draw, feature, factor), which gives {q} factors "
+            f"for {p} features. Swap their last two axes, or name those feature and factor."
+        )
     orientation = as_orientation(rotation, normalize, target, features, q, (*METHODS, *MATCHED))
     how: Orientation | Symmetry = orientation
     if rotation == SIGNS_AND_ORDER:
@@ -78,7 +83,8 @@ def align(
     elif Turning.LIKE_SCALES in named.values():
         raise InputError(f'A scale cannot be rotated. With like_scales, give "{SIGNS_AND_ORDER}".')
     aligned = block.aligned(how, named)
-    warn_of_unaligned(block.left_behind(block.turnings(named)))
+    settled = [*block.turnings(named), *(block.entries if rotation == SIGNS else ())]
+    warn_of_unaligned(block.left_behind(settled))
     return aligned
 
 

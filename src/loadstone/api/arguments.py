@@ -69,13 +69,9 @@ def _default_rotation(priors: Mapping[str, Any], specification: Specification, p
         return SIGNS
     if LOADINGS not in priors:
         return "varimax"
-    from loadstone.inference.posterior.user_priors import (
-        UserPriors,  # It needs PyMC, as the prior did.
-    )
+    from loadstone.inference.posterior.standardized import symmetry_under  # It needs PyMC.
 
-    return (
-        "varimax" if UserPriors(specification, p, priors).symmetry.is_rotation else SIGNS_AND_ORDER
-    )
+    return "varimax" if symmetry_under(specification, p, priors).is_rotation else SIGNS_AND_ORDER
 
 
 def describe_priors(
@@ -85,10 +81,10 @@ def describe_priors(
     if not priors:
         return {}
     # Without priors, maximum likelihood never needs to import PyMC.
-    from loadstone.models.families import family_of
-    from loadstone.models.priors import checked_priors, describe
-    from loadstone.models.probit_unknowns import check_priors
+    from loadstone.models.observations import observation_of
+    from loadstone.models.priors.families import family_of
+    from loadstone.models.priors.own import checked_priors, describe
 
-    check_priors(priors, specification)
+    observation_of(specification).check_priors(priors)
     checked = checked_priors(priors, family_of(specification), p, specification.n_factors)
     return {name: describe(prior) for name, prior in checked.items()}

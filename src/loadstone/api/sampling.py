@@ -13,11 +13,14 @@ from loadstone.api.aligning import Names, turnings_of, warn_of_unaligned
 from loadstone.api.arguments import as_orientation
 from loadstone.core.arguments import Seed
 from loadstone.core.errors import ConvergenceWarning, InputError
+from loadstone.core.names import FACTOR_CORRELATION, THRESHOLDS, Z, scoped
 from loadstone.core.progress import showing
 from loadstone.core.settings import Orientation, Sampling, as_seed
+from loadstone.core.symmetry import SIGNS, SIGNS_AND_ORDER
 from loadstone.inference import diagnosis
-from loadstone.inference.posterior.learned_block import LearnedBlock
-from loadstone.inference.posterior.user_model import JointModel
+from loadstone.inference.posterior.learned import LearnedBlock
+from loadstone.inference.posterior.sampler import Posterior, Sampler
+from loadstone.models.evaluation import plain_labels
 
 
 def sample(
@@ -63,7 +66,7 @@ def sample(
     -----
     ConvergenceWarning
         If some aligned variable that is not by row has R-hat above 1.01 or bulk ESS below 400, or
-        if there were divergences.
+        if there were divergences. Also if the draws could not be brought to one orientation.
     """
     if not isinstance(model, pm.Model | None):
         raise InputError(
@@ -71,30 +74,37 @@ def sample(
         )
     asked = Sampling.checked(draws=draws, tune=tune, chains=chains, target_accept=target_accept)
     seed = as_seed(seed)
+    model = pm.modelcontext(model).root
     with showing(progress) as stages:
         stages.begin("Examining the model")
-        joint = JointModel(pm.modelcontext(model).root, turnings_of(like_loadings, like_z))
+        sampler = Sampler(model, turnings_of(like_loadings, like_z))
         orientations = {
-            each.block: _orientation(each, rotation, normalize, target) for each in joint.learned
+            each.block.name: orientation
+            for each in sampler.learned
+            if (orientation := _orientation(each, rotation, normalize, target))
         }
-        if rotation in OBLIQUE and len(joint.learned) > 1:
-            raise InputError("With several blocks, rotate each obliquely afterwards, with align.")
-        for each in joint.learned:
-            warn_of_unaligned(each.unaligned(orientations[each.block]))
-        tree, convergence = joint.sample(orientations, asked, np.random.default_rng(seed), stages)
+        if rotation in OBLIQUE and orientations:
+            _check_oblique(sampler.learned)
+        for each in sampler.learned:
+            warn_of_unaligned(each.unaligned(orientations.get(each.block.name)))
+        data = _data_groups(model)
+        posterior = sampler.sample(orientations, asked, np.random.default_rng(seed), stages)
 
-    n_modes = max((len(each.modes) for each in joint.learned), default=1)
-    surplus = any(each.supported_factors < each.probe.q for each in joint.learned)
-    failure = diagnosis.failure(convergence, n_modes, asked.chains, surplus)
-    tree["sample_stats"].attrs |= {
-        "converged": int(failure is None),
-        "max_r_hat": convergence.r_hat,
-        "min_ess_bulk": convergence.ess_bulk,
-        "seed": str(seed),  # NetCDF cannot hold every integer.
-    }
-    if failure:
+    failures = _failures(posterior, sampler.learned, asked.chains)
+    for failure in failures:
         warnings.warn(failure, ConvergenceWarning, stacklevel=2)
-    return tree
+    rotations = {
+        scoped(each.block.name, "rotation"): _rotation(each, orientations.get(each.block.name))
+        for each in sampler.learned
+    }
+    stats = posterior.sample_stats.assign_attrs(
+        converged=int(not failures),
+        max_r_hat=posterior.convergence.r_hat,
+        min_ess_bulk=posterior.convergence.ess_bulk,
+        seed=str(seed),  # NetCDF cannot hold every integer.
+    )
+    draws = posterior.draws.assign_attrs(rotations)
+    return xr.DataTree.from_dict({"posterior": draws, "sample_stats": stats, **data})
 
 
 def _orientation(
@@ -102,9 +112,49 @@ def _orientation(
 ) -> Orientation | None:
     """Return a block's rotation, or None to align it only as its symmetry allows."""
     block = learned.block
-    if block.specification.structure:
+    if not block.specification.symmetry.is_rotation:
         return None
-    features = pd.Index(block.model.coords[block.dims.feature] or range(block.rows.shape[1]))
+    features = pd.Index(block.model.coords[block.dims.feature] or range(len(block.scale)))
     method = "varimax" if rotation is None else rotation
-    orientation = as_orientation(method, normalize, target, features, learned.probe.q)
+    orientation = as_orientation(method, normalize, target, features, block.specification.n_factors)
     return orientation if rotation or learned.findings.symmetry.is_rotation else None
+
+
+def _rotation(learned: LearnedBlock, orientation: Orientation | None) -> str:
+    """Name what was done to a block's draws."""
+    if orientation:
+        return orientation.rotation
+    return SIGNS if learned.block.specification.symmetry.markers else SIGNS_AND_ORDER
+
+
+def _check_oblique(learned: list[LearnedBlock]) -> None:
+    """Refuse an oblique rotation that would lose a variable; and warn of what it makes untrue."""
+    if len(learned) > 1:
+        raise InputError("With several blocks, rotate each obliquely afterwards, with align.")
+    block = learned[0].block
+    if (name := scoped(block.name, FACTOR_CORRELATION)) in block.model:
+        raise InputError(f"An oblique rotation adds '{name}'. Give your variable another name.")
+    if Z not in block.roles or THRESHOLDS in block.roles:
+        warnings.warn(
+            "The model has no factor_correlation, so PyMC's predictions and log-likelihood would "
+            "be wrong for obliquely rotated draws. Compute those from draws in an orthogonal "
+            "rotation, and then rotate with align.",
+            stacklevel=3,
+        )
+
+
+def _data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
+    """Return a model's observed_data and constant_data, as PyMC's own sampling would."""
+    coords = {dim: plain_labels(labels) for dim, labels in model.coords.items() if labels}
+    tree = pm.to_inference_data(trace=None, prior={}, model=model, coords=coords)
+    groups = "observed_data", "constant_data"
+    return {name: tree[name].to_dataset() for name in groups if name in tree}
+
+
+def _failures(posterior: Posterior, learned: list[LearnedBlock], chains: int) -> list[str]:
+    n_modes = max((len(each.modes) for each in learned), default=1)
+    surplus = any(
+        each.guide.supported_factors < each.block.specification.n_factors for each in learned
+    )
+    failure = diagnosis.failure(posterior.convergence, n_modes, chains, surplus)
+    return [failure, *posterior.wandering] if failure else posterior.wandering

@@ -123,7 +123,7 @@ def _separate(priors: Mapping[str, Any]) -> dict[str, Any]:
     """Mark as unknown each prior that another depends on: its gradient alone would be wrong."""
     if not priors:
         return {}
-    from loadstone.models.priors import depended_on  # The default priors need no PyMC.
+    from loadstone.models.priors.own import depended_on  # The default priors need no PyMC.
 
     return dict(priors) | dict.fromkeys(depended_on(priors))
 

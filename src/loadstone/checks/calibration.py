@@ -25,16 +25,15 @@ from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
 from loadstone.inference.draws import stack_for
 from loadstone.inference.estimates.optima import find_optima
-from loadstone.inference.posterior.fitted import sample_posterior
-from loadstone.inference.posterior.ordinal_model import model_class
+from loadstone.inference.posterior.standardized import StandardizedModel
 from loadstone.inference.prior_groups import standard_prior_draws
 from loadstone.judges.parameter_draws import collect_parameters
 from loadstone.judges.ranks import validate_ranks
 from loadstone.judges.series import doubts_of
 from loadstone.judges.sources import AnyDraws, count_divergences, groups_of
 from loadstone.judges.verdict import Verdict
-from loadstone.models.families import family_of
-from loadstone.models.priors import Priors, checked_priors
+from loadstone.models.priors.families import family_of
+from loadstone.models.priors.own import Priors, checked_priors
 from loadstone.tables.intake import as_table
 
 _MOST_UNCONVERGED = 0.2
@@ -153,10 +152,8 @@ def _as_fit_does(settings: Settings, priors: Priors, x: Array, seed: int) -> xr.
     table = replace(as_table(x), categories=settings.specification.categories)
     optima = find_optima(table, settings.specification)
     settings = replace(settings, seed=seed)
-    model = model_class(settings.specification).of(
-        table, settings, optima, priors, standardize=False
-    )
-    posterior = sample_posterior(model, Stages())
+    model = StandardizedModel(table, settings, optima, priors, standardize=False)
+    posterior, _ = model.sample(Stages())
     groups = {"posterior": posterior.draws, "sample_stats": posterior.sample_stats}
     return xr.DataTree.from_dict(groups)
 

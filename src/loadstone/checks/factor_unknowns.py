@@ -47,7 +47,7 @@ def with_own_prior(unknowns: Unknowns, prior: object) -> Unknowns | None:
     """Add the gradient of a user's prior, in its unbounded coordinates; or return None."""
     if prior is None:
         return None
-    from loadstone.models.prior_gradient import add_prior_gradient  # Default priors need no PyMC.
+    from loadstone.models.priors.densities import add_prior_gradient  # Default priors need no PyMC.
 
     some_fixed = unknowns.free is not None
     unbounded = add_prior_gradient(prior, unknowns.values, unknowns.gradient, some_fixed)

@@ -15,6 +15,7 @@ FACTOR = "factor"
 FACTOR_PAIR = "factor_pair"
 THRESHOLD = "threshold"
 CHECKED_ROW = "checked_row"
+ROW_DIMS = (OBS, CHECKED_ROW)
 
 Z = "z"
 Z_MEAN = "z_mean"

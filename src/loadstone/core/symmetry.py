@@ -4,6 +4,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from loadstone.core.arrays import Array
+from loadstone.core.names import CORRELATION_COORDINATES, FREE_LOADINGS
+
 type Groups = tuple[tuple[int, ...], ...]
 
 # In place of a rotation: what is matched when a prior, or a structure, has fixed the orientation.
@@ -63,3 +69,23 @@ class Symmetry:
     def extent(self) -> tuple[int, int, int]:
         """How much is allowed, for comparing two symmetries."""
         return sum(map(len, self.rotating)), sum(map(len, self.exchangeable)), len(self.reversible)
+
+
+def factors_of_entries(free: NDArray[np.bool_]) -> dict[str, Array]:
+    """Return which factors each entry of a confirmatory model's unknowns belongs to.
+
+    A free loading belongs to one factor. A coordinate of Φ belongs to two, and changes sign when
+    either is reversed.
+    """
+    identity = np.eye(free.shape[1])
+    first, second = np.tril_indices(len(identity), -1)
+    return {
+        FREE_LOADINGS: identity[np.nonzero(free)[1]],
+        CORRELATION_COORDINATES: identity[first] + identity[second],
+    }
+
+
+def signs_of_entries(factors: Array, matrices: Array) -> Array:
+    """Return the sign that each such entry takes under matrices that only reverse factors."""
+    is_reversed = np.diagonal(matrices, axis1=-2, axis2=-1) < 0
+    return np.asarray((-1.0) ** (is_reversed @ factors.T))

@@ -94,7 +94,17 @@ def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) 
     )
 
 
+def wandering(name: str) -> str:
+    """Say that a block's draws could not be brought to one orientation, and what to try."""
+    return (
+        f"The draws of '{name}' still wander over rotations of the factors, so their means are "
+        "shrunk toward zero, with those of whatever turns with them. Declare each such variable "
+        'as one array with the dimension "factor"; or ask for a rotation by name.'
+    )
+
+
 def _moving(draws: Array) -> Array:
-    """Leave out entries that are the same in every draw of every chain, as fixed ones are."""
-    entries = draws.reshape(*draws.shape[:2], -1)
+    """Leave out the entries that have no diagnosis: those that never move, or are not numbers."""
+    entries = draws.reshape(*draws.shape[:2], -1).astype(float, copy=False)
+    entries = entries[..., np.isfinite(entries).all(axis=(0, 1))]
     return np.asarray(entries[..., np.ptp(entries, axis=(0, 1)) != 0])

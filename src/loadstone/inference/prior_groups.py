@@ -1,12 +1,10 @@
 """A fit's priors, as ArviZ's groups: their draws, their predictions and their density."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import limits, names
 from loadstone.core.errors import InputError
@@ -16,17 +14,16 @@ from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry
 from loadstone.core.wording import listing
 from loadstone.inference.alignment.orientation import orient, renamed
-from loadstone.inference.draws import stack, stack_for, unflat
-from loadstone.inference.posterior.ordinal_model import model_class
-from loadstone.inference.posterior.standardized import StandardizedModel
+from loadstone.inference.draws import flat, stack, stack_for, unflat
+from loadstone.inference.posterior.standardized import in_data_units, standard_block
 from loadstone.inference.solution import Solution
-from loadstone.models import thresholds
-from loadstone.models.evaluation import draw_forward, log_densities
-from loadstone.models.families import family_of
-from loadstone.models.fit_model import prior_model, standard_priors
-from loadstone.models.priors import Priors, stands_alone
-from loadstone.models.structures import structure_of
-from loadstone.models.tensors import Tensors, double_precision
+from loadstone.inference.units import units_of_priors
+from loadstone.judges.sources import PARAMETERS
+from loadstone.models.blocks import Units
+from loadstone.models.evaluation import dims_of, draw_forward
+from loadstone.models.priors.own import Priors, stands_alone
+from loadstone.models.priors.structures import structure_of
+from loadstone.models.tensors import Tensor, double_precision
 from loadstone.tables.frames import coordinate
 
 
@@ -38,7 +35,7 @@ def prior_draws(solution: Solution, draws: int, rng: np.random.Generator) -> xr.
     columns = solution.table.columns
     limits.check_chains(1, draws, len(columns) * specification.n_factors)
     standard = standard_prior_draws(specification, columns, solution.priors, draws, rng)
-    prior = _standardized(solution).in_data_units(standard)
+    prior = in_data_units(standard, Units(*units_of_priors(solution.table, specification)))
     labels = {CHAIN: [0], DRAW: np.arange(draws), FEATURE: coordinate(columns)}
     if names.THRESHOLDS in prior:
         labels[names.THRESHOLD] = solution.draws[names.THRESHOLD].to_numpy()
@@ -53,18 +50,14 @@ def standard_prior_draws(
     rng: np.random.Generator,
 ) -> xr.Dataset:
     """Draw the parameters of standardised columns from their priors, as one chain."""
-    model = prior_model(specification, columns, priors)
-    kept = [
-        name
-        for name in (*Tensors._fields, names.FACTOR_CORRELATION, names.THRESHOLDS)
-        if name in model
-    ]
+    block = standard_block(specification, columns, priors)
+    variables = [block[name] for name in PARAMETERS if name in block.roles]
     with double_precision():
-        drawn = draw_forward([model[name] for name in kept], draws, rng)
+        drawn = draw_forward(variables, draws, rng)
     return xr.Dataset(
         {
-            name: ((CHAIN, DRAW, *model.named_vars_to_dims[name]), values[None])
-            for name, values in zip(kept, drawn, strict=True)
+            variable.name: ((CHAIN, DRAW, *dims_of(block.model, variable)), values[None])
+            for variable, values in zip(variables, drawn, strict=True)
         }
     )
 
@@ -98,49 +91,38 @@ def log_prior(solution: Solution) -> xr.Dataset:
     """Return each draw's log-density under each prior, on the standardised scale."""
     solution = solution.relabelled(None)
     specification = solution.settings.specification
-    family = family_of(specification)
-    own = solution.priors_at_draws()
-    _check_known(own)
-    with double_precision():
-        priors = standard_priors(own, specification, len(solution.table.columns))
-    model = _standardized(solution)
-    draws = solution.stacked
-    values = {
-        names.NOISE_VARIANCE: np.array(
-            [family.noise_unknown(each) for each in draws.noise_variance / model.scale**2]
-        ),
-        names.INTERCEPT: (draws.intercept - model.center) / model.scale,
+    own = _known(solution.priors_at_draws())
+    center, scale = units_of_priors(solution.table, specification)
+    stacked = stack(solution.draws)
+    draws = {
+        names.LOADINGS: stacked.loadings / scale[:, None],
+        names.NOISE_VARIANCE: stacked.noise_variance / scale**2,
+        names.INTERCEPT: (stacked.intercept - center) / scale,
+        names.FACTOR_CORRELATION: stacked.factor_correlation,
     }
+    if names.THRESHOLDS in solution.draws:
+        draws[names.THRESHOLDS] = flat(solution.draws, names.THRESHOLDS, names.THRESHOLD)
+
+    block = standard_block(specification, list(solution.table.columns), own)
     densities = structure_of(specification).log_priors(
-        draws.loadings / model.scale[:, None], draws.factor_correlation, own.get(names.LOADINGS)
+        draws[names.LOADINGS], stacked.factor_correlation, own.get(names.LOADINGS)
     )
-    continuous = None
-    if isinstance(draws, OrdinalDraws):
-        continuous = ~draws.categories.is_ordinal
-        densities[names.THRESHOLDS] = thresholds.log_priors(
-            draws.thresholds, draws.uncorrelated_loadings, draws.categories
-        )
-    for name, value in values.items():
-        if name in solution.draws and (continuous is None or continuous.any()):
-            densities[name] = log_densities(priors[name], value, continuous)
-    labels = {dim: solution.draws[dim] for dim in (CHAIN, DRAW)}
-    return xr.Dataset({k: unflat(solution.draws, v) for k, v in densities.items()}, labels)
+    densities |= block.observation.log_priors(block, draws)
+    reported = {k: unflat(solution.draws, v) for k, v in densities.items() if k in solution.draws}
+    return xr.Dataset(reported, {dim: solution.draws[dim] for dim in (CHAIN, DRAW)})
 
 
-def _standardized(solution: Solution) -> StandardizedModel:
-    return model_class(solution.settings.specification).of(
-        solution.table, solution.settings, solution.optima, {}
-    )
-
-
-def _check_known(priors: dict[str, Any]) -> None:
+def _known(priors: Mapping[str, Tensor | None]) -> Priors:
+    """Return a user's priors, or refuse if the density of one cannot be had."""
     if lost := [name for name, prior in priors.items() if prior is None]:
         raise InputError(
             f"The prior of {listing(lost)} cannot be evaluated: a file holds no replaced priors, "
             "and a rotation loses the orientation that a prior favours."
         )
-    if nested := [name for name, prior in priors.items() if not stands_alone(prior)]:
+    known = {name: prior for name, prior in priors.items() if prior is not None}
+    if nested := [name for name, prior in known.items() if not stands_alone(prior)]:
         raise InputError(
             f"The prior of {listing(nested)} has unknowns of its own, which a fit does not keep. "
             "Use loadstone.sample, and then pm.stats.compute_log_prior."
         )
+    return known

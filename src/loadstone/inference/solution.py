@@ -185,10 +185,10 @@ class Solution:
         """
         priors = {name: self.priors.get(name) for name in self.settings.priors}
         if names.LOADINGS in self.priors and self.settings.orientation.rotation not in MATCHED:
-            from loadstone.inference.posterior.user_priors import UserPriors
+            from loadstone.inference.posterior.standardized import symmetry_under
 
-            user = UserPriors(self.settings.specification, len(self.table.columns), self.priors)
-            if not user.symmetry.is_rotation:
+            p = len(self.table.columns)
+            if not symmetry_under(self.settings.specification, p, self.priors).is_rotation:
                 priors[names.LOADINGS] = None
         return priors
 
@@ -198,11 +198,10 @@ class Solution:
             return None
         if self.settings.priors and not self.priors:
             raise InputError("A file holds no replaced priors, so the model cannot be rebuilt.")
-        from loadstone.inference.posterior.ordinal_model import model_class
+        from loadstone.inference.posterior.standardized import StandardizedModel
 
-        kind = model_class(self.settings.specification)
-        model = kind.of(self.table, self.settings, self.optima, self.priors)
-        return replace(model, n_pinned=int(self.sample_stats.attrs["n_pinned"])).declared
+        model = StandardizedModel(self.table, self.settings, self.optima, self.priors)
+        return model.as_sampled(self.sample_stats)
 
 
 def solve(
@@ -223,11 +222,11 @@ def solve(
         return Solution(table, settings, optima, tuple(notes), draws)
 
     # Maximum likelihood never needs to import PyMC.
-    from loadstone.inference.posterior.fitted import sample_posterior
-    from loadstone.inference.posterior.ordinal_model import model_class
+    from loadstone.inference.posterior.standardized import StandardizedModel
 
-    model = model_class(settings.specification).of(table, settings, optima, priors)
-    draws, stats, convergence, density = sample_posterior(model, stages)
+    posterior, density = StandardizedModel(table, settings, optima, priors).sample(stages)
+    draws, stats, convergence, wandering = posterior
+    notes += wandering
     draws = _labelled(draws, table)
     notes += cautions_of_draws(table, draws)
     return Solution(

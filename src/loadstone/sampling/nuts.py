@@ -16,8 +16,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.threads import in_turn
-from loadstone.models.evaluation import unconstrained
-from loadstone.models.labelling import dims_of
+from loadstone.models.evaluation import dims_of, unconstrained
 from loadstone.models.tensors import Point, double_precision, interpret
 from loadstone.sampling.chains import Chains, Effort, Report, check_memory, run_chains
 from loadstone.sampling.density import Density

@@ -2,18 +2,17 @@
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from scipy import special, stats
 
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, FEATURE, OBS
+from loadstone.core.specification import Specification
 from loadstone.judges.verdict import ROUNDING, Check, judge, judge_exactly
 from loadstone.models.evaluation import draw_forward
-from loadstone.models.generative import generate_ordinal
-from loadstone.models.inputs import Rows
-from loadstone.models.tensors import Dims, Tensors, double_precision, interpret
+from loadstone.models.generative import declare
+from loadstone.models.ordinal.observation import Probit
+from loadstone.models.tensors import double_precision, interpret
 
 _SIMULATED_CELLS = 200_000
 _LEAST_SIMULATED_ROWS = 1000
@@ -59,13 +58,10 @@ def _judge_shares(draw: OrdinalDraws, alpha: float, rng: np.random.Generator) ->
 
 
 def _declared(draw: OrdinalDraws, x: Array) -> pm.Model:
-    _, p, q = draw.loadings.shape
-    parameters = Tensors(
-        *(pt.constant(each[0]) for each in (draw.loadings, draw.noise_variance, draw.intercept))
-    )
-    root = pt.constant(np.linalg.cholesky(draw.factor_correlation[0]))
-    coords = {OBS: range(len(x)), FEATURE: range(p), FACTOR: range(q)}
-    with double_precision(), pm.Model(coords=coords, model=None) as model:
-        thresholds = pt.constant(draw.thresholds[0])
-        generate_ordinal(Rows(x, x), parameters, thresholds, draw.categories, Dims(), 0, root)
-    return model
+    """Declare the generative block at one draw of its parameters."""
+    (known,) = draw
+    specification = Specification("fa", known.n_factors, categories=draw.categories)
+    with double_precision():
+        return declare(
+            specification, Probit(draw.categories, draw.thresholds[0]), x, known, apart=True
+        )

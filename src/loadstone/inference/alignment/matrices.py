@@ -20,6 +20,7 @@ from loadstone.core.symmetry import Symmetry
 # How closely a draw must meet its criterion.
 _FOR_DRAWS = 1e-5
 _FOR_DERIVATIVES = 1e-8
+_LEAST_KEPT = 0.7  # The share of a factor's length that the mean of aligned draws must keep.
 
 
 class Alignment(NamedTuple):
@@ -57,6 +58,20 @@ def alignment_of(
     turns = rotation_matrices(stack, reference, noise_sd, how, own_sd)
     oblique = how.rotation in rotation.OBLIQUE
     return Alignment(roots @ turns, rotation.correlation_after(turns) if oblique else None)
+
+
+def wander(stack: Array, n_strong: int) -> bool:
+    """Tell whether draws of standardised loadings, (draw, p, q), face in many directions.
+
+    Their mean is then much shorter, along one of the strongest factors, than it would be if each
+    draw were first turned toward the others.
+    """
+    reference = stack[0]
+    for _ in range(2):
+        reference = np.mean(stack @ rotation.procrustes(stack, reference), axis=0)
+    axes, lengths, _ = np.linalg.svd(reference, full_matrices=False)
+    kept = np.linalg.norm(axes.T @ stack.mean(axis=0), axis=1)
+    return bool(np.any(kept[:n_strong] < _LEAST_KEPT * lengths[:n_strong]))
 
 
 def rotation_matrices(

@@ -38,14 +38,10 @@ def orient(
     separately: bool = False,
 ) -> xr.Dataset:
     """Align a posterior, or turn a point estimate, from any orientation to the chosen one."""
-    if not table.has_means:
-        draws = draws.drop_vars(names.INTERCEPT, errors="ignore")
     stacked = stack(draws)
-    unit = family_of(specification).rotation_scale(
-        stacked.implied_variance, table.statistics.variance
-    )
+    unit = _unit(stacked, table, specification)
     alignment = alignment_of(stacked, unit, how, best.parameters.loadings, separately)
-    return _with_derived(_turned(draws, alignment, specification.factors), unit)
+    return with_derived(_turned(draws, alignment, specification.factors), table, specification)
 
 
 def renamed(draws: xr.Dataset, old: Naming, new: Naming) -> xr.Dataset:
@@ -100,9 +96,18 @@ def _turned(draws: xr.Dataset, alignment: Alignment, labels: Sequence[str]) -> x
     return with_correlations(draws, alignment.correlations, None, labels)
 
 
-def _with_derived(draws: xr.Dataset, unit: Array) -> xr.Dataset:
-    """Add each draw's standardised loadings and shares of variance, and put all in order."""
+def _unit(draws: ParameterDraws, table: Table, specification: Specification) -> Array:
+    """Return what divides each column's loadings, before they are rotated or added up."""
+    family = family_of(specification)
+    return family.rotation_scale(draws.implied_variance, table.statistics.variance)
+
+
+def with_derived(draws: xr.Dataset, table: Table, specification: Specification) -> xr.Dataset:
+    """Return what a fit reports: its draws, with standardised loadings and shares of variance."""
+    if not table.has_means:
+        draws = draws.drop_vars(names.INTERCEPT, errors="ignore")
     stacked = stack(draws)
+    unit = _unit(stacked, table, specification)
     # Each cell is the part of a column's variance that is credited to one factor.
     credited = stacked.loadings * (stacked.loadings @ stacked.factor_correlation)
     common = credited.sum(axis=2)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from loadstone.core import names
+from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.settings import Orientation
-from loadstone.core.symmetry import Symmetry, Turning
+from loadstone.core.symmetry import Symmetry, Turning, factors_of_entries, signs_of_entries
 from loadstone.core.wording import listing
-from loadstone.inference.alignment.matrices import alignment_of
+from loadstone.inference.alignment.matrices import alignment_of, wander
 from loadstone.inference.draws import stack, turned, with_correlations
 from loadstone.judges.parameter_draws import collect_parameters
 from loadstone.judges.sources import groups_of, ordered
@@ -48,7 +50,8 @@ class BlockDraws:
             )
         if posterior[name].ndim != 4:
             raise InputError(f"{name} must have four dimensions, but has {posterior[name].dims}.")
-        return ordered(posterior[name], (names.FEATURE, names.FACTOR))
+        dims = names.scoped(self.name, names.FEATURE), names.scoped(self.name, names.FACTOR)
+        return ordered(ordered(posterior[name], (names.FEATURE, names.FACTOR)), dims)
 
     @property
     def factor_dim(self) -> str:
@@ -60,15 +63,18 @@ class BlockDraws:
         """The first column that the structure lists for each factor; or else that loads on it."""
         constants = groups_of(self.tree, block=self.name).get("constant_data", xr.Dataset())
         places = constants.get(names.STRUCTURE)
-        first = self.loadings.any((CHAIN, DRAW)) if places is None else places == 1
-        return tuple(first.to_numpy().argmax(axis=0).tolist())
+        first = self._free if places is None else places.to_numpy() == 1
+        return tuple(first.argmax(axis=0).tolist())
 
     def aligned(self, how: Orientation | Symmetry, named: Mapping[str, Turning]) -> xr.DataTree:
         """Return a new tree, in which the block's own and the named variables are turned."""
-        draws = stack(self._parameters())
+        parameters = self._parameters()
+        draws = stack(parameters)
         # With one noise variance the columns' units matter, and so they stay.
-        separate = np.ptp(draws.noise_variance, axis=1).any()
-        unit = np.sqrt(draws.implied_variance) if separate else np.ones_like(draws.noise_variance)
+        keeps_units = not np.ptp(draws.noise_variance, axis=1).any()
+        unit = np.sqrt(draws.implied_variance)
+        if keeps_units and names.THRESHOLDS not in parameters:
+            unit = np.ones_like(unit)
         alignment = alignment_of(draws, unit, how)
         turnings = self.turnings(named)
         groups = {path: node.to_dataset() for path, node in self.tree.subtree_with_keys}
@@ -76,12 +82,19 @@ class BlockDraws:
             group = groups[label]
             own = {k: (v, self._factor_dim_of(group[k])) for k, v in turnings.items() if k in group}
             groups[label] = turned(group, alignment.matrices, own)
+        posterior = groups["posterior"]
+        if isinstance(how, Symmetry) and how.markers:
+            posterior = self._with_signs(posterior, alignment.matrices)
         labels = list(self.loadings[self.factor_dim].to_numpy())
-        posterior = groups["posterior"].drop_vars(self._coordinates, errors="ignore")
         groups["posterior"] = with_correlations(
             posterior, alignment.correlations, self.name, labels
         )
         return xr.DataTree.from_dict(groups)
+
+    def wander(self, n_strong: int) -> bool:
+        """Tell whether the draws still turn along one of the block's strongest factors."""
+        draws = stack(self._parameters())
+        return wander(draws.loadings / np.sqrt(draws.implied_variance)[:, :, None], n_strong)
 
     def turnings(self, named: Mapping[str, Turning]) -> dict[str, Turning]:
         """Return how the block's own variables turn, and the named ones, which must exist."""
@@ -100,16 +113,29 @@ class BlockDraws:
         found = []
         for label, group in self.tree.children.items():
             for name, variable in group.data_vars.items():
-                is_settled = label in by_draw and name in (*settled, *self._coordinates)
+                is_settled = label in by_draw and name in settled
                 is_settled |= name == names.scoped(self.name, names.STRUCTURE)
-                if self._may_follow(variable) and not is_settled:
+                if (self._may_follow(variable) or name in self.entries) and not is_settled:
                     found.append(str(name) if label == "posterior" else f"{name} in {label}")
         return found
 
     @property
-    def _coordinates(self) -> list[str]:
-        """A structure's own unknowns. Λ and Φ hold all that they say, so they are dropped."""
-        return [names.scoped(self.name, name) for name in names.COORDINATES]
+    def entries(self) -> list[str]:
+        """The names of a structure's own unknowns, which can follow a change of signs only."""
+        return [names.scoped(self.name, role) for role in names.COORDINATES]
+
+    @property
+    def _free(self) -> NDArray[np.bool_]:
+        return np.asarray(self.loadings.any((CHAIN, DRAW)))
+
+    def _with_signs(self, posterior: xr.Dataset, matrices: Array) -> xr.Dataset:
+        """Reverse the entries of a structure's own unknowns with their factors."""
+        for role, factors in factors_of_entries(self._free).items():
+            if (name := names.scoped(self.name, role)) in posterior:
+                variable = posterior[name].transpose(CHAIN, DRAW, ...)
+                signs = signs_of_entries(factors, matrices).reshape(variable.shape)
+                posterior = posterior.assign({name: variable.copy(data=variable.data * signs)})
+        return posterior
 
     def _may_follow(self, variable: xr.DataArray) -> bool:
         """Tell whether a variable has the factor dimension, or an unnamed one that is as long."""

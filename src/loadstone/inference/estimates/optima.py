@@ -50,7 +50,7 @@ def find_optima(table: Table, specification: Specification, thorough: bool = Tru
 
 
 def _normal_scores(table: Table, categories: Categories) -> Table:
-    from loadstone.models.normal_scores import NormalScores  # Its package imports PyMC.
+    from loadstone.models.ordinal.normal_scores import NormalScores  # Its package imports PyMC.
 
     scores = NormalScores.of(table.rows("An ordinal model").to_numpy(), categories)
     return Table(table.columns, pd.DataFrame(scores.jittered(), columns=table.columns))

@@ -1,36 +1,91 @@
-"""The PyMC model that a fit samples: of the standardised table, in a gauge around its optimum."""
+"""What `fit` samples: the generative block, declared for the standardised table."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from loadstone.analytic import Parameters
-from loadstone.analytic.parameters import factor_root, rescaled
+from loadstone.analytic.parameters import rescaled
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import DRAW
+from loadstone.core.names import CHAIN, CHECKED_ROW, CHECKED_Z, DRAW, FACTOR
+from loadstone.core.progress import Stages
 from loadstone.core.settings import Settings
-from loadstone.core.symmetry import Turning
-from loadstone.inference.draws import stack, turned
+from loadstone.core.specification import Specification
+from loadstone.core.symmetry import MATCHED, Symmetry, Turning
+from loadstone.inference import diagnosis
+from loadstone.inference.alignment.orientation import with_derived
+from loadstone.inference.draws import stack, unflat
 from loadstone.inference.estimates.optima import Optima
-from loadstone.inference.posterior.effort import first_effort
-from loadstone.inference.posterior.user_priors import UserPriors
+from loadstone.inference.posterior.learned import Guide
+from loadstone.inference.posterior.sampler import Posterior, Sampler
 from loadstone.inference.units import units_of_priors
-from loadstone.models import families
-from loadstone.models.fit_model import gauged_model, log_priors
-from loadstone.models.gauge import Gauge
-from loadstone.models.priors import Priors
-from loadstone.models.stand_in_rows import StandIns
-from loadstone.models.structures import structure_of
-from loadstone.models.tensors import Point
-from loadstone.sampling.chains import Effort
+from loadstone.judges.sources import PARAMETERS
+from loadstone.models.blocks import Block, Units, find_blocks
+from loadstone.models.gaussian.observation import Summarised
+from loadstone.models.gaussian.stand_ins import StandIns
+from loadstone.models.generative import declare
+from loadstone.models.observations import observation_of
+from loadstone.models.priors.families import family_of
+from loadstone.models.priors.own import Priors
+from loadstone.models.rewriting.rewritten import LOG_PRIOR, refuse_to_predict
+from loadstone.models.rewriting.symmetry import Density, Probe, known_findings
+from loadstone.models.tensors import double_precision
+from loadstone.tables.spacing import checked_rows
 from loadstone.tables.table import Table
 
 _RECORDED_DRAWS = 2
+
+
+def standard_block(
+    specification: Specification,
+    features: Sequence[object],
+    priors: Priors,
+    data: Array | StandIns | None = None,
+) -> Block:
+    """Declare a block for columns of mean 0 and variance 1: of rows, their moments, or no rows."""
+    p = len(features)
+    observation = observation_of(specification, marginalize=data is None)
+    if isinstance(data, StandIns):
+        observation = Summarised(family_of(specification), data)
+    rows = data if isinstance(data, np.ndarray) else np.empty((0, p))
+    units = Units(np.zeros(p), np.ones(p))
+    with double_precision():
+        model = declare(
+            specification,
+            observation,
+            rows,
+            None,
+            priors,
+            features=tuple(features),
+            units=units,
+            apart=True,
+        )
+    return find_blocks(model)[0]
+
+
+def symmetry_under(specification: Specification, p: int, priors: Priors) -> Symmetry:
+    """Return what alignment may do to a fit. A prior may allow less than the likelihood does."""
+    block = standard_block(specification, range(p), priors)
+    with double_precision():
+        findings = known_findings(block, ())
+        findings = findings or Probe(block, Density(block.model)).find(block.model.initial_point(0))
+    return findings.symmetry
+
+
+def in_data_units(draws: xr.Dataset, units: Units) -> xr.Dataset:
+    """Take draws for the standardised table to the table's own units."""
+    scale = xr.Variable(names.FEATURE, units.scale)
+    return draws.assign(
+        {
+            names.LOADINGS: draws[names.LOADINGS] * scale,
+            names.NOISE_VARIANCE: draws[names.NOISE_VARIANCE] * scale**2,
+            names.INTERCEPT: draws[names.INTERCEPT] * scale + units.center,
+        }
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,156 +95,99 @@ class StandardizedModel:
     table: Table
     settings: Settings
     optima: Optima
-    user: UserPriors
-    center: Array
-    scale: Array
-    n_pinned: int
-    """How many factors the gauge pins."""
+    priors: Priors
+    standardize: bool = True
+    """Calibration does not standardise, since its priors must not depend on the data."""
 
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        settings: Settings,
-        optima: Optima,
-        priors: Priors,
-        standardize: bool = True,
-    ) -> Self:
-        """Choose the gauge. Calibration does not standardise: its priors may not see the data."""
-        center: Array = np.zeros(len(table.columns))
-        scale: Array = np.ones(len(table.columns))
-        if standardize:
-            center, scale = units_of_priors(table, settings.specification)
-        user = UserPriors(settings.specification, len(table.columns), priors)
-        unpinned = cls(table, settings, optima, user, center, scale, n_pinned=0)
-        if not user.symmetry.is_rotation:
-            return unpinned
-        return replace(unpinned, n_pinned=pinnable(unpinned.modes, optima.supported_factors))
+    def sample(self, stages: Stages) -> tuple[Posterior, xr.Dataset | None]:
+        """Return the posterior in the data's units, and the density that some draws were given."""
+        settings = self.settings
+        is_matched = settings.orientation.rotation in MATCHED
+        orientations = {} if is_matched else {self.block.name: settings.orientation}
+        rng = np.random.default_rng(settings.seed)
+        posterior = self.sampler.sample(orientations, settings.sampling, rng, stages)
 
-    @property
-    def turns_freely(self) -> bool:
-        """Whether the gauge leaves some factors free to rotate."""
+        draws = in_data_units(posterior.draws, self.units)
+        density = self._sampled_density(draws, posterior.sample_stats)
+        draws = with_derived(draws.drop_vars(LOG_PRIOR), self.table, settings.specification)
+        convergence = posterior.convergence
+        if names.INTERCEPT not in draws:  # What a fit does not report, it does not diagnose.
+            convergence = diagnosis.convergence(draws, posterior.sample_stats)
+        return posterior._replace(draws=draws, convergence=convergence), density
+
+    def as_sampled(self, sample_stats: xr.Dataset) -> pm.Model:
+        """Return the model in the coordinates in which a run sampled it."""
+        model = self.sampler.rewritten(may_pin=sample_stats.attrs["n_pinned"] > 0).model
+        refuse_to_predict(model)
+        return model
+
+    @cached_property
+    def units(self) -> Units:
+        """Each column's centre and scale."""
+        if self.standardize:
+            return Units(*units_of_priors(self.table, self.settings.specification))
+        return Units(np.zeros(len(self.table.columns)), np.ones(len(self.table.columns)))
+
+    @cached_property
+    def block(self) -> Block:
+        """The block. Where z can be integrated out, it holds the rows' moments alone."""
         specification = self.settings.specification
-        return specification.structure is None and self.n_pinned < specification.n_factors
-
-    @property
-    def effort(self) -> Effort:
-        """How NUTS is run at first."""
-        return first_effort(self.settings.sampling, self.turns_freely, self.user.non_centred)
-
-    @property
-    def unrecorded(self) -> tuple[str, ...]:
-        """The unknowns whose draws are not kept."""
-        return ()
+        is_marginal = self.settings.sampling.marginalize and not specification.categories
+        data = self._stand_ins() if is_marginal else self._rows()
+        return standard_block(specification, list(self.table.columns), self.priors, data)
 
     @cached_property
-    def modes(self) -> list[Parameters]:
-        """The comparable optima, on the standardised scale."""
-        shift = -self.center / self.scale
-        return [rescaled(each.parameters, shift, 1 / self.scale) for each in self.optima.comparable]
-
-    @cached_property
-    def gauge(self) -> Gauge:
-        """The coordinates around the best optimum."""
-        return gauge_around(self.modes[0], self.n_pinned)
-
-    @cached_property
-    def declared(self) -> pm.Model:
-        """The model itself."""
-        sampling = self.settings.sampling
-        data = self._stand_ins() if sampling.marginalize else self._rows()
-        features = list(self.table.columns)
-        return gauged_model(
-            self.settings.specification, data, features, self.user.priors, self.gauge
-        )
-
-    def start(self, chain: int, rng: np.random.Generator) -> Point:
-        """Return where a chain starts. The chains take turns among the modes."""
-        mode = self.modes[chain % len(self.modes)]
-        q = mode.n_factors
-        if self.user.is_plain:
-            structure = structure_of(self.settings.specification)
-            start = structure.start(mode.loadings, mode.factor_correlation, rng) | {
-                names.INTERCEPT: mode.intercept,
-                self._family.noise_name: self._family.noise_unknown(mode.noise_variance),
-            }
-        else:
-            start = dict(self.user.start_near(mode, self.table.statistics.n_rows))
-        start |= self.gauge.coordinates(start[names.LOADINGS], start[names.INTERCEPT])
-        if not self.settings.sampling.marginalize:
-            start[names.Z] = np.zeros((self.table.length, q))
-        return start
-
-    def in_data_units(self, draws: xr.Dataset) -> xr.Dataset:
-        """Return the draws of Λ, Ψ and μ, and any of Φ and z, for x itself."""
-        scale = xr.Variable(names.FEATURE, self.scale)
-        variables = {
-            names.LOADINGS: draws[names.LOADINGS] * scale,
-            names.NOISE_VARIANCE: draws[names.NOISE_VARIANCE] * scale**2,
-            names.INTERCEPT: draws[names.INTERCEPT] * scale + self.center,
-        }
-        return xr.Dataset(variables | of_the_factors(draws))
-
-    def sampled_density(self, trace: xr.DataTree) -> xr.Dataset | None:
-        """Return the log-likelihood that NUTS used at each chain's last draws, in the data's units.
-
-        It is what remains of the sampler's own record of the density, less the priors. A fit of a
-        matrix reports no intercept, so the intercept of these draws is kept with it.
-        """
-        last = {DRAW: slice(-_RECORDED_DRAWS, None)}
-        draws = trace["posterior"].to_dataset().isel(last)
-        density = trace["sample_stats"]["lp"].isel(last)
-        unknowns = {variable.name: draws[variable.name].data for variable in self.declared.free_RVs}
-        points = [
-            {name: values[place] for name, values in unknowns.items()}
-            for place in np.ndindex(density.shape)
+    def sampler(self) -> Sampler:
+        """The block's sampler. If z is sampled but not asked for, it keeps that of a few rows."""
+        block = self.block
+        recorded = [LOG_PRIOR, *(name for name in PARAMETERS if name in block.roles)]
+        named = {}
+        if names.Z in block.roles and self.settings.sampling.marginalize:
+            kept = checked_rows(self.table.rows("Sampling z"))
+            block.model.add_coord(CHECKED_ROW, kept)
+            pm.Deterministic(CHECKED_Z, block[names.Z][kept], block.model, (CHECKED_ROW, FACTOR))
+            named[CHECKED_Z] = Turning.LIKE_Z
+            recorded.append(CHECKED_Z)
+        elif names.Z in block.roles:
+            recorded.append(names.Z)
+        center, scale = self.units
+        optima = [
+            rescaled(each.parameters, -center / scale, 1 / scale) for each in self.optima.comparable
         ]
-        priors = log_priors(self.declared, points).reshape(density.shape)
-        change_of_units = self.table.statistics.counts @ np.log(self.scale)
-        record = xr.Dataset({names.LOG_LIKELIHOOD: density - priors - change_of_units})
+        guide = Guide(optima, self.optima.supported_factors, self.table.statistics.n_rows)
+        return Sampler(block.model, named, guide, recorded)
+
+    def _sampled_density(self, draws: xr.Dataset, stats: xr.Dataset) -> xr.Dataset | None:
+        """Return the log-density of x, with any z, that NUTS used at each chain's last draws.
+
+        It is what remains of the sampler's own record, less the priors. It is in the data's units,
+        and for uncorrelated z. A fit of a matrix reports no intercept, so that is kept with it.
+        """
+        if CHECKED_Z in draws:  # Nobody could compare it, without every row's z.
+            return None
+        last = {DRAW: slice(-_RECORDED_DRAWS, None)}
+        draws = draws.isel(last)
+        density = stats["lp"].isel(last) - draws[LOG_PRIOR]
+        density -= self.table.statistics.counts @ np.log(self.units.scale)
+        if names.Z in draws and names.CORRELATION_COORDINATES in self.block.roles:
+            _, log_det = np.linalg.slogdet(stack(draws).factor_correlation)
+            density += unflat(draws, self.table.length * log_det / 2)
+        record = xr.Dataset({names.LOG_LIKELIHOOD: density.transpose(CHAIN, DRAW)})
         if not self.table.has_means:
-            record[names.INTERCEPT] = self.in_data_units(draws)[names.INTERCEPT]
+            record[names.INTERCEPT] = draws[names.INTERCEPT]
         # Named draw, this dimension would stop users from selecting draws of the whole tree.
         return record.drop_vars(names.FEATURE, errors="ignore").rename({DRAW: names.RECORDED_DRAW})
 
-    @property
-    def _family(self) -> families.Family:
-        return families.family_of(self.settings.specification)
-
     def _rows(self) -> Array:
-        return np.asarray((self.table.rows("Sampling z").to_numpy() - self.center) / self.scale)
+        center, scale = self.units
+        return np.asarray((self.table.rows("Sampling z").to_numpy() - center) / scale)
 
     def _stand_ins(self) -> StandIns:
+        center, scale = self.units
         statistics = self.table.statistics
-        incomplete = np.empty((0, len(self.scale)))
+        incomplete = np.empty((0, len(scale)))
         if statistics.n_incomplete:
             rows = self.table.rows("Sampling with missing cells").to_numpy()
-            incomplete = (rows[np.isnan(rows).any(axis=1)] - self.center) / self.scale
-        complete = statistics.complete.scaled(self.center, self.scale)
+            incomplete = (rows[np.isnan(rows).any(axis=1)] - center) / scale
+        complete = statistics.complete.scaled(center, scale)
         return StandIns.of_parts(complete.count, complete.mean, complete.root, incomplete)
-
-
-def gauge_around(optimum: Parameters, n_pinned: int) -> Gauge:
-    """Return the coordinates around an optimum."""
-    loadings = optimum.loadings @ factor_root(optimum)
-    return Gauge(loadings, optimum.noise_variance, optimum.intercept, n_pinned)
-
-
-def of_the_factors(draws: xr.Dataset) -> dict[str, xr.DataArray]:
-    """Return any draws of Φ and of z. The sampler's z is uncorrelated, and here gets its Φ."""
-    if names.Z in draws and names.FACTOR_CORRELATION in draws:
-        inverse_roots = np.linalg.inv(np.linalg.cholesky(stack(draws).factor_correlation))
-        draws = turned(draws, inverse_roots, {names.Z: (Turning.LIKE_Z, names.FACTOR)})
-    return {name: draws[name] for name in (names.FACTOR_CORRELATION, names.Z) if name in draws}
-
-
-def pinnable(modes: list[Parameters], supported: int) -> int:
-    """Count the factors that the data support and that every mode shares.
-
-    The gauge's coordinates are singular where a pinned Tⱼⱼ is zero. A weak factor comes near that,
-    and so does a rival mode that lacks the factor.
-    """
-    best = modes[0]
-    gauge = Gauge(best.loadings, best.noise_variance, best.intercept, supported)
-    diagonals = np.array([np.diag(gauge.triangle(each.loadings))[:supported] for each in modes])
-    return int(np.cumprod((diagonals > diagonals[0] / 4).all(axis=0)).sum())

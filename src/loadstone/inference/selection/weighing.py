@@ -108,15 +108,13 @@ class _LeaveOneOut:
 
     def log_densities(self, specification: Specification, optima: Optima) -> Array:
         # Maximum likelihood never needs to import PyMC.
-        from loadstone.inference.posterior.fitted import sample_posterior
         from loadstone.inference.posterior.standardized import StandardizedModel
 
         settings = replace(self.settings, specification=specification)
         priors = dict(self.priors)
         if specification.n_factors == 0:
             priors.pop(LOADINGS, None)
-        model = StandardizedModel.of(self.table, settings, optima, priors)
-        posterior = sample_posterior(model, Stages())
+        posterior, _ = StandardizedModel(self.table, settings, optima, priors).sample(Stages())
         elpd, pareto_k = criteria.leave_one_out(stack(posterior.draws), self.x)
         label = f"{specification.family} {specification.n_factors}"
         if not posterior.convergence.sound:

@@ -138,7 +138,7 @@ def _scaling(settings: Settings) -> str | None:
 
 
 def _priors(solution: Solution) -> str:
-    from loadstone.models.priors import describe_defaults  # Maximum likelihood needs no PyMC.
+    from loadstone.models.observations import describe_defaults  # Maximum likelihood needs no PyMC.
 
     settings = solution.settings
     priors = describe_defaults(settings.specification) | dict(settings.priors)

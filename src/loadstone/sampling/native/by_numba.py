@@ -112,11 +112,17 @@ def _apart(node: Apply) -> tuple[list[Variable], list[Variable]]:
             inputs.append(pt.scalar(dtype=each.type.dtype))
             arguments.append(pt.scalar_from_tensor(inputs[-1]))
         elif type(each.type) is pt.TensorType:
-            inputs.append(each.type())
+            # Our kernels serve arrays of every shape, and take long to compile.
+            is_ours = type(node.op).__module__.startswith("loadstone.")
+            inputs.append(
+                pt.tensor(dtype=each.dtype, shape=[None] * each.ndim) if is_ours else each.type()
+            )
             arguments.append(inputs[-1])
         else:
             raise NotImplementedError(each.type)
-    return inputs, [pt.as_tensor(each) for each in node.clone_with_new_inputs(arguments).outputs]
+    return inputs, [
+        pt.as_tensor(each) for each in node.clone_with_new_inputs(arguments, strict=False).outputs
+    ]
 
 
 def _source(inputs: list[Variable], outputs: list[Variable]) -> str:

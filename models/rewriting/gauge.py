@@ -11,17 +11,17 @@ direction apart from its size, so with many columns B and L are nearly independe
 and L would form a funnel. This adds (p − k) Σⱼ log Tⱼⱼ.
 """
 
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from loadstone.core.arrays import Array
-from loadstone.core.names import INTERCEPT, LOADINGS
-from loadstone.models.tensors import Tensor, shared
-
-TRIANGLE = "gauge_triangle"
-SHIFT = "gauge_shift"
+from loadstone.models.blocks import Mode
+from loadstone.models.tensors import Point, Tensor
 
 
 class Gauge:
@@ -54,10 +54,9 @@ class Gauge:
         p, q = self.shape
         k = self.n_pinned
 
-        def filled(places: NDArray[np.intp], others: Tensor, name: str) -> Tensor:
+        def filled(places: NDArray[np.intp], others: Array) -> Tensor:
             """Return the matrix that has the unknowns in their places, and `others` at −1."""
-            index = shared(places, name)
-            return pt.where(index < 0, others, unknowns[index])
+            return pt.where(places < 0, others, unknowns[places])
 
         # T is a tall matrix, which holds the sizes and B, times a square one, which holds L.
         below = np.tril_indices(k, -1)
@@ -66,17 +65,17 @@ class Gauge:
         in_square[below] = k + np.arange(len(below[0]))
         in_tall = np.full((p, q), -1)
         in_tall[k:] = np.arange(self.n_unknowns - (p - k) * q, self.n_unknowns).reshape(p - k, q)
-        sizes = shared(np.eye(p, k) * self.sizes @ np.eye(k, q), "gauge_sizes")
-        cells = filled(in_square, 0, "gauge_square")
-        square = pt.where(shared(np.eye(q, dtype=bool), "gauge_diagonal"), pt.exp(cells), cells)
-        triangle = filled(in_tall, sizes, "gauge_tall") @ square
+
+        cells = filled(in_square, np.zeros(()))
+        square = pt.where(np.eye(q, dtype=bool), pt.exp(cells), cells)
+        triangle = filled(in_tall, np.eye(p, k) * self.sizes @ np.eye(k, q)) @ square
         # Sampling logarithms adds one power of each Tⱼⱼ, and sampling B adds p − k.
-        powers = shared(np.diag(np.pad(self.powers() + 1 + p - k, (0, q - k))), "gauge_powers")
-        return self._times(triangle, LOADINGS), pt.sum(powers * cells)
+        powers = np.diag(np.pad(self.powers() + 1 + p - k, (0, q - k)))
+        return self._times(triangle), pt.sum(powers * cells)
 
     def intercept(self, shift: Tensor) -> Tensor:
         """Return μ = μ̂ + Uw. U makes its posterior covariance, near (ΛΛᵀ + Ψ)/N, diagonal."""
-        return shared(self.center, "gauge_center") + self._times(shift[:, None], INTERCEPT)[:, 0]
+        return self.center + self._times(shift[:, None])[:, 0]
 
     def powers(self) -> Array:
         """Return q − j for each pinned row j."""
@@ -84,18 +83,11 @@ class Gauge:
 
     def triangle(self, loadings: Array) -> Array:
         """Return T for that rotation of these loadings which lies in the gauge."""
-        return np.asarray(self._solve(loadings) @ self.turn_into(loadings))
-
-    def turn_into(self, loadings: Array) -> Array:
-        """Return the rotation that takes these loadings into the gauge."""
-        top = self._solve(loadings)[: self.n_pinned]
-        turn: Array = np.linalg.qr(top.T, mode="complete").Q
+        unturned = self._solve(loadings)
+        top = unturned[: self.n_pinned]
+        turn = np.linalg.qr(top.T, mode="complete").Q
         turn[:, : self.n_pinned] *= np.where(np.diag(top @ turn) < 0, -1, 1)
-        return turn
-
-    def coordinates(self, loadings: Array, intercept: Array) -> dict[str, Array]:
-        """Return the values of the unknowns at these parameters."""
-        return {TRIANGLE: self.of_loadings(loadings), SHIFT: self.of_intercept(intercept)}
+        return np.asarray(unturned @ turn)
 
     def of_loadings(self, loadings: Array) -> Array:
         """Return the coordinates of that rotation of these loadings which lies in the gauge."""
@@ -110,12 +102,52 @@ class Gauge:
         """Return the coordinates of an intercept."""
         return self._solve((intercept - self.center)[:, None])[:, 0]
 
-    def _times(self, matrix: Tensor, owner: str) -> Tensor:
-        sd = shared(self.sd, f"{owner}_sd")
-        y = shared(self.y, f"{owner}_y")
-        z = shared(self.z, f"{owner}_z")
-        return sd[:, None] * (matrix - y @ (z @ matrix))
+    def _times(self, matrix: Tensor) -> Tensor:
+        return self.sd[:, None] * (matrix - self.y @ (self.z @ matrix))
 
     def _solve(self, matrix: Array) -> Array:
         white = matrix / self.sd[:, None]
         return white - self.z.T @ (self.y.T @ white)
+
+
+class GaugedLoadings(NamedTuple):
+    """A block's loadings, in a gauge's coordinates."""
+
+    value: Tensor
+    gauge: Gauge
+
+    def start(self, point: Point, rng: np.random.Generator) -> dict[Tensor, Array]:
+        """Return the coordinates of the point's loadings."""
+        return {self.value: self.gauge.of_loadings(point[self.value.name])}
+
+    def express(self, new: Mapping[Tensor, Tensor]) -> tuple[dict[Tensor, Tensor], Tensor]:
+        """Return the loadings and the log-Jacobian."""
+        loadings, log_jacobian = self.gauge.loadings(new[self.value])
+        return {self.value: loadings}, log_jacobian
+
+
+class GaugedIntercept(NamedTuple):
+    """A block's intercept, in a gauge's coordinates."""
+
+    value: Tensor
+    gauge: Gauge
+
+    def start(self, point: Point, rng: np.random.Generator) -> dict[Tensor, Array]:
+        """Return the coordinates of the point's intercept."""
+        return {self.value: self.gauge.of_intercept(point[self.value.name])}
+
+    def express(self, new: Mapping[Tensor, Tensor]) -> tuple[dict[Tensor, Tensor], Tensor]:
+        """Return the intercept. The change is linear, so its Jacobian is a constant."""
+        return {self.value: self.gauge.intercept(new[self.value])}, pt.zeros(())
+
+
+def pinnable(modes: Sequence[Mode], supported: int) -> int:
+    """Count the factors that the data support and that every mode shares.
+
+    The gauge's coordinates are singular where a pinned Tⱼⱼ is zero. A weak factor comes near that,
+    and so does a rival mode that lacks the factor.
+    """
+    best = modes[0]
+    gauge = Gauge(best.loadings, best.noise_variance, best.intercept, supported)
+    diagonals = np.array([np.diag(gauge.triangle(each.loadings))[:supported] for each in modes])
+    return int(np.cumprod((diagonals > diagonals[0] / 4).all(axis=0)).sum())

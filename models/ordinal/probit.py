@@ -8,12 +8,10 @@ import pytensor.tensor as pt
 
 from loadstone.core.categories import Categories
 from loadstone.core.names import OBS, X
-from loadstone.models.tensors import Dims, Hold, Tensor, Tensors, scattered_into
+from loadstone.models.tensors import Dims, Tensor, Tensors, scattered_into
 
 FAR = 1e4
 """Stands for an infinite cut, whose gradient would be NaN."""
-
-_NAME = "Probit"
 
 
 class Arguments(NamedTuple):
@@ -32,36 +30,31 @@ def response_sd(loadings: Tensor) -> Tensor:
     return pt.sqrt(1 + pt.sum(loadings**2, axis=1))
 
 
-def as_bounds(cuts: Tensor, categories: Categories, hold: Hold) -> Tensor:
+def as_bounds(cuts: Tensor, categories: Categories) -> Tensor:
     """Return each column's bounds, given the cuts of all columns in one vector."""
     is_cut = np.pad(categories.has_threshold, [(0, 0), (1, 1)])
     ends = np.where(is_cut, 0, FAR)
     ends[:, 0] = -FAR
-    return scattered_into(is_cut, cuts, hold, "cuts") + hold(ends, "open_ends")
+    return scattered_into(is_cut, cuts) + ends
 
 
 def observe(
     x: Tensor, z: Tensor, parameters: Tensors, cuts: Tensor, categories: Categories, dims: Dims
-) -> None:
+) -> Tensor:
     """Add x to the current model. A missing cell adds nothing to the log-density."""
-    pm.CustomDist(
+    return pm.CustomDist(
         X,
         z,
         *parameters,
-        as_bounds(cuts, categories, pt.constant),
+        as_bounds(cuts, categories),
         categories.values,
         dist=_draw,
         logp=log_density,
         signature="(q),(p,q),(p),(p),(p,b),(p,k)->(p)",
-        observed=pt.as_tensor(x),  # As a tensor, its NaNs are not imputed.
+        observed=x,
         dims=(OBS, dims.feature),
-        class_name=_NAME,
+        class_name="Probit",
     )
-
-
-def is_probit(x: Tensor) -> bool:
-    """Tell whether `observe` declared a variable."""
-    return type(x.owner.op).__name__ == _NAME
 
 
 def arguments_of(x: Tensor) -> Arguments:

@@ -1,6 +1,5 @@
-"""How x depends on z: the PyMC half of each family, and the one place that chooses it."""
+"""The form of the noise Ψ: the PyMC half of each family, and the one place that chooses it."""
 
-from collections.abc import Collection
 from typing import Protocol
 
 import numpy as np
@@ -26,7 +25,7 @@ class Family(Protocol):
     def scale(self, variance: Array) -> Array:
         """Return the scale that the default priors take for columns of this variance."""
 
-    def noise_prior(self, variance: Tensor) -> Tensor:
+    def noise_prior(self, variance: Array) -> Tensor:
         """Return the unknown's default prior, for columns whose squared scales these are."""
 
     def noise_variance(self, unknown: Tensor, intercept: Tensor, dim: str) -> Tensor:
@@ -46,7 +45,7 @@ class SeparateNoise:
     def scale(self, variance: Array) -> Array:
         return np.sqrt(variance)
 
-    def noise_prior(self, variance: Tensor) -> Tensor:
+    def noise_prior(self, variance: Array) -> Tensor:
         # Its density vanishes toward zero, which keeps a Heywood case proper and samplable.
         return pm.InverseGamma.dist(1, 0.1 * variance)
 
@@ -67,25 +66,20 @@ class CommonNoise:
     def scale(self, variance: Array) -> Array:
         return np.full_like(variance, np.sqrt(variance.mean()))
 
-    def noise_prior(self, variance: Tensor) -> Tensor:
+    def noise_prior(self, variance: Array) -> Tensor:
         # Every cell informs σ², so its prior can span many orders of magnitude.
-        return pm.LogNormal.dist(pt.log(variance[0]) - 1, 2)
+        return pm.LogNormal.dist(np.log(variance[0]) - 1, 2)
 
     def noise_variance(self, unknown: Tensor, intercept: Tensor, dim: str) -> Tensor:
         return pm.Deterministic(NOISE_VARIANCE, pt.full_like(intercept, unknown), dims=dim)
 
     def noise_unknown(self, noise_variance: Array) -> Array:
-        if not np.allclose(noise_variance, noise_variance[0], atol=0):
+        if not np.allclose(noise_variance, noise_variance[..., :1], atol=0):
             raise InputError("PPCA has one noise variance, but these differ. Use factor_analysis.")
-        return np.asarray(noise_variance[0])
+        return np.asarray(noise_variance[..., 0])
 
 
 def family_of(specification: Specification) -> Family:
     """Return the PyMC half of a model's family."""
     families: dict[str, Family] = {"fa": SeparateNoise(), "ppca": CommonNoise()}
     return families[specification.family]
-
-
-def declared_family(variable_names: Collection[str]) -> str:
-    """Return the name of the family that declared a block with these variables."""
-    return "ppca" if CommonNoise.noise_name in variable_names else "fa"

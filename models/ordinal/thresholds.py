@@ -18,8 +18,8 @@ from scipy import special
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.names import THRESHOLDS
-from loadstone.models.probit import response_sd
-from loadstone.models.tensors import Dims, Hold, Tensor, double_precision, interpret
+from loadstone.models.ordinal.probit import response_sd
+from loadstone.models.tensors import Dims, Tensor, double_precision, interpret
 
 DESCRIPTION = (
     "Sorted multivariate t with 4 df, from a normal regression of the probit cuts on the loadings"
@@ -44,7 +44,7 @@ def declare_thresholds(loadings: Tensor, categories: Categories, dims: Dims) -> 
 
     def logp(value: Tensor, _spread: Tensor, loadings: Tensor) -> Tensor:
         rises = (ranks[1:] == 0) | (value[1:] > value[:-1])
-        density = log_prior(value, loadings, categories, pt.constant) + _log_constant(categories)
+        density = log_prior(value, loadings, categories) + _log_constant(categories)
         return pt.where(rises.all(), density, -np.inf)
 
     pm.modelcontext(None).add_coord(dims.threshold, categories.threshold_labels)
@@ -62,9 +62,9 @@ def declare_thresholds(loadings: Tensor, categories: Categories, dims: Dims) -> 
     )
 
 
-def log_prior(thresholds: Tensor, loadings: Tensor, categories: Categories, hold: Hold) -> Tensor:
+def log_prior(thresholds: Tensor, loadings: Tensor, categories: Categories) -> Tensor:
     """Return the log-density of thresholds that rise, but for a constant."""
-    columns = hold(categories.column_of_threshold, "threshold_columns")
+    columns = categories.column_of_threshold
     sd = response_sd(loadings)[columns]
     cuts = thresholds * sd
     design = pt.concatenate([pt.ones_like(cuts)[:, None], loadings[columns]], axis=1)
@@ -80,7 +80,7 @@ def log_priors(thresholds: Array, loadings: Array, categories: Categories) -> Ar
     """Return `log_prior` at each of some draws."""
     with double_precision():
         inputs = [pt.vector(), pt.matrix()]
-        function = interpret(inputs, log_prior(inputs[0], inputs[1], categories, pt.constant))
+        function = interpret(inputs, log_prior(inputs[0], inputs[1], categories))
     return np.array(list(map(function, thresholds, loadings)))
 
 

@@ -1,8 +1,9 @@
 """Find out which changes of a block's factors leave a whole model's density as it is.
 
-Nothing is inferred from the graph. Each change is made, to every unknown that has a factor axis,
-and the density is evaluated again. So any prior, outcome or potential counts; but a constraint that
-binds at none of the points tried would be missed.
+A block that is alone in its model, with the default prior of the loadings, knows the answer. In any
+other model each change is made, to every unknown that has a factor axis, and the density is
+evaluated again. So any prior, outcome or potential counts; but a constraint that binds at none of
+the points tried would be missed.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -10,14 +11,16 @@ from dataclasses import dataclass, field
 from itertools import combinations, cycle, islice
 
 import numpy as np
+import pymc as pm
 from scipy.sparse.csgraph import connected_components
 
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR_CORRELATION
-from loadstone.core.symmetry import Groups, Symmetry, Turning
-from loadstone.models.blocks import Block, find_blocks, free_behind
-from loadstone.models.labelling import dims_of
-from loadstone.models.tensors import Point, Tensor, interpret
+from loadstone.core.names import FACTOR_CORRELATION, LOADINGS, THRESHOLDS, X, Z
+from loadstone.core.symmetry import Groups, Symmetry, Turning, signs_of_entries
+from loadstone.models.blocks import Block, find_blocks
+from loadstone.models.evaluation import dims_of, free_behind
+from loadstone.models.priors.structures import structure_of
+from loadstone.models.tensors import Point, Tensor, Tensors, interpret
 
 _ANGLE = 0.7  # Any that is no multiple of a right angle.
 _NEAR = (0.3, 0.1, 0.01)  # How far from the start to look for a point of positive density.
@@ -26,7 +29,7 @@ _MOST_GUESSES = 32
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Layout:
     """Which unknowns change with the factors."""
 
     axes: Mapping[str, int]
@@ -34,7 +37,7 @@ class Layout:
     signed: Collection[str]
     """Those that follow signs and rotations. The others follow only the order."""
     by_entry: Mapping[str, Array] = field(default_factory=dict)
-    """Vectors that follow only signs, with a mark for each factor that reverses each entry."""
+    """Vectors that follow only signs, each with the factors that its entries belong to."""
 
     def turned(self, point: Point, matrix: Array) -> dict[str, Array]:
         """Return the point at which the loadings are ΛM, for an orthogonal M."""
@@ -44,8 +47,8 @@ class Layout:
                 result[name] = _along(point[name], axis, matrix)
             elif _is_signed_permutation(matrix):
                 result[name] = _along(point[name], axis, np.abs(matrix))
-        for name, marks in self.by_entry.items():
-            result[name] = point[name] * (-1) ** (marks @ (np.diag(matrix) < 0))
+        for name, factors in self.by_entry.items():
+            result[name] = point[name] * signs_of_entries(factors, matrix)
         return result
 
 
@@ -54,7 +57,6 @@ class Findings:
     """A block's symmetry, and what it does to each of the model's variables."""
 
     symmetry: Symmetry
-    layout: Layout
     turnings: Mapping[str, tuple[Turning, int]]
     """For each variable that follows the factors: how, and along which axis."""
     unchanged: Collection[str]
@@ -63,38 +65,77 @@ class Findings:
     """The variables that have an axis which could be the factors'."""
 
 
-class Probe:
-    """Evaluates a model's density and variables, without compiling it.
+def known_findings(block: Block, named: Collection[str]) -> Findings | None:
+    """Return the block's own symmetry, if the model holds nothing that could lessen it.
 
-    `named` variables have a factor axis, whatever its name.
+    The model may have further deterministics, if they are `named` as following the factors.
+    """
+    model = block.model
+    has_no_others = set(model.named_vars) <= {*block.variables, *named}
+    has_its_unknowns = {each.name for each in model.free_RVs} == block.unknowns
+    follow = all(dims_of(model, model[name])[-1:] == [block.dims.factor] for name in named)
+    if not (block.keeps_symmetry and has_no_others and has_its_unknowns and follow):
+        return None
+    following = [*_turning(block), *(model[name] for name in named)]
+    turnings = {each.name: (Turning.LIKE_LOADINGS, each.ndim - 1) for each in following}
+    unchanged = [name for name in model.named_vars if name not in turnings]
+    return Findings(block.specification.symmetry, turnings, unchanged, list(turnings))
+
+
+class Density:
+    """Evaluates a model's variables, and the part of its density that a rotation could change.
+
+    That part leaves out the blocks' likelihoods, which are slow without compiling.
     """
 
-    def __init__(self, block: Block, logp: Tensor, named: Collection[str] = ()) -> None:
-        model = block.model
-        self.block = block
-        self.q = block.specification.n_factors
-        self._named = named
-        self._by_entry = block.coordinates
-        single = any(each.dtype == "float32" for each in model.value_vars)
-        self._precision = 1e-5 if single else 1e-9
-        self._variables = [*model.free_RVs, *model.deterministics]
-        self._markers = block.specification.symmetry.markers
+    def __init__(self, model: pm.Model) -> None:
+        blocks = find_blocks(model)
+        xs = [block[X] for block in blocks]
+        others = [each for each in (*model.basic_RVs, *model.potentials) if each not in xs]
+        rests = [block.observation.likelihood(block).rest for block in blocks]
+        logp = model.logp(others) + sum(model.replace_rvs_by_values(rests))
+        self.variables = [*model.free_RVs, *model.deterministics]
         self._logp = interpret(model.value_vars, logp)
-        self._values = interpret(model.value_vars, model.replace_rvs_by_values(self._variables))
-        # The density leaves out the blocks' likelihoods, so it cannot see a change in these.
-        others = [each for each in find_blocks(model) if each.name != block.name]
-        self._held = [*block.parameters[1:], *(v for each in others for v in each.parameters)]
+        self._values = interpret(model.value_vars, model.replace_rvs_by_values(self.variables))
 
     def logp(self, point: Point) -> float:
-        """Return the log-density at an unconstrained point."""
+        """Return the log-density at a point on the sampler's scale."""
         with np.errstate(all="ignore"):
             return float(np.nan_to_num(self._logp(**point), nan=-np.inf, neginf=-np.inf))
 
     def values(self, point: Point) -> dict[str, Array]:
-        """Return every free and deterministic variable at an unconstrained point."""
+        """Return every free and deterministic variable at a point on the sampler's scale."""
         with np.errstate(all="ignore"):
             values = self._values(**point)
-        return {each.name: value for each, value in zip(self._variables, values, strict=True)}
+        return {each.name: value for each, value in zip(self.variables, values, strict=True)}
+
+
+class Probe:
+    """Tries changes of one block's factors. `named` variables have a factor axis, of any name."""
+
+    def __init__(self, block: Block, density: Density, named: Collection[str] = ()) -> None:
+        model = block.model
+        self.block = block
+        self.q = block.specification.n_factors
+        self.logp = density.logp
+        self.values = density.values
+        self._variables = density.variables
+        self._named = named
+        entries = structure_of(block.specification).factors_of_entries()
+        self._by_entry = {
+            value.name: factors
+            for role, factors in entries.items()
+            if (value := block.unbounded(role)) is not None
+        }
+        single = any(each.dtype == "float32" for each in model.value_vars)
+        self._precision = 1e-5 if single else 1e-9
+        self._markers = block.specification.symmetry.markers
+        # The density cannot see a change in what the likelihoods depend on, so we watch for one.
+        self._turning = _turning(block)
+        roles = *Tensors._fields, THRESHOLDS, Z
+        arguments = [each.get(role) for each in find_blocks(model) for role in roles]
+        own = [block.get(LOADINGS), block.get(Z)]
+        self._held = [each for each in arguments if each is not None and each not in own]
 
     def find(self, start: Point) -> Findings:
         """Return the largest symmetry, and how each variable follows it."""
@@ -103,7 +144,7 @@ class Probe:
         near = (scattered(start, size, rng) for size in _NEAR)
         point = next((each for each in near if np.isfinite(self.logp(each))), None)
         if point is None:
-            return self._findings(start, Layout({}, ()), Symmetry(self.q))
+            return self._findings(start, _Layout({}, ()), Symmetry(self.q))
         points = [point]
         for _ in range(_MOST_GUESSES):
             symmetry, layout = self._largest(points)
@@ -112,7 +153,7 @@ class Probe:
             if exception is None:
                 return self._findings(point, layout, symmetry)
             points.append(exception)
-        return self._findings(point, Layout({}, ()), Symmetry(self.q))
+        return self._findings(point, _Layout({}, ()), Symmetry(self.q))
 
     def uphill(self, point: Point) -> Point:
         """Reverse and exchange factors for as long as that raises the density."""
@@ -130,10 +171,10 @@ class Probe:
             point = turned
         return point
 
-    def _largest(self, points: list[Point]) -> tuple[Symmetry, Layout]:
+    def _largest(self, points: list[Point]) -> tuple[Symmetry, _Layout]:
         """Return the largest symmetry that holds at all these points, with its layout."""
         symmetry = Symmetry(self.q)
-        layout = Layout({}, ())
+        layout = _Layout({}, ())
         for guess in self._layouts(points[0]):
             found = self._symmetry(points, guess)
             if found.extent > symmetry.extent:
@@ -143,11 +184,11 @@ class Probe:
                 break
         return symmetry, layout
 
-    def _is_level(self, point: Point, layout: Layout, matrix: Array) -> bool:
+    def _is_level(self, point: Point, layout: _Layout, matrix: Array) -> bool:
         heights = self.logp(layout.turned(point, matrix)), self.logp(point)
         return bool(np.isclose(*heights, rtol=self._precision, atol=1e-4))
 
-    def _layouts(self, point: Point) -> Iterator[Layout]:
+    def _layouts(self, point: Point) -> Iterator[_Layout]:
         """Yield each plausible guess at which unknowns follow the factors, the plainest first."""
         model = self.block.model
         roots = [self.block.parameters.loadings, *(model[name] for name in self._named)]
@@ -167,10 +208,10 @@ class Probe:
         for some in (*islice(subsets, _MOST_GUESSES), possible):
             axes = certain | {name: possible[name] for name in some}
             negatable = self._negatable(point, axes)
-            yield Layout(axes, negatable, self._by_entry)
+            yield _Layout(axes, negatable, self._by_entry)
             # The logarithm of a scale can be negated too, but does not follow a factor's sign.
             yield from (
-                Layout(axes, negatable - {name}, self._by_entry)
+                _Layout(axes, negatable - {name}, self._by_entry)
                 for name in sorted(negatable & set(certain))
             )
 
@@ -183,7 +224,7 @@ class Probe:
         negated = [each for each in model.free_RVs if _same(after[each.name], -before[each.name])]
         return {model.rvs_to_values[each].name for each in negated} & set(names)
 
-    def _symmetry(self, points: list[Point], layout: Layout) -> Symmetry:
+    def _symmetry(self, points: list[Point], layout: _Layout) -> Symmetry:
         def allows(matrix: Array) -> bool:
             level = all(self._is_level(point, layout, matrix) for point in points)
             return level and self._follows(points[0], layout.turned(points[0], matrix), matrix)
@@ -202,15 +243,16 @@ class Probe:
         return Symmetry(q, rotating, exchangeable, reversible)
 
     def _follows(self, point: Point, turned: Point, matrix: Array) -> bool:
-        """Tell whether Λ became ΛM, while all other parameters of all blocks stayed."""
+        """Tell whether Λ and any z turned by the matrix, while all other parameters stayed."""
         before = self.values(point)
         after = self.values(turned)
-        loadings = self.block.parameters.loadings.name
         held = [each.name for each in self._held if each.name in before]
-        stayed = all(_same(after[name], before[name]) for name in held)
-        return stayed and _same(after[loadings], before[loadings] @ matrix)
+        turning = [each.name for each in self._turning]
+        return all(_same(after[name], before[name]) for name in held) and all(
+            name in before and _same(after[name], before[name] @ matrix) for name in turning
+        )
 
-    def _findings(self, point: Point, layout: Layout, symmetry: Symmetry) -> Findings:
+    def _findings(self, point: Point, layout: _Layout, symmetry: Symmetry) -> Findings:
         before = self.values(point)
         changes = [(m, self.values(layout.turned(point, m))) for m in _generators(symmetry)]
         turnings = {}
@@ -219,7 +261,7 @@ class Probe:
         for variable in self._variables:
             name = variable.name
             if name in self._by_entry or variable is self.block.get(FACTOR_CORRELATION):
-                unchanged.append(name)  # Alignment drops the coordinates, and computes Φ anew.
+                unchanged.append(name)  # Alignment has its own rules for these.
                 continue
             value = before[name]
             axis = self._axis(variable, value.shape)
@@ -233,7 +275,7 @@ class Probe:
                 turnings[name] = Turning.LIKE_LOADINGS, axis
             elif all(_same(after[name], _along(value, axis, np.abs(m))) for m, after in changes):
                 turnings[name] = Turning.LIKE_SCALES, axis
-        return Findings(symmetry, layout, turnings, unchanged, suspects)
+        return Findings(symmetry, turnings, unchanged, suspects)
 
     def _dims(self, variable: Tensor) -> list[str]:
         return dims_of(self.block.model, variable)
@@ -250,6 +292,10 @@ class Probe:
         if self.block.dims.factor in dims:
             axes = [axis for axis in axes if dims[axis] == self.block.dims.factor]
         return axes[-1] if axes else None
+
+
+def _turning(block: Block) -> list[Tensor]:
+    return [each for each in map(block.get, (LOADINGS, Z)) if each is not None]
 
 
 def scattered(point: Point, sd: float, rng: np.random.Generator) -> Point:

@@ -1,6 +1,6 @@
-"""The priors of Λ, Ψ and μ: their defaults, and the checks of a user's own."""
+"""A user's own priors: their checks, and what they are made of."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pymc as pm
@@ -9,44 +9,13 @@ from pymc.printing import str_for_dist
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE, THRESHOLDS
-from loadstone.core.specification import Specification
+from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
 from loadstone.core.wording import listing
-from loadstone.models import thresholds
-from loadstone.models.families import Family, family_of
-from loadstone.models.structures import structure_of
-from loadstone.models.tensors import INTERPRETED, Hold, Tensor, Tensors, is_random, shape_of
+from loadstone.models.priors.families import Family
+from loadstone.models.tensors import INTERPRETED, Tensor, Tensors, is_random, shape_of
 
 type Priors = Mapping[str, Tensor]
-
-
-def with_defaults(
-    own: Priors, specification: Specification, center: Array, scale: Array, hold: Hold
-) -> dict[str, Tensor]:
-    """Return a user's priors, and else weakly informative ones for these centres and scales.
-
-    `hold` turns each array into a variable: a constant, or a shared one for a reusable graph.
-    """
-    defaults = {
-        NOISE_VARIANCE: family_of(specification).noise_prior(hold(scale**2, "prior_variance")),
-        INTERCEPT: pm.Normal.dist(hold(center, "prior_center"), hold(scale, "prior_scale")),
-    }
-    loadings = structure_of(specification).loadings_prior(scale, own.get(LOADINGS), hold)
-    return {LOADINGS: loadings} | {name: own.get(name, prior) for name, prior in defaults.items()}
-
-
-def describe_defaults(specification: Specification) -> dict[str, str]:
-    """Write the default priors of standardised columns as text."""
-    descriptions = structure_of(specification).prior_descriptions
-    categories = specification.categories
-    if categories:
-        descriptions[THRESHOLDS] = thresholds.DESCRIPTION
-    if not (categories and categories.is_ordinal.all()):
-        descriptions[INTERCEPT] = "Normal(0, 1)"
-        descriptions[NOISE_VARIANCE] = family_of(specification).noise_prior_description
-    return descriptions
 
 
 def checked_priors(priors: Priors | None, family: Family, p: int, q: int) -> dict[str, Tensor]:
@@ -102,11 +71,17 @@ def stands_alone(prior: Tensor) -> bool:
     return is_random(prior) and not unknowns_behind(prior)
 
 
-def has_bounds(prior: Tensor) -> bool:
-    """Tell whether PyMC samples a distribution through a transform."""
-    with pm.Model(model=None) as scratch:
-        variable = scratch.register_rv(change_dist_size(prior, (), expand=True), "prior")
-    return scratch.rvs_to_transforms[variable] is not None
+def as_model(prior: Tensor, shape: tuple[int, ...]) -> pm.Model:
+    """Return a model whose only variable has this prior and this shape."""
+    model = pm.Model(model=None)
+    model.register_rv(with_shape(prior, shape), "parameter")
+    return model
+
+
+def with_shape(prior: Tensor, shape: Sequence[int | Tensor]) -> Tensor:
+    """Return a copy of a distribution, drawn as often as it takes to fill a shape."""
+    resized: Tensor = change_dist_size(prior, shape[: len(shape) - prior.owner.op.ndim_supp])
+    return resized
 
 
 def _check_shape(name: str, prior: Tensor, wanted: tuple[int, ...]) -> None:
@@ -126,6 +101,6 @@ def _check_shape(name: str, prior: Tensor, wanted: tuple[int, ...]) -> None:
 
 
 def _is_positive(prior: Tensor) -> bool:
-    if is_random(prior):
-        return has_bounds(prior)
+    if is_random(prior):  # PyMC transforms a variable that has bounds.
+        return any(as_model(prior, shape_of(prior)).rvs_to_transforms.values())
     return bool(np.all(pm.draw(prior, 50, random_seed=0, mode=INTERPRETED) > 0))

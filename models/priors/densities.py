@@ -1,14 +1,29 @@
-"""A prior's density and its gradient at many draws, which only PyMC can give for a user's own."""
+"""A prior's density and its gradient at many draws, as PyMC gives them."""
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
+from numpy.typing import NDArray
 from pytensor.graph.replace import vectorize_graph
 
 from loadstone.core.arrays import Array
-from loadstone.models.priors import stands_alone
+from loadstone.core.errors import InputError
+from loadstone.models.priors.own import as_model, stands_alone
 from loadstone.models.tensors import Tensor, double_precision, interpret
+
+
+def log_densities(prior: Tensor, values: Array, where: NDArray[np.bool_] | None = None) -> Array:
+    """Return a prior's log-density at each draw along the first axis, or that of some entries."""
+    if where is not None and prior.owner.op.ndim_supp:
+        raise InputError("The prior ties its entries together, so the free ones have no density.")
+    with double_precision():
+        one = pt.tensor(shape=values.shape[1:], dtype=prior.dtype)
+        draws = pt.tensor(shape=(None, *values.shape[1:]), dtype=prior.dtype)
+        terms = pm.logp(prior, one)
+        total = pt.sum(terms if where is None else pt.where(where, terms, 0))
+        with np.errstate(all="ignore"):
+            found = interpret([draws], vectorize_graph(total, {one: draws}))(values)
+    return np.asarray(found, dtype=float)
 
 
 def add_prior_gradient(
@@ -23,9 +38,9 @@ def add_prior_gradient(
     if not stands_alone(prior) or (some_fixed and prior.owner.op.ndim_supp):
         return None
     shape = values.shape[1:]
-    with double_precision(), pm.Model(model=None) as model:
-        size = shape[: len(shape) - prior.owner.op.ndim_supp]
-        variable = model.register_rv(change_dist_size(prior, size), "parameter")
+    with double_precision():
+        model = as_model(prior, shape)
+        (variable,) = model.free_RVs
         (coordinates,) = model.value_vars
         (parameter,) = model.replace_rvs_by_values([variable])
         slope = pt.tensor(shape=shape)

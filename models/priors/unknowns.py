@@ -1,4 +1,4 @@
-"""Add Λ, Ψ and μ to the current model as unknowns, with whatever their priors depend on."""
+"""Add parameters to the current model as unknowns, with whatever their priors depend on."""
 
 import pymc as pm
 import pytensor.tensor as pt
@@ -6,39 +6,22 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import graph_replace
 
 from loadstone.core.errors import InputError
-from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
 from loadstone.core.wording import listing
-from loadstone.models.families import Family
-from loadstone.models.priors import Priors, depended_on, unknowns_behind
-from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, shape_of
+from loadstone.models.evaluation import length_of
+from loadstone.models.priors.own import Priors, depended_on, unknowns_behind, with_shape
+from loadstone.models.tensors import Dims, Tensor, is_random, shape_of
 
 
-def declare_parameters(family: Family, priors: Priors, dims: Dims) -> Tensors:
-    """Declare each parameter with its prior."""
-    priors = with_hyperparameters(priors, dims)
-    loadings = declare(LOADINGS, priors[LOADINGS], (dims.feature, dims.factor))
-    intercept = declare(INTERCEPT, priors[INTERCEPT], (dims.feature,))
-    return Tensors(loadings, declare_noise(family, priors, intercept, dims), intercept)
-
-
-def declare_noise(family: Family, priors: Priors, intercept: Tensor, dims: Dims) -> Tensor:
-    """Declare the unknown behind Ψ, and return Ψ's diagonal."""
-    own_dims = (dims.feature,) * len(family.noise_dims)
-    unknown = declare(family.noise_name, priors[NOISE_VARIANCE], own_dims)
-    return family.noise_variance(unknown, intercept, dims.feature)
-
-
-def declare(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
+def declare_parameter(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
     """Declare one parameter: as a random variable if its prior is a distribution of its own."""
     model = pm.modelcontext(None)
-    lengths = [model.dim_lengths[dim] for dim in dims]
+    shape = tuple(length_of(model, dim) for dim in dims)
     if is_distribution(prior):
-        variable = change_dist_size(prior, lengths[: len(dims) - prior.owner.op.ndim_supp])
-        return model.register_rv(variable, name, dims=dims)
+        return model.register_rv(with_shape(prior, shape), name, dims=dims)
     if prior.name == model.name_for(name) and prior.name in model.named_vars:
         return prior
-    if shape_of(prior) != tuple(int(length.eval(mode="FAST_COMPILE")) for length in lengths):
-        prior = pt.broadcast_to(prior, lengths)
+    if shape_of(prior) != shape:
+        prior = pt.broadcast_to(prior, shape)
     return pm.Deterministic(name, prior, dims=dims)
 
 
@@ -78,6 +61,6 @@ def _on_copies(variable: Tensor, owner: str, dims: Dims, copies: dict[Tensor, Te
 def _register(variable: Tensor, name: str, dims: Dims) -> Tensor:
     """Add a distribution to the current model, with the block's dimensions if they fit it."""
     model = pm.modelcontext(None)
-    p, q = (int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+    p, q = (length_of(model, dim) for dim in dims)
     by_shape = {(q,): (dims.factor,), (p,): (dims.feature,), (p, q): tuple(dims)}
     return model.register_rv(variable, name, dims=by_shape.get(shape_of(variable)))

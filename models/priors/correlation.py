@@ -11,48 +11,38 @@ import pytensor.tensor as pt
 
 from loadstone.core.arrays import Array
 from loadstone.core.names import CORRELATION_COORDINATES, FACTOR_CORRELATION, pair_labels
-from loadstone.models.grouped_t import grouped_t
-from loadstone.models.tensors import Dims, Hold, Tensor, scattered_into
+from loadstone.models.evaluation import length_of
+from loadstone.models.priors.multivariate_t import grouped_t
+from loadstone.models.tensors import Dims, Tensor, scattered_into
 
 DESCRIPTION = "LKJ(2)"
 
 _SHAPE = 2
 
 
-def declare_correlation(dims: Dims, hold: Hold) -> Tensor:
+def declare_correlation(dims: Dims) -> Tensor:
     """Add Φ to the current model, as its pairs, and return its Cholesky factor."""
     model = pm.modelcontext(None)
-    factors = model.coords[dims.factor]
-    q = len(factors)
-    below = np.tri(q, k=-1, dtype=bool)
+    q = length_of(model, dims.factor)
     freedom = q + 2.0 * _SHAPE - 1 - np.arange(q)
-    prior = grouped_t(np.nonzero(below)[0], freedom, hold, "correlation")
-    coordinates = model.register_rv(prior, CORRELATION_COORDINATES)
-    rows = scattered_into(below, coordinates, hold, "correlation") + hold(np.eye(q), "identity")
-    root = rows / pt.sqrt(pt.sum(rows**2, axis=1, keepdims=True))
-
-    model.add_coord(dims.factor_pair, pair_labels(factors))
-    pairs = (root @ root.T).ravel()[hold(np.flatnonzero(below.T), "correlation_pairs")]
+    prior = grouped_t(np.tril_indices(q, -1)[0], freedom)
+    root = root_of(model.register_rv(prior, CORRELATION_COORDINATES), q)
+    model.add_coord(dims.factor_pair, pair_labels(model.coords[dims.factor] or range(q)))
+    pairs = (root @ root.T).ravel()[np.flatnonzero(np.tri(q, k=-1).T)]
     pm.Deterministic(FACTOR_CORRELATION, pairs, dims=dims.factor_pair)
     return root
+
+
+def root_of(coordinates: Tensor, q: int) -> Tensor:
+    """Return Φ's Cholesky factor, given its coordinates."""
+    rows = scattered_into(np.tri(q, k=-1, dtype=bool), coordinates) + np.eye(q)
+    return rows / pt.sqrt(pt.sum(rows**2, axis=1, keepdims=True))
 
 
 def coordinates_at(correlation: Array) -> Array:
     """Return the coordinates of a correlation matrix."""
     root = np.linalg.cholesky(correlation)
     return np.asarray((root / np.diag(root)[:, None])[np.tril_indices(len(root), -1)])
-
-
-def factors_of_coordinates(q: int) -> Array:
-    """Mark the two factors of each coordinate. It changes sign with either."""
-    first, second = np.tril_indices(q, -1)
-    return np.eye(q)[first] + np.eye(q)[second]
-
-
-def as_matrix(pairs: Tensor, q: int) -> Tensor:
-    """Return Φ, given its entries above the diagonal."""
-    upper = scattered_into(np.tri(q, k=-1, dtype=bool).T, pairs, pt.constant, "pairs")
-    return upper + upper.T + np.eye(q, dtype=pairs.dtype)
 
 
 def log_prior(correlations: Array) -> Array:

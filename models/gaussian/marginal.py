@@ -20,7 +20,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from loadstone.core.names import OBS, X
-from loadstone.models.stand_in_rows import StandIns
+from loadstone.models.gaussian.stand_ins import StandIns
 from loadstone.models.tensors import Dims, Tensor, Tensors
 
 
@@ -32,37 +32,27 @@ def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     return -(pt.sum(counts * constants) + pt.sum(quadratics)) / 2
 
 
-def observe(
-    x: Tensor, parameters: Tensors, dims: Dims, z_mean: Tensor | None, root: Tensor | None
-) -> None:
-    """Add x to the current model, with a log-density for each row.
+def observe(x: Tensor, parameters: Tensors, z_mean: Tensor | None, dims: Dims) -> Tensor:
+    """Add x to the current model, with a log-density for each row. The factors are uncorrelated.
 
     LOO needs the rows apart. A sampler needs only their sum, which is rewritten to work from the
     scatter matrix, so that a gradient costs no more for a million complete rows than for p.
     """
-    if root is not None:  # With C = chol(Φ), z = Cw for uncorrelated w, whose loadings are ΛC.
-        parameters = parameters._replace(loadings=parameters.loadings @ root)
-        z_mean = None if z_mean is None else z_mean @ pt.linalg.inv(root).T
-    options = {
-        "observed": pt.as_tensor(x),  # As a tensor, its NaNs are not imputed.
-        "dims": (OBS, dims.feature),
-    }
+    options = {"observed": x, "dims": (OBS, dims.feature)}
     if z_mean is None:
         signature = "(p,q),(p),(p)->(p)"
-        pm.CustomDist(
+        return pm.CustomDist(
             X, *parameters, dist=_draw_rows, logp=_row_log_density, signature=signature, **options
         )
-    else:
-        signature = "(p,q),(p),(p),(q)->(p)"
-        pm.CustomDist(
-            X,
-            *parameters,
-            z_mean,
-            dist=_draw_shifted_rows,
-            logp=_shifted_log_density,
-            signature=signature,
-            **options,
-        )
+    return pm.CustomDist(
+        X,
+        *parameters,
+        z_mean,
+        dist=_draw_shifted_rows,
+        logp=_shifted_log_density,
+        signature="(p,q),(p),(p),(q)->(p)",
+        **options,
+    )
 
 
 def arguments_of(x: Tensor) -> tuple[Tensors, Tensor | None]:

@@ -1,0 +1,1 @@
+"""Columns that show only a category: the interval in which a normal response lies."""
