@@ -15,13 +15,13 @@ from loadstone.models.tensors import Dims, Tensor, is_random, shape_of
 def declare_parameter(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
     """Declare one parameter: as a random variable if its prior is a distribution of its own."""
     model = pm.modelcontext(None)
-    shape = tuple(length_of(model, dim) for dim in dims)
+    lengths = [model.dim_lengths[dim] for dim in dims]
     if is_distribution(prior):
-        return model.register_rv(with_shape(prior, shape), name, dims=dims)
+        return model.register_rv(with_shape(prior, lengths), name, dims=dims)
     if prior.name == model.name_for(name) and prior.name in model.named_vars:
         return prior
-    if shape_of(prior) != shape:
-        prior = pt.broadcast_to(prior, shape)
+    if shape_of(prior) != tuple(length_of(model, dim) for dim in dims):
+        prior = pt.broadcast_to(prior, lengths)
     return pm.Deterministic(name, prior, dims=dims)
 
 

@@ -17,6 +17,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.models.kernels.kernel import gradients
 from loadstone.models.tensors import Point
+from loadstone.sampling.reuse import for_any_data
 
 RECORDED = "recorded"
 
@@ -53,8 +54,9 @@ class Density:
         }
         if widened:
             graphs = graph_replace(graphs, {k: v.astype(k.dtype) for k, v in widened.items()})
-        logp, *outputs = (each.astype("float64") for each in graphs)
         unknowns = [widened.get(value, value) for value in model.value_vars]
+        unknowns, graphs = for_any_data(unknowns, graphs)
+        logp, *outputs = (each.astype("float64") for each in graphs)
         shapes = [point[each.name].shape for each in unknowns]
         return cls(unknowns, shapes, _joined(unknowns, point), logp, outputs, n_recorded)
 

@@ -27,7 +27,6 @@ from loadstone.sampling.native import driver
 from loadstone.sampling.native.by_python import Failures
 from loadstone.sampling.native.cache import fingerprint
 from loadstone.sampling.native.program import Program
-from loadstone.sampling.native.reuse import for_any_data
 
 # A program never overwrites an array. The last three rewrites make nodes that only numba runs.
 _MODE = NUMBA.including("local_check_parameter_to_ninf_switch").excluding(
@@ -47,7 +46,6 @@ class NativeCode:
     """
 
     def __init__(self, density: Density) -> None:
-        density = for_any_data(density)
         graphs = [density.logp, density.recorded]
         data = [each for each in graph_inputs(graphs) if isinstance(each, SharedVariable)]
         if any(type(each.type) is not pt.TensorType for each in data):
