@@ -1,6 +1,7 @@
 """The arguments of a block: checked, and matched by name to the model that holds it."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -89,6 +90,8 @@ def with_categories(x: Rows, ordinal: Ordinal, name: str | None) -> tuple[Rows, 
         raise InputError(
             "Ordinal columns must come as an array or a DataFrame, and not as pm.Data."
         )
+    if isinstance(ordinal, Iterator):  # It is read twice.
+        ordinal = list(ordinal)
     declared = declared_scales(x, ordinal)
     x = as_numbers(x, declared)
     features = _features(x, name)

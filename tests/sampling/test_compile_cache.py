@@ -10,20 +10,21 @@ from numpy.testing import assert_array_equal
 from loadstone import models
 from loadstone.sampling.native import by_numba
 from loadstone.sampling.native.cache import fingerprint
+from loadstone.sampling.reuse import for_any_data
 from tests.helpers import parameters, rows
 from tests.models.helpers import in_gauge
 
 
 def key(model):
-    logp = model.logp()
+    _, (logp,) = for_any_data(model.value_vars, [model.logp()])
     inputs = pytensor.graph.graph_inputs([logp])
     return fingerprint([logp], [v for v in inputs if not isinstance(v, pytensor.graph.Constant)])
 
 
 def test_the_models_that_fit_and_validate_sample_have_one_key_for_all_data():
     def keys(seed):
-        theta = parameters(seed)
-        x = rows(theta, 5, missing=0.3, seed=seed)
+        theta = parameters(seed, p=6 + seed, q=2 + seed)
+        x = rows(theta, 5 + seed, missing=0.3, seed=seed)
         return key(in_gauge(theta, x, 2)[0]), key(models.factor_analysis(x, parameters=theta))
 
     assert keys(0) == keys(1)

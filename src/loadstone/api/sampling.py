@@ -103,8 +103,8 @@ def sample(
         min_ess_bulk=posterior.convergence.ess_bulk,
         seed=str(seed),  # NetCDF cannot hold every integer.
     )
-    draws = posterior.draws.assign_attrs(rotations)
-    return xr.DataTree.from_dict({"posterior": draws, "sample_stats": stats, **data})
+    aligned = posterior.draws.assign_attrs(rotations)
+    return xr.DataTree.from_dict({"posterior": aligned, "sample_stats": stats, **data})
 
 
 def _orientation(
