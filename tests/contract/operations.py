@@ -28,7 +28,7 @@ REFUSALS = {
     "no ordinal columns": "ordinal (fit|model) has no",
     "a structure": "with a structure",
     "a free rotation": "structure",
-    "a check of z given x": "This plot needs",
+    "a check of z given x": "needs a verdict",
     "a calibration": "verdict from calibrate",
 }
 

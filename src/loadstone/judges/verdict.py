@@ -46,7 +46,7 @@ def judge(name: str, unit: str, error: Array, se: Array, df: float, alpha: float
     scores = error / np.maximum(se, 1e-150)
     limit = -float(special.stdtrit(df, alpha / (2 * len(error))))
     worst = int(np.argmax(np.abs(scores)))
-    detectable = (limit + special.stdtrit(df, _POWER)) * se.max()
+    detectable = float((limit + special.stdtrit(df, _POWER)) * se.max())
     return Check(name, unit, error[worst], detectable, scores[worst], limit, worst)
 
 
