@@ -5,22 +5,36 @@ from scipy import special
 
 import loadstone
 from benchmarks.calibration import sensitive, without_jacobian
+from benchmarks.faults import FAULTS
+from benchmarks.planting import planted
 from loadstone.judges.ranks import validate_ranks
-from loadstone.models.gaussian.stand_ins import StandIns
+
+_MODELS = {
+    "factor analysis": {"model": "fa", "n_factors": 1, "n_features": 4},
+    "PPCA": {"model": "ppca"},
+    "confirmatory": {"structure": {"a": [0, 1, 2], "b": [2, 3, 4]}, "n_rows": 40},
+    "ordinal": {"n_factors": 1, "categories": [2, 4, 3, 0]},
+}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [pytest.param("fa", marks=pytest.mark.study), "ppca"])
-def test_calibration_passes_and_fails_if_the_sampler_sees_the_rows_wrongly(model, monkeypatch):
-    verdict = loadstone.calibrate(model, runs=20)
+@pytest.mark.parametrize("model", _MODELS)
+def test_calibration_passes(model):
+    verdict = loadstone.calibrate(runs=20, draws=190, **_MODELS[model])
     verdict.assert_passed()
-    assert sum(axis.has_data() for axis in loadstone.plots.ranks(verdict).axes) == 7
-    # Twenty runs can see a bias of 1.1 sd. Doubling the scatter of 25 rows moves variances by 2.4.
-    right = StandIns.of_parts
-    monkeypatch.setattr(
-        StandIns, "of_parts", lambda n, mean, root, rest: right(n, mean, 2**0.5 * root, rest)
-    )
-    assert not loadstone.calibrate(model, runs=20, draws=100).checks.loc["bias", "passed"]
+    panels = sum(axis.has_data() for axis in loadstone.plots.ranks(verdict).axes)
+    assert panels == verdict.evidence.sizes["quantity"] >= 7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["factor analysis", "PPCA", "confirmatory"])
+def test_calibration_fails_with_a_fault_in_the_gaussian_kernel(model):
+    # Twenty runs can see a bias of 1.1 sd, so the fault is made gross.
+    fault = FAULTS["The kernel's noise × 1.05"]
+    with planted(fault.path, fault.right, fault.wrong.replace("1.05", "3")):
+        verdict = loadstone.calibrate(runs=20, draws=190, **_MODELS[model])
+    assert verdict.status == "fail", verdict
+    assert not verdict.checks.loc["bias", "passed"]
 
 
 @pytest.mark.slow
