@@ -107,7 +107,6 @@ def test_columns_may_come_in_any_ordered_iterable(form):
     assert Structure.from_listing(structure.as_listing(), "abc", False) == structure
 
 
-@pytest.mark.xfail(strict=True, reason="fit reads its structure twice, and must call as_lists.")
 def test_fit_takes_a_structure_of_generators(holzinger):
     structure = {factor: iter(columns) for factor, columns in ABILITIES.items()}
     fit = loadstone.fit(holzinger, structure=structure, method="ml")
