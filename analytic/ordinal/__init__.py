@@ -1,1 +1,1 @@
-"""Columns that show only a category: the probit model, with z integrated out numerically."""
+"""Columns that show only a category: their link, and z integrated out numerically."""

@@ -1,7 +1,7 @@
-"""The probit model under many draws of its parameters.
+"""An ordinal model under many draws of its parameters.
 
-Each column has a Gaussian response x, as in equations 3.1 and 3.2. An ordinal column shows only
-between which two thresholds the standardised response lies: P(y ≤ k) = N_cdf(τₖ).
+Each column has a response x = μ + Λz + ε. An ordinal column shows only between which two thresholds
+its standardised response lies, and its noise ε follows the link.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from scipy import special
 
 from loadstone.analytic.draws import Draws
 from loadstone.analytic.equations import simulate
+from loadstone.analytic.ordinal.link import PROBIT, Link
 from loadstone.analytic.ordinal.quadrature import FAR, Integrand, Mode, Nodes, Rule, normal_points
 from loadstone.analytic.patterns import Indices, Mask
 from loadstone.core.arrays import Array, row_blocks
@@ -41,14 +42,17 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OrdinalDraws(Draws):
-    """The parameters of the Gaussian responses, with the thresholds that cut them."""
+    """The parameters of the responses, with the thresholds that cut them."""
 
     thresholds: Array
     """Standardised, of shape (draw, threshold)."""
     categories: Categories
+    link: Link
 
     @classmethod
-    def cutting(cls, responses: Draws, thresholds: Array, categories: Categories) -> Self:
+    def cutting(
+        cls, responses: Draws, thresholds: Array, categories: Categories, link: Link = PROBIT
+    ) -> Self:
         """Return the draws of these responses, cut at these thresholds."""
         return cls(
             responses.loadings,
@@ -57,7 +61,19 @@ class OrdinalDraws(Draws):
             responses.factor_correlation,
             thresholds,
             categories,
+            link,
         )
+
+    @property
+    def link_name(self) -> str:
+        """The link's name in a sentence, such as "probit"."""
+        return self.link.name
+
+    def shares_below(self) -> Array:
+        """Return the model's share of rows below each threshold, as (draw, threshold)."""
+        communality = 1 - self.noise_variance / self.implied_variance
+        columns = self.categories.column_of_threshold
+        return self.link.share_below(self.thresholds, communality[:, columns])
 
     @cached_property
     def slopes(self) -> Array:
@@ -66,7 +82,7 @@ class OrdinalDraws(Draws):
 
     @cached_property
     def cuts(self) -> Array:
-        """Each column's thresholds in those units, so that P(y ≤ k | z) = N_cdf(cutₖ − slopeᵀz)."""
+        """Each column's thresholds in those units, so that y ≤ k if ε ≤ cutₖ − slopeᵀz."""
         sd = np.sqrt(self.implied_variance / self.noise_variance)
         raw = self.thresholds * sd[:, self.categories.column_of_threshold]
         return self.categories.by_column(raw, FAR)
@@ -143,7 +159,7 @@ class OrdinalDraws(Draws):
         for part in draws.parts(x, ROUGH):
             row, column = np.nonzero(wanted[part.rows])
             mean = np.matvec(part.nodes.z[:, row], draws.slopes[part.draws, column])
-            given_z = special.ndtr(draws.cuts[part.draws, column, None] - mean[..., None])
+            given_z = self.link.cdf(draws.cuts[part.draws, column, None] - mean[..., None])
             cells = ends[part.rows.start] + np.arange(len(row))
             below[cells] += np.einsum("dcm,dcmk->ck", part.nodes.weights[:, row], given_z)
         result = np.diff(below / len(draws), prepend=0, append=1).clip(0)
@@ -172,8 +188,12 @@ class OrdinalDraws(Draws):
         thresholds = categories.by_column(self.thresholds, np.inf)
         cuts = self.intercept[..., None] + np.sqrt(self.implied_variance)[..., None] * thresholds
         for responses, own in zip(self, cuts, strict=True):
-            x = simulate(responses, n, seed=rng).x
-            codes = np.sum(x[:, :, None] > own, axis=2)
+            drawn = simulate(responses, n, seed=rng)
+            x = drawn.x
+            mean = responses.intercept + drawn.z @ responses.loadings.T
+            sd = np.sqrt(responses.noise_variance)
+            hidden = mean + sd * self.link.from_normal((x - mean) / sd)
+            codes = np.sum(hidden[:, :, None] > own, axis=2)
             yield np.where(categories.is_ordinal, categories.values[range(len(own)), codes], x)
 
     def covariances(self) -> Iterator[Array]:
@@ -218,7 +238,12 @@ class OrdinalDraws(Draws):
         sd = np.sqrt(self.noise_variance[:, None, ~is_ordinal])
         residuals = (x[:, ~is_ordinal] - self.intercept[:, None, ~is_ordinal]) / sd
         integrand = Integrand.of(
-            self.slopes[:, is_ordinal], lower, upper, self.slopes[:, ~is_ordinal], residuals
+            self.link,
+            self.slopes[:, is_ordinal],
+            lower,
+            upper,
+            self.slopes[:, ~is_ordinal],
+            residuals,
         )
         change_of_units = np.sum(np.log(sd) * ~np.isnan(residuals), axis=2)
         return replace(integrand, constant=integrand.constant - change_of_units)
@@ -239,7 +264,7 @@ class OrdinalDraws(Draws):
         second = np.zeros_like(common)
         above_least = np.nan_to_num(values - values[:, :1])
         for k, has in enumerate(self.categories.has_threshold.T):
-            exceeds = special.ndtr(common - self.cuts[:, None, :, k]) * has
+            exceeds = self.link.cdf(common - self.cuts[:, None, :, k]) * has
             first += exceeds * (above_least[:, k + 1] - above_least[:, k])
             second += exceeds * (above_least[:, k + 1] ** 2 - above_least[:, k] ** 2)
         is_ordinal = self.categories.is_ordinal

@@ -1,9 +1,10 @@
-"""The gradient of the probit model's log-posterior, with z integrated out.
+"""The gradient of an ordinal model's log-posterior, with z integrated out.
 
 By Fisher's identity, the likelihood's gradient is that of log p(y | z), averaged over z given y.
-For a cell between the cuts a and b, with P = N_cdf(b − λᵀz) − N_cdf(a − λᵀz), that is
+Under a link with the cdf F and the density f, a cell between the cuts a and b has the probability
+P = F(b − λᵀz) − F(a − λᵀz), and the gradient
 
-    −N_pdf(a − λᵀz) / P  in a,     N_pdf(b − λᵀz) / P  in b,     and −z times their sum in λ.
+    −f(a − λᵀz) / P  in a,     f(b − λᵀz) / P  in b,     and −z times their sum in λ.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loadstone.analytic.ordinal.draws import OrdinalDraws, Part
-from loadstone.analytic.ordinal.quadrature import Rule, edges
+from loadstone.analytic.ordinal.link import Link
+from loadstone.analytic.ordinal.quadrature import Rule
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 
@@ -41,7 +43,7 @@ def likelihood_gradient(
     by_noise = np.zeros_like(draws.intercept)
     by_intercept = np.zeros_like(draws.intercept)
     for part in draws.parts(x, rule, rng):
-        slopes, cuts = _of_ordinal_cells(part, codes[part.rows], by_cuts.shape[2])
+        slopes, cuts = _of_ordinal_cells(draws.link, part, codes[part.rows], by_cuts.shape[2])
         by_slopes[part.draws, is_ordinal] += slopes
         by_cuts[part.draws, is_ordinal] += cuts
         slopes, noise, intercept = _of_continuous_cells(part, draws[part.draws], x[part.rows])
@@ -92,10 +94,12 @@ def unbounded_thresholds(
     return np.where(is_gap, np.log(gaps), thresholds), of_all_later * gaps + of_jacobian
 
 
-def _of_ordinal_cells(part: Part, codes: np.ndarray, n_cuts: int) -> tuple[Array, Array]:
+def _of_ordinal_cells(
+    link: Link, part: Part, codes: np.ndarray, n_cuts: int
+) -> tuple[Array, Array]:
     nodes = part.nodes
     count, _, _, q = nodes.z.shape
-    at_lower, at_upper = edges(*nodes.cells)
+    at_lower, at_upper = link.edges(*nodes.cells)
     pushes = (at_lower - at_upper).reshape(count, -1, codes.shape[1])
     by_slopes = pushes.mT @ (nodes.z * nodes.weights[..., None]).reshape(count, -1, q)
     is_below = codes[..., None] == np.arange(n_cuts)

@@ -17,12 +17,12 @@ import numpy as np
 from scipy import special
 
 from loadstone.analytic.multivariate import LOG_2PI
+from loadstone.analytic.ordinal.link import Link
 from loadstone.core.arrays import Array
 
 FAR = 1e8
 """Stands for an infinite bound, which times a density of zero would be NaN."""
 
-_UNDERFLOW = -30
 _STRETCH = 0.25  # Beside a steep wall the mode is narrow, but the other tail is the prior's.
 _MOST_STEPS = 100
 _CLOSE = 1e-4  # The squared distance from the mode, in sds, at which a row stops.
@@ -86,9 +86,10 @@ class Integrand:
     """p(row, z) for some draws and rows, in uncorrelated factors.
 
     It is exp(constant + pullᵀz − zᵀ·precision·z/2), which holds the prior of z and any continuous
-    cells, times P(lower < λᵀz + ε < upper) for each ordinal cell, with ε standard normal.
+    cells, times P(lower < λᵀz + ε < upper) for each ordinal cell, with ε from the link.
     """
 
+    link: Link
     loadings: Array
     """Of shape (draw, ordinal column, factor). All others begin with (draw, row)."""
     lower: Array
@@ -99,7 +100,13 @@ class Integrand:
 
     @classmethod
     def of(
-        cls, loadings: Array, lower: Array, upper: Array, slopes: Array, residuals: Array
+        cls,
+        link: Link,
+        loadings: Array,
+        lower: Array,
+        upper: Array,
+        slopes: Array,
+        residuals: Array,
     ) -> Self:
         """Join the ordinal cells with continuous ones, whose residuals are slopes·z + N(0, 1)."""
         q = loadings.shape[2]
@@ -107,13 +114,13 @@ class Integrand:
         residuals = np.where(seen, residuals, 0)
         constant = -(np.sum(residuals**2 + seen * LOG_2PI, axis=2) + q * LOG_2PI) / 2
         precision = np.eye(q) + _weighted_products(seen, slopes)
-        return cls(loadings, lower, upper, constant, residuals @ slopes, precision)
+        return cls(link, loadings, lower, upper, constant, residuals @ slopes, precision)
 
     def at(self, z: Array) -> tuple[Array, Cells]:
         """Return log p(row, z) and the cells, at points of shape (draw, row, point, factor)."""
         mean = (z.reshape(len(z), -1, z.shape[3]) @ self.loadings.mT).reshape(*z.shape[:3], -1)
         bounds = self.lower[:, :, None] - mean, self.upper[:, :, None] - mean
-        cells = Cells(*bounds, log_probability(*bounds))
+        cells = Cells(*bounds, self.link.log_probability(*bounds))
         slope = self.pull[:, :, None] - z @ self.precision / 2
         gaussian = self.constant[..., None] + np.linalg.vecdot(slope, z)
         return gaussian + cells.log_probability.sum(axis=3), cells
@@ -162,35 +169,13 @@ class Integrand:
         """Return the log-density, Newton's step, the curvature, and the step's squared length."""
         height, cells = self.at(z[:, :, None])
         lower, upper, log_p = (each[:, :, 0] for each in cells)
-        at_lower, at_upper = edges(lower, upper, log_p)
+        at_lower, at_upper = self.link.edges(lower, upper, log_p)
         slopes = at_lower - at_upper
-        bends = (slopes**2 - lower * at_lower + upper * at_upper).clip(0, 1)
+        bends = self.link.curvature(lower, upper, at_lower, at_upper)
         gradient = self.pull - np.matvec(self.precision, z) + slopes @ self.loadings
         curvature = self.precision + _weighted_products(bends, self.loadings)
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
         return height[..., 0], step, curvature, np.linalg.vecdot(step, gradient)
-
-
-def log_probability(lower: Array, upper: Array) -> Array:
-    """Return log(N_cdf(upper) − N_cdf(lower)), with all its digits even in the far tails."""
-    # By symmetry the interval can be put on the side where both tails are small, and keep digits.
-    a = np.minimum(lower, -upper)
-    b = np.minimum(upper, -lower)
-    with np.errstate(divide="ignore"):
-        result: Array = np.log(special.ndtr(b) - special.ndtr(a))
-        if (far := b < _UNDERFLOW).any():
-            tail = special.log_ndtr(b[far])
-            result[far] = tail + np.log(-np.expm1(special.log_ndtr(a[far]) - tail))
-    return result
-
-
-def edges(lower: Array, upper: Array, log_probability: Array) -> tuple[Array, Array]:
-    """Return the normal density at each bound, over the interval's probability P.
-
-    The slopes of log P are minus the first in the lower bound, and the second in the upper.
-    """
-    log_scale = log_probability + LOG_2PI / 2
-    return np.exp(lower**2 / -2 - log_scale), np.exp(upper**2 / -2 - log_scale)
 
 
 def _normalisers(by_set: Array) -> Array:

@@ -11,13 +11,13 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import InputError, analytic
-from loadstone.analytic.ordinal import quadrature
 from loadstone.analytic.ordinal.draws import ROUGH
 from loadstone.analytic.ordinal.gradient import (
     likelihood_gradient,
     thresholds_prior_gradient,
     unbounded_thresholds,
 )
+from loadstone.analytic.ordinal.link import PROBIT
 from loadstone.analytic.parameters import factor_root
 from tests.helpers import prior_of_cuts, probit, slope, with_gaps
 
@@ -136,7 +136,7 @@ def test_an_interval_keeps_its_digits_in_the_far_tails(lower, width):
         a, b = mpmath.mpf(lower), mpmath.mpf(lower + width)
         a, b = (-b, -a) if lower > 0 else (a, b)
         exact = float(mpmath.log(mpmath.ncdf(b) - mpmath.ncdf(a)))
-    found = quadrature.log_probability(np.array([lower]), np.array([lower + width]))
+    found = PROBIT.log_probability(np.array([lower]), np.array([lower + width]))
     assert_allclose(found, exact, rtol=1e-10, atol=1e-12)
 
 
@@ -188,3 +188,13 @@ def test_a_missing_cells_probabilities_are_ratios_of_likelihoods():
 def test_thresholds_that_cannot_be_right_are_refused(thresholds, categories, message):
     with pytest.raises(InputError, match=message):
         analytic.Probit(analytic.Parameters([1.0, 1], 1), thresholds, categories)
+
+
+def test_the_shares_below_the_thresholds_are_those_of_simulated_rows():
+    responses = analytic.Parameters([[1.5], [-0.5]], 1)
+    model = analytic.Probit(responses, [[-0.8, 0.4], [1.1, np.nan]])
+    n = 40_000
+    y = model.simulate(n, seed=0)
+    shares = [np.mean(y[:, 0] <= 0), np.mean(y[:, 0] <= 1), np.mean(y[:, 1] <= 0)]
+    assert_allclose(model._draws.shares_below(), [shares], atol=4 * 0.5 / np.sqrt(n))
+    assert model._draws.link_name == "probit"
