@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 from loadstone.api.result import Fit, solution_of
 from loadstone.core.arguments import as_probability
-from loadstone.presentation import ordinal
+from loadstone.core.errors import InputError
+from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
 from loadstone.presentation.figures.factors import selection
@@ -46,7 +47,10 @@ def category_curves(fit: Fit) -> Figure:
 
     Of more than 30 ordinal columns, that many are shown, evenly spaced.
     """
-    return ordinal.category_curves(solution_of(fit))
+    solution = solution_of(fit)
+    if solution.table.categories is None:
+        raise InputError("Category curves belong to ordinal columns, so fit with ordinal=True.")
+    return category_figures.category_curves(solution, solution.table.categories)
 
 
 def residuals(fit: Fit) -> Figure:

@@ -7,7 +7,7 @@ import loadstone
 from benchmarks import validator
 from loadstone.judges.scores import validate_scores
 from loadstone.judges.verdict import combine
-from loadstone.presentation.privacy import without_row_labels
+from loadstone.presentation.verdicts import without_row_labels
 
 LABELS = [f"Secret {i}: its sampled row lies 1 sd are stuck" for i in range(200)]
 

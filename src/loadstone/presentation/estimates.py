@@ -1,33 +1,51 @@
-"""A fit's estimates with their intervals, and the order in which readers see them."""
+"""A fit's estimates with their intervals, and the order and labels with which readers see them."""
 
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from itertools import takewhile
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from loadstone.analytic.estimation.structures import structure_of
 from loadstone.core import names
+from loadstone.core.arrays import Array
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import has_intervals, interval, point
+from loadstone.presentation.text import shortened
+from loadstone.tables.table import Table
 
 PROBABILITY = 0.9
 CUTOFF = 0.3
 
+_SHORTEST_STEM = 4  # In words.
+
+type Weight = Literal["strong", "plain", "muted", "fixed"]
+"""How much a number stands out in a table. A fixed one is a loading that was held at zero."""
+
 
 class Estimates(NamedTuple):
-    """One variable, as Series or DataFrames of one shape. The ends are NaN if it has none."""
+    """One variable, as three arrays of one shape. The ends are NaN if it has no intervals."""
 
-    value: Any
-    lower: Any
-    upper: Any
+    value: Array
+    lower: Array
+    upper: Array
 
 
 def estimates(solution: Solution, name: str, probability: float | None) -> Estimates:
     """Return a variable's estimates and, given a level, the ends of their intervals."""
     draws = solution.with_errors if probability else solution.draws
-    value = point(draws, name)
+    value = np.asarray(point(draws, name))
     if probability and has_intervals(draws):
-        return Estimates(value, *interval(draws, name, probability))
+        return Estimates(value, *map(np.asarray, interval(draws, name, probability)))
     return Estimates(value, value * np.nan, value * np.nan)
+
+
+def by_factor(solution: Solution, values: ArrayLike) -> pd.DataFrame:
+    """Label a matrix that has a row for each column of the table, and a column for each factor."""
+    axes = solution.draws.indexes
+    return pd.DataFrame(np.asarray(values), axes[names.FEATURE], axes[names.FACTOR])
 
 
 def level(probability: float) -> str:
@@ -37,11 +55,8 @@ def level(probability: float) -> str:
 
 def held_at_zero(solution: Solution) -> pd.DataFrame:
     """Mark the loadings that a structure does not leave free."""
-    axes = [solution.draws.indexes[each] for each in (names.FEATURE, names.FACTOR)]
-    structure = solution.settings.specification.structure
-    if structure is None:
-        return pd.DataFrame(False, *axes)
-    return pd.DataFrame(~structure.free[:, solution.settings.naming.order], *axes)
+    free = structure_of(solution.settings.specification).free(len(solution.table.columns))
+    return by_factor(solution, ~free[:, solution.settings.naming.order])
 
 
 def grouped(solution: Solution) -> pd.Series:
@@ -49,7 +64,7 @@ def grouped(solution: Solution) -> pd.Series:
 
     A structure's general factor takes only the columns that load on no other.
     """
-    sizes = point(solution.draws, names.STANDARDIZED_LOADINGS).abs()
+    sizes = by_factor(solution, point(solution.draws, names.STANDARDIZED_LOADINGS)).abs()
     held = held_at_zero(solution)
     on_group_factor = (~held.loc[:, held.any()]).any(axis=1)
     sizes.loc[on_group_factor, ~held.any()] = 0
@@ -61,11 +76,39 @@ def loadings_frame(solution: Solution, probability: float) -> pd.DataFrame:
     """Return the standardised loadings and their intervals, then the same in the data's units."""
     parts = []
     for name, suffix in ((names.STANDARDIZED_LOADINGS, ""), (names.LOADINGS, "_raw")):
-        value, lower, upper = estimates(solution, name, probability)
+        value, lower, upper = (
+            by_factor(solution, each) for each in estimates(solution, name, probability)
+        )
         parts.append(value.add_suffix(suffix))
         if has_intervals(solution.with_errors):
             parts += [lower.add_suffix(f"{suffix}_lower"), upper.add_suffix(f"{suffix}_upper")]
-    parts += [
-        point(solution.draws, name).rename(name) for name in (names.COMMUNALITY, names.UNIQUENESS)
-    ]
-    return pd.concat(parts, axis=1)
+    shares = {name: point(solution.draws, name) for name in (names.COMMUNALITY, names.UNIQUENESS)}
+    return pd.concat([*parts, pd.DataFrame(shares)], axis=1)
+
+
+class Labels(NamedTuple):
+    """The columns' labels. A long beginning that all of them share is held once, as the stem."""
+
+    by_name: Mapping[Hashable, str]
+    stem: str = ""
+
+    def beside(self, name: Hashable, most: int) -> str:
+        """Return a column's name, and as much of any label as fits in so many letters."""
+        if name not in self.by_name:
+            return str(name)
+        short = shortened(name, most // 2)
+        return f"{short}: {shortened(self.by_name[name], most - len(short) - 2)}"
+
+
+def column_labels(table: Table) -> Labels:
+    """Return the labels that add something to their columns' names."""
+    words = {name: table.labels.get(name, "").split() for name in table.columns}
+    words = {name: each for name, each in words.items() if " ".join(each) not in ("", name)}
+    # Every label keeps its last word.
+    in_step = zip(*(each[:-1] for each in words.values()), strict=False)
+    stem = [each[0] for each in takewhile(lambda each: len(set(each)) == 1, in_step)]
+    if len(words) < 2 or len(stem) < _SHORTEST_STEM:
+        stem = []
+    mark = "… " if stem else ""
+    rests = {name: mark + " ".join(each[len(stem) :]) for name, each in words.items()}
+    return Labels(rests, " ".join(stem))

@@ -5,17 +5,15 @@ from dataclasses import replace
 from loadstone.core.settings import METHODS
 from loadstone.core.wording import counted, listing
 from loadstone.inference.solution import Solution
-from loadstone.presentation.appraisal import Appraisal, kmo_sentence
+from loadstone.presentation.appraisal import Appraisal, indices_as_text, kmo_sentence
 from loadstone.presentation.estimates import PROBABILITY
-from loadstone.presentation.indices import as_lines
+from loadstone.presentation.kinds.results import result_words
 from loadstone.presentation.manuscript.as_text import as_text
 from loadstone.presentation.manuscript.exhibits import Exhibit, exhibits
 from loadstone.presentation.text import paragraph
 from loadstone.tables.table import Table
 
 _PRINTED_ROWS = 200
-_QUICK_PARAMETERS = 600
-_QUICK_WORK = 20_000_000
 
 
 def title(solution: Solution) -> str:
@@ -32,7 +30,9 @@ def title(solution: Solution) -> str:
 
 def overview(solution: Solution) -> str:
     """Return the fit's tables, its unused columns, its convergence and its warnings, as text."""
-    tables = _tables(solution, PROBABILITY if _has_quick_intervals(solution) else None)
+    tables = _tables(
+        solution, PROBABILITY if result_words(solution).has_quick_intervals() else None
+    )
     unused = "\n".join(map(paragraph, left_out(solution.table)))
     return "\n\n".join(filter(None, [title(solution), *tables, unused, _status(solution)]))
 
@@ -43,7 +43,7 @@ def with_appraisal(solution: Solution, probability: float, appraisal: Appraisal)
         title(solution),
         *_tables(solution, probability),
         as_text(appraisal.reliability) if appraisal.reliability else None,
-        None if appraisal.indices is None else as_lines(appraisal.indices),
+        None if appraisal.indices is None else indices_as_text(appraisal.indices),
         None if appraisal.kmo is None else paragraph(kmo_sentence(appraisal.kmo)),
         as_text(appraisal.modifications) if appraisal.modifications else None,
         _status(solution),
@@ -57,24 +57,12 @@ def left_out(table: Table) -> list[str]:
     return [f"Left out, as it {why}: {listing(group)}." for why, group in groups]
 
 
-def _has_quick_intervals(solution: Solution) -> bool:
-    """Tell whether printing can afford intervals. Standard errors pass over the rows many times."""
-    table = solution.table
-    incomplete_cells = table.statistics.n_incomplete * len(table.columns)
-    if solution.settings.sampled:
-        return True
-    if incomplete_cells and table.frame is None:
-        return False
-    n_parameters = len(table.columns) * (len(solution.factors) + 2)
-    return n_parameters <= _QUICK_PARAMETERS and n_parameters * incomplete_cells <= _QUICK_WORK
-
-
 def _tables(solution: Solution, probability: float | None) -> list[str]:
     return [as_text(_abridged(each)) for each in exhibits(solution, probability)]
 
 
 def _status(solution: Solution) -> str:
-    figures = solution.convergence or f"log-likelihood {solution.optima.best.log_likelihood:,.3f}"
+    figures = result_words(solution).diagnostics()
     lines = [f"{'NOT CONVERGED' if solution.failure else 'Converged'}: {figures}."]
     lines += [paragraph(f"Warning: {each}") for each in solution.warnings]
     return "\n".join(lines)

@@ -1,11 +1,13 @@
 """The Python that repeats a fit."""
 
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from loadstone.core.settings import Orientation, Settings
 from loadstone.core.symmetry import MATCHED
 from loadstone.inference.solution import Solution
+from loadstone.presentation.kinds.observations import observation_words
+from loadstone.presentation.kinds.structures import structure_words
 from loadstone.tables.choosing import NOT_LISTED
 
 
@@ -32,9 +34,7 @@ def relabelling(settings: Settings) -> Relabelling:
 def python_call(solution: Solution) -> str:
     """Spell out the call of `fit`, and any of `relabel`."""
     settings = solution.settings
-    words = ["data"]
-    if settings.specification.structure is None:
-        words.append(str(settings.specification.n_factors))
+    words = ["data", *structure_words(solution).arguments()]
     words += [f"{name}={value!r}" for name, value in _keywords(solution).items()]
     if settings.priors:
         words.append("priors=priors")
@@ -47,17 +47,10 @@ def python_call(solution: Solution) -> str:
     return f"{call}.relabel({names!r})" if names else call
 
 
-def _keywords(solution: Solution) -> dict[str, Any]:
+def _keywords(solution: Solution) -> dict[str, object]:
     settings = solution.settings
     specification = settings.specification
-    keywords: dict[str, Any] = {}
-    if structure := specification.structure:
-        keywords |= {"structure": structure.as_listing(), "correlated": structure.correlated}
-    if categories := specification.categories:
-        listed = [
-            name for name, scale in zip(categories.columns, categories.scales, strict=True) if scale
-        ]
-        keywords["ordinal"] = True if categories.is_ordinal.all() else listed
+    keywords = observation_words(solution).keywords()
     keywords |= {"model": specification.family, "method": settings.method, "seed": settings.seed}
     for name, value in asdict(settings.orientation).items():
         if value not in (getattr(Orientation, name), *MATCHED):

@@ -14,27 +14,27 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from loadstone.analytic.estimation.families import family_of
 from loadstone.core import names
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import has_intervals, point
 from loadstone.judges import verdict
 from loadstone.judges.verdict import Verdict
-from loadstone.presentation import ordinal, overview, selection
-from loadstone.presentation.appraisal import Appraisal
+from loadstone.presentation import overview, selection
+from loadstone.presentation.appraisal import Appraisal, index_rows, poor_fit
 from loadstone.presentation.estimates import level
+from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
 from loadstone.presentation.figures import verdicts as verdict_figures
-from loadstone.presentation.indices import described, poor_fit
+from loadstone.presentation.kinds.observations import observation_words
+from loadstone.presentation.kinds.results import result_words
 from loadstone.presentation.manuscript.as_html import as_html
-from loadstone.presentation.manuscript.exhibits import exhibits
+from loadstone.presentation.manuscript.exhibits import exhibits, thresholds_exhibit
 from loadstone.presentation.manuscript.methods import methods
-from loadstone.presentation.privacy import without_row_labels
 from loadstone.presentation.repeating import python_call
 from loadstone.presentation.selection import Selection
-from loadstone.presentation.verdicts import with_factor_names
+from loadstone.presentation.verdicts import with_factor_names, without_row_labels
 from loadstone.tables.table import Table
 
 _STYLE: dict[Any, Any] = {
@@ -69,19 +69,19 @@ class Contents:
 
     def sections(self) -> dict[str, str]:
         """Return the heading of each section to show. Its template is section_NAME.html."""
-        candidates: dict[str, tuple[str, object]] = {
-            "summary": ("Summary", self),
-            "data": ("Data", self),
-            "loadings": ("Loadings", self),
-            "categories": ("Categories", self.solution.table.categories),
-            "reliability": ("Reliability", self.appraisal.reliability),
-            "factors": ("Number of factors", self.selection),
-            "fit": ("Fit", self.residuals),
-            "scores": ("Scores", self),
-            "validation": ("Checks of the computation", self),
-            "method": ("Method", self),
+        headings = {
+            "summary": "Summary",
+            "data": "Data",
+            "loadings": "Loadings",
+            **observation_words(self.solution).sections(),
+            "reliability": self.appraisal.reliability and "Reliability",
+            "factors": self.selection and "Number of factors",
+            "fit": None if self.residuals is None else "Fit",
+            "scores": "Scores",
+            "validation": "Checks of the computation",
+            "method": "Method",
         }
-        return {name: title for name, (title, needs) in candidates.items() if needs is not None}
+        return {name: heading for name, heading in headings.items() if heading}
 
 
 def render(contents: Contents) -> str:
@@ -109,7 +109,8 @@ def render(contents: Contents) -> str:
         idata=xr.DataTree.from_dict(solution.groups()),
         table=solution.table,
         settings=settings,
-        family=family_of(settings.specification),
+        observation=observation_words(solution),
+        result=result_words(solution),
         verdict=shown,
         attention=_attention(contents),
         explained=point(solution.draws, names.VARIANCE_EXPLAINED).sum(),
@@ -120,13 +121,14 @@ def render(contents: Contents) -> str:
         methods=methods(solution, contents.probability),
         command=contents.command or python_call(solution),
         as_html=as_html,
-        described=described,
+        index_rows=index_rows,
         largest=_largest,
         selection_table=selection.as_table,
         verdict_table=verdict.as_table,
         figures=figures,
         column_figures=column_figures,
-        ordinal=ordinal,
+        category_figures=category_figures,
+        thresholds_exhibit=thresholds_exhibit,
         verdict_figures=verdict_figures,
         image=_image,
     )
@@ -143,7 +145,7 @@ def _attention(contents: Contents) -> list[str]:
     return sentences
 
 
-def _image(plot: Callable[..., Figure], *arguments: Any) -> str:
+def _image(plot: Callable[..., Figure], *arguments: object) -> str:
     """Draw a figure, and return it as the address of an inline image."""
     with plt.style.context(["default", _STYLE]), plt.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -162,7 +164,7 @@ def _missing(table: Table) -> pd.Series:
     return counts[counts > 0].astype(int).sort_values(ascending=False, kind="stable")
 
 
-def _largest(residuals: pd.DataFrame) -> list[tuple[Any, Any, float]]:
+def _largest(residuals: pd.DataFrame) -> list[tuple[object, object, float]]:
     rows, columns = np.triu_indices(len(residuals), 1)
     values = residuals.to_numpy()[rows, columns]
     labels = residuals.index

@@ -1,6 +1,7 @@
 """Keep users' names and labels as text, wherever they are shown."""
 
 import re
+from collections.abc import Hashable
 from textwrap import fill
 from typing import TYPE_CHECKING
 
@@ -49,10 +50,11 @@ def for_print(value: float, minus: str = "−") -> str:
 def to_csv(table: "pd.DataFrame") -> str:
     """Write CSV in which no label can run as a spreadsheet's formula: such get a leading '."""
 
-    def quoted(label: object) -> object:
+    def quoted(label: Hashable) -> Hashable:
         risky = isinstance(label, str) and _FORMULA.match(label) and not _NUMBER.fullmatch(label)
         return f"'{label}" if risky else label
 
     stub = f"{table.index.name} (row)" if table.index.name in table.columns else table.index.name
-    safe = table.rename(index=quoted, columns=quoted).rename_axis(index=quoted(stub))
-    return str(safe.to_csv(float_format="%.10g", lineterminator="\n"))
+    safe = table.rename(index=quoted, columns=quoted)
+    safe.index.name = quoted(stub)
+    return safe.to_csv(float_format="%.10g", lineterminator="\n")

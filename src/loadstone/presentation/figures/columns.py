@@ -14,12 +14,13 @@ from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import has_intervals, point
 from loadstone.presentation.estimates import (
     CUTOFF,
+    by_factor,
+    column_labels,
     estimates,
     grouped,
     held_at_zero,
     level,
 )
-from loadstone.presentation.labels import column_labels
 from loadstone.presentation.text import for_plot
 
 # Up to this many columns are each named. Of more, a few evenly spaced ones are.
@@ -65,7 +66,7 @@ def intervals(solution: Solution, probability: float) -> Figure:
     found = estimates(solution, names.STANDARDIZED_LOADINGS, probability)
     own = grouped(solution)
     held = held_at_zero(solution)
-    value, lower, upper = (each.mask(held).loc[own.index] for each in found)
+    value, lower, upper = (by_factor(solution, each).mask(held).loc[own.index] for each in found)
     p, q = value.shape
     labels = _labels(solution, own.index)
     down = -(-q // _MOST_PANELS)
@@ -107,7 +108,7 @@ def residuals(table: pd.DataFrame) -> Figure:
     lines = len(labels) if len(labels) <= MOST_NAMED else _FEW
     side = max(0.125 * lines, 3.8) + _width(labels) + 0.3
     figure, axis = plt.subplots(figsize=(side + 1.1, side), layout="constrained")
-    _heat_map(axis, table, max(0.1, table.abs().max(axis=None)), "residual correlation")
+    _heat_map(axis, table, np.nanmax(table.abs(), initial=0.1), "residual correlation")
     _name(axis.set_yticks, labels)
     _name(axis.set_xticks, labels, rotation=90)
     return figure

@@ -51,7 +51,8 @@ def selection(found: Selection) -> Figure:
     axes[0].plot(found.eigenvalues["noise"], "--", color="0.4", label="pure noise")
     axes[0].set_ylabel("eigenvalue")
     axes[0].legend(frameon=False)
-    for model in found.table.index.unique("model"):
+    models = found.table.index.unique("model")
+    for model in models:
         table = found.table.loc[model]
         axes[1].plot(table["bic"] - found.table["bic"].min(), "o-", markersize=4, label=model)
         for axis in axes[2:]:
@@ -64,7 +65,7 @@ def selection(found: Selection) -> Figure:
         axis.set_yscale("symlog", linthresh=10)
         axis.yaxis.set_major_formatter("{x:,.0f}")
         axis.set_ylabel(label)
-    if found.table.index.levshape[0] > 1:
+    if len(models) > 1:
         axes[1].legend(frameon=False)
     for axis, (name, choice) in zip(axes, found.choices.items(), strict=True):
         axis.axvline(choice, color="C3", linewidth=0.8, zorder=0)

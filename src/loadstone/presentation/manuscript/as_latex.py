@@ -95,12 +95,10 @@ def _row(row: Row, is_crowded: bool) -> str:
 def _cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
-    if cell.weight == "fixed":
-        return r"{\footnotesize 0}"
-    value = _number(cell.value)
+    value = "0" if cell.weight == "fixed" else _number(cell.value)
     if cell.weight == "strong":
         value = rf"\textbf{{{value}}}"
-    elif cell.weight == "muted":
+    elif cell.weight in ("muted", "fixed"):
         value = rf"{{\footnotesize {value}}}"
     if cell.ends is None:
         return value

@@ -1,25 +1,28 @@
 """The tables of a manuscript, as values. `as_text`, `as_latex` and `as_html` write them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from loadstone.core import names
+from loadstone.core.categories import Categories
 from loadstone.inference.solution import Solution
 from loadstone.presentation.estimates import (
     CUTOFF,
     PROBABILITY,
     Estimates,
+    Labels,
+    Weight,
+    column_labels,
     estimates,
     grouped,
     held_at_zero,
-    level,
 )
-from loadstone.presentation.labels import Labels, column_labels
-from loadstone.presentation.manuscript.methods import rotation_name
-
-type Weight = Literal["strong", "plain", "muted", "fixed"]
+from loadstone.presentation.kinds.observations import observation_words
+from loadstone.presentation.kinds.results import result_words
+from loadstone.presentation.kinds.structures import structure_words
 
 # In letters.
 _LONGEST_SHORT_STUB = 18
@@ -34,14 +37,13 @@ class Cell(NamedTuple):
     value: float
     ends: tuple[float, float] | None = None
     weight: Weight = "plain"
-    """A fixed cell is a loading that was held at zero."""
 
 
 class Row(NamedTuple):
     """A name, what it stands for, and a cell or a blank under each heading."""
 
     name: str
-    cells: list[Cell | None]
+    cells: Sequence[Cell | None]
     label: str = ""
 
     @property
@@ -130,37 +132,35 @@ def _loadings(
     explained = cells_of(estimates(solution, names.VARIANCE_EXPLAINED, probability))
     q = len(explained)
 
+    positions = {name: i for i, name in enumerate(solution.table.columns)}
     groups: dict[str, list[Row]] = {}
     for name, factor in grouped(solution).items():
-        i = solution.table.columns.get_loc(name)
+        i = positions[name]
         own = cells[i * q : (i + 1) * q]
         row = Row(str(name), [*own, communalities[i]], labels.by_name.get(name, ""))
         groups.setdefault(factor, []).append(row)
     total = Row("Variance explained", [*explained, None])
     kind = "pattern loadings" if names.FACTOR_CORRELATION in solution.draws else "loadings"
-    sentences = [f"N = {solution.table.statistics.n_rows:,}."]
-    if solution.table.categories:
-        sentences.append("An ordinal variable's figures are those of its latent response (probit).")
-    if labels.stem:
-        sentences.append(f"Each label begins “{labels.stem}”.")
-    sentences.append(_what_cells_are(solution, probability))
-    if solution.settings.specification.structure is None:
-        sentences.append(f"Rotation: {rotation_name(solution.settings)}.")
-    if any(cell.weight == "fixed" for cell in cells):
-        sentences.append("Loadings shown as 0 were held at zero.")
+    sentences = [
+        f"N = {solution.table.statistics.n_rows:,}.",
+        observation_words(solution).note(),
+        labels.stem and f"Each label begins “{labels.stem}”.",
+        _what_cells_are(solution, probability),
+        structure_words(solution).note(),
+    ]
     return Exhibit(
         title=f"Standardised {kind}",
         headings=[*solution.factors, "Communality"],
         groups=[*groups.values(), [total]],
-        note=" ".join(sentences),
+        note=" ".join(filter(None, sentences)),
         cutoff=cutoff,
         n_factors=q,
     )
 
 
 def _loading_cells(solution: Solution, probability: float | None, cutoff: float) -> list[Cell]:
-    """Weigh each loading. A structure's free loadings are its claims, so none of them is muted."""
-    small: Weight = "plain" if solution.settings.specification.structure else "muted"
+    """Return the standardised loadings, each weighed against the cutoff."""
+    small = structure_words(solution).small_loading
 
     def weighed(cell: Cell, held: bool) -> Cell:
         if held:
@@ -183,6 +183,21 @@ def _correlations(solution: Solution, probability: float | None) -> Exhibit:
     return Exhibit("Factor correlations", factors, [rows], note, n_factors=q)
 
 
+def thresholds_exhibit(solution: Solution, categories: Categories, probability: float) -> Exhibit:
+    """Tabulate the thresholds, with a heading for each place among a column's."""
+    cells = iter(cells_of(estimates(solution, names.THRESHOLDS, probability)))
+    rows = [
+        Row(str(name), [next(cells) if each else None for each in has])
+        for name, has in zip(categories.columns, categories.has_threshold, strict=True)
+        if has.any()
+    ]
+    note = (
+        "Threshold k is the standard normal quantile of the share of rows in a column's lowest k "
+        f"categories. {_what_cells_are(solution, probability)}"
+    )
+    return Exhibit("Thresholds", [str(k + 1) for k in range(len(rows[0].cells))], [rows], note)
+
+
 def cells_of(found: Estimates) -> list[Cell]:
     """Return a variable's cells, row by row."""
     return [
@@ -194,14 +209,4 @@ def cells_of(found: Estimates) -> list[Cell]:
 def _what_cells_are(solution: Solution, probability: float | None) -> str:
     if probability is None:
         return "Fit.table adds the intervals of these estimates."
-    if solution.settings.sampled:
-        return f"Posterior means, with {level(probability)} intervals."
-    if isinstance(why_not := solution.neighbourhood, str):
-        return f"Maximum-likelihood estimates. {why_not}"
-    sentence = f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
-    if any(each.isnull().any() for each in solution.with_errors.values()):
-        sentence += (
-            " An estimate has none if the data leave it undetermined, or if it is at its bound, "
-            "where the others take it as known."
-        )
-    return sentence
+    return result_words(solution).note(probability)

@@ -1,4 +1,4 @@
-"""The thresholds of ordinal columns: as a table, and as curves of their categories."""
+"""The curves of ordinal columns' categories."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,14 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
-from loadstone.core.errors import InputError
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import structure_matrix, thresholds
-from loadstone.presentation.estimates import estimates, level
-from loadstone.presentation.manuscript.exhibits import Exhibit, Row, cells_of
 from loadstone.presentation.text import for_plot
 from loadstone.tables.spacing import spaced
 
@@ -25,25 +21,8 @@ _MOST_INNER_LETTERS = 10
 _FACTOR = np.linspace(-3, 3, 121)
 
 
-def thresholds_exhibit(solution: Solution, probability: float) -> Exhibit:
-    """Tabulate the thresholds, with a heading for each place among a column's."""
-    categories = _categories(solution)
-    cells = iter(cells_of(estimates(solution, names.THRESHOLDS, probability)))
-    rows = [
-        Row(str(name), [next(cells) if each else None for each in has])
-        for name, has in zip(categories.columns, categories.has_threshold, strict=True)
-        if has.any()
-    ]
-    note = (
-        "Threshold k is the standard normal quantile of the share of rows in a column's lowest k "
-        f"categories. Posterior means, with {level(probability)} intervals."
-    )
-    return Exhibit("Thresholds", [str(k + 1) for k in range(len(rows[0].cells))], [rows], note)
-
-
-def category_curves(solution: Solution) -> Figure:
+def category_curves(solution: Solution, categories: Categories) -> Figure:
     """Plot each category's probability along the factor that its column correlates with most."""
-    categories = _categories(solution)
     scales = categories.as_listing()
     table = thresholds(solution.draws, categories)
     correlations = structure_matrix(solution.draws)
@@ -99,9 +78,3 @@ def _draw(axis: Axes, curves: Array, labels: list[str]) -> None:
             axis.text(*place, text, color=colour, size=7, ha=side, va="bottom")
     axis.set(xlim=(-3, 3), ylim=(0, 1.18), xticks=[-2, 0, 2], yticks=[0, 0.5, 1])
     axis.tick_params(labelsize=8)
-
-
-def _categories(solution: Solution) -> Categories:
-    if solution.table.categories is None:
-        raise InputError("Category curves belong to ordinal columns, so fit with ordinal=True.")
-    return solution.table.categories

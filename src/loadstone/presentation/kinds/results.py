@@ -1,0 +1,197 @@
+"""The words for each kind of result: draws from the posterior, or an estimate with its errors."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from loadstone.analytic.estimation.families import family_of
+from loadstone.core import names
+from loadstone.core.wording import counted
+from loadstone.inference.solution import Solution
+from loadstone.presentation.estimates import level
+from loadstone.presentation.kinds.observations import observation_words
+
+_PARAMETERS = {
+    names.LOADINGS: "loadings",
+    names.FACTOR_CORRELATION: "factor correlations",
+    names.NOISE_VARIANCE: "noise variances",
+    names.INTERCEPT: "intercepts",
+    names.THRESHOLDS: "thresholds",
+}
+_PROGRAMS = {
+    "python": "Python",
+    "numpy": "NumPy",
+    "scipy": "SciPy",
+    "pymc": "PyMC",
+    "pytensor": "PyTensor",
+    "arviz": "ArviZ",
+    "numpyro": "NumPyro",
+}
+_QUICK_PARAMETERS = 600
+_QUICK_WORK = 20_000_000
+
+
+class ResultWords(Protocol):
+    """What readers are told of a kind of result."""
+
+    name: str
+    """What the fit found, as in "the estimates agree with closed forms"."""
+    objective: str
+    """The function whose gradient the checks use."""
+    checked_code: str
+    """The code that the checks are independent of."""
+    score_sd: str
+    """What the sd of a score does about the loadings' uncertainty."""
+
+    def estimation(self, probability: float) -> list[str]:
+        """Say, for the methods paragraph, how the estimates and their intervals were found."""
+
+    def alignment(self, oblique: bool) -> list[str]:
+        """Say how any draws were brought to one rotation."""
+
+    def libraries(self) -> list[str]:
+        """Return the libraries that did the work, beside NumPy and SciPy."""
+
+    def note(self, probability: float) -> str:
+        """Say what the cells of a table are."""
+
+    def has_quick_intervals(self) -> bool:
+        """Tell whether a printout can afford the intervals."""
+
+    def diagnostics(self) -> str:
+        """Return the figures that a printout gives after "Converged"."""
+
+    def converged(self) -> tuple[str, str]:
+        """Say that the fit converged: the words that the report stresses, and the rest."""
+
+
+@dataclass
+class Posterior:
+    """Draws by NUTS."""
+
+    solution: Solution
+
+    name = "draws of the parameters"
+    objective = "log-posterior"
+    checked_code = "sampler"
+    score_sd = "includes the uncertainty of the loadings"
+
+    def estimation(self, probability: float) -> list[str]:
+        intervals = f"We report posterior means with {level(probability)} equal-tailed intervals."
+        return [self._priors(), self._sampler(), intervals]
+
+    def alignment(self, oblique: bool) -> list[str]:
+        if oblique:
+            return ["Each draw was rotated by itself, and matched in order and sign."]
+        return ["Each draw was turned toward that solution for the mean draw (Procrustes)."]
+
+    def libraries(self) -> list[str]:
+        return ["pymc", "pytensor", self.solution.settings.sampling.sampler, "arviz"]
+
+    def note(self, probability: float) -> str:
+        return f"Posterior means, with {level(probability)} intervals."
+
+    def has_quick_intervals(self) -> bool:
+        return True
+
+    def diagnostics(self) -> str:
+        return str(self.solution.convergence)
+
+    def converged(self) -> tuple[str, str]:
+        return "The fit converged.", f"Its chains agree: {self.diagnostics()}."
+
+    def _priors(self) -> str:
+        from loadstone.models.observations import describe_defaults  # It imports PyMC.
+
+        settings = self.solution.settings
+        priors = describe_defaults(settings.specification) | dict(settings.priors)
+        listed = (f"{_PARAMETERS.get(name, name)}, {text}" for name, text in priors.items())
+        return f"On that scale the priors were: {'; '.join(listed)}."
+
+    def _sampler(self) -> str:
+        settings = self.solution.settings
+        observation = observation_words(self.solution)
+        assert self.solution.sample_stats is not None
+        run = self.solution.sample_stats.attrs  # A second run may have changed what was asked for.
+        sizes = self.solution.draws.sizes
+        return (
+            f"The posterior was sampled by the No-U-Turn sampler "
+            f"({program(settings.sampling.sampler)}), with the factor scores "
+            f"{observation.scores()}: {counted(sizes[names.CHAIN], 'chain')} of "
+            f"{counted(sizes[names.DRAW], 'draw')} after {run['tune']:,} of warm-up, at target "
+            f"acceptance {run['target_accept']:g}, started near {observation.starts}, with seed "
+            f"{settings.seed} ({self.diagnostics()})."
+        )
+
+
+@dataclass
+class MaximumLikelihood:
+    """An estimate, with Wald's intervals if it has standard errors."""
+
+    solution: Solution
+
+    name = "estimates"
+    objective = "log-likelihood"
+    checked_code = "PyMC models"
+    score_sd = "takes the loadings as known"
+
+    def estimation(self, probability: float) -> list[str]:
+        family = family_of(self.solution.settings.specification)
+        whose = "the least variable's" if family.keeps_units else "its variable's"
+        sentences = [
+            "The parameters were estimated by maximum likelihood, with no priors and with each "
+            f"noise variance at least {family.floor:g} of {whose} variance."
+        ]
+        if floored := len(self.solution.optima.best.at_floor):
+            sentences.append(f"That bound was reached for {counted(floored, 'variable')}.")
+        return [*sentences, self._intervals(probability)]
+
+    def alignment(self, oblique: bool) -> list[str]:
+        return []
+
+    def libraries(self) -> list[str]:
+        return []
+
+    def note(self, probability: float) -> str:
+        if isinstance(why_not := self.solution.neighbourhood, str):
+            return f"Maximum-likelihood estimates. {why_not}"
+        sentence = f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
+        if any(each.isnull().any() for each in self.solution.with_errors.values()):
+            sentence += (
+                " An estimate has none if the data leave it undetermined, or if it is at its "
+                "bound, where the others take it as known."
+            )
+        return sentence
+
+    def has_quick_intervals(self) -> bool:
+        # Standard errors take a pass over the incomplete rows for each parameter.
+        table = self.solution.table
+        incomplete_cells = table.statistics.n_incomplete * len(table.columns)
+        if incomplete_cells and table.frame is None:
+            return False
+        n_parameters = len(table.columns) * (len(self.solution.factors) + 2)
+        return n_parameters <= _QUICK_PARAMETERS and n_parameters * incomplete_cells <= _QUICK_WORK
+
+    def diagnostics(self) -> str:
+        return f"log-likelihood {self.solution.optima.best.log_likelihood:,.3f}"
+
+    def converged(self) -> tuple[str, str]:
+        return "The fit converged", "to a maximum of the likelihood."
+
+    def _intervals(self, probability: float) -> str:
+        if isinstance(why_not := self.solution.neighbourhood, str):
+            return why_not
+        kind = "observed" if self.solution.table.statistics.n_incomplete else "expected"
+        return (
+            f"We report {level(probability)} Wald intervals, from the {kind} information by the "
+            "delta method."
+        )
+
+
+def result_words(solution: Solution) -> ResultWords:
+    """Return the words for a fit's kind of result."""
+    return Posterior(solution) if solution.settings.sampled else MaximumLikelihood(solution)
+
+
+def program(name: str) -> str:
+    """Return a library's name as its makers write it."""
+    return _PROGRAMS.get(name, name)
