@@ -1,17 +1,15 @@
 """Every figure of the report, and of a verdict. Each function returns a matplotlib figure."""
 
-from typing import Any
-
 from matplotlib.figure import Figure
 
 from loadstone.api.result import Fit, solution_of
 from loadstone.core.arguments import as_probability
-from loadstone.core.errors import InputError
 from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
 from loadstone.presentation.figures.factors import selection
 from loadstone.presentation.figures.verdicts import agreement, ranks, row_posterior, whitened
+from loadstone.tables.frames import Data
 
 __all__ = [
     "agreement",
@@ -47,10 +45,7 @@ def category_curves(fit: Fit) -> Figure:
 
     Of more than 30 ordinal columns, that many are shown, evenly spaced.
     """
-    solution = solution_of(fit)
-    if solution.table.categories is None:
-        raise InputError("Category curves belong to ordinal columns, so fit with ordinal=True.")
-    return category_figures.category_curves(solution, solution.table.categories)
+    return category_figures.category_curves(solution_of(fit))
 
 
 def residuals(fit: Fit) -> Figure:
@@ -58,7 +53,7 @@ def residuals(fit: Fit) -> Figure:
     return column_figures.residuals(fit.residual_correlations())
 
 
-def scores(fit: Fit, new: Any = None) -> Figure:
+def scores(fit: Fit, new: Data | None = None) -> Figure:
     """Plot the rows' scores in order, with 90% intervals, for up to six factors.
 
     Of more than 300 rows, that many are shown, evenly spaced in rank.

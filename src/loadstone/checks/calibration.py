@@ -1,16 +1,16 @@
 """Simulation-based calibration of the sampling in `fit`, or of a user's own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.gaussian.draws import ParameterDraws
-from loadstone.analytic.ordinal.draws import OrdinalDraws
+from loadstone.analytic.draws import Draws
+from loadstone.checks.fits import checks_of
+from loadstone.checks.structures import structure_checks
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.arrays import Array
@@ -51,7 +51,7 @@ def calibrate(
     n_rows: int = 25,
     n_features: int = 6,
     runs: int = 200,
-    priors: Mapping[str, Any] | None = None,
+    priors: Priors | None = None,
     draws: int = 500,
     alpha: float = 0.01,
     seed: Seed = 0,
@@ -98,16 +98,18 @@ def calibrate(
     limits.check_repetitions(as_count(runs, "runs"), "runs")
     specification = Specification(model, q)
     check_arguments(structure, None, correlated)
+    orientation = Orientation()
     if structure is not None:
         structure = as_lists(structure)
         p = len({str(column) for columns in structure.values() for column in columns})
         listed = Structure.of(structure, range(p), correlated)
         q = len(listed.factors)
         specification = Specification(model, q, structure=listed)
+        orientation = Orientation(SIGNS)
+    elif categories is not None:
+        p = len(categories)
     if categories is not None:
-        p = p if structure else len(categories)
         specification = replace(specification, categories=_numbered(categories, p))
-    orientation = Orientation(SIGNS) if specification.structure else Orientation()
     sampling = Sampling.checked(draws=draws)
     settings = Settings(specification, "nuts", as_seed(seed), orientation, sampling)
     priors = checked_priors(priors, family_of(specification), p, q)
@@ -162,7 +164,7 @@ def _run(
     sampler: Sampler,
     specification: Specification,
     n_rows: int,
-    truth: ParameterDraws,
+    truth: Draws,
     seed: int,
 ) -> tuple[Array, bool]:
     """Return the true values' ranks among the draws, and whether those mixed well enough."""
@@ -183,8 +185,8 @@ def _run(
     return ranks, not doubts_of(by_chain, count_divergences(groups))
 
 
-def _quantities(draws: ParameterDraws, specification: Specification, x: Array) -> dict[str, Array]:
-    """Return quantities that no rotation changes or, under a structure, no change of sign."""
+def _quantities(draws: Draws, specification: Specification, x: Array) -> dict[str, Array]:
+    """Return the quantities to rank. None depends on how the factors were aligned."""
     loadings = draws.uncorrelated_loadings
     noise = draws.noise_variance
     strengths = np.linalg.svd(loadings / np.sqrt(noise)[:, :, None], compute_uv=False)
@@ -195,17 +197,5 @@ def _quantities(draws: ParameterDraws, specification: Specification, x: Array) -
         "a variance": np.sum(loadings[:, 0] ** 2, axis=1) + noise[:, 0],
         "a covariance": np.sum(loadings[:, 0] * loadings[:, 1], axis=1),
     }
-    continuous = np.arange(noise.shape[1])
-    if isinstance(draws, OrdinalDraws):
-        continuous = continuous[~draws.categories.is_ordinal]
-        quantities["the first threshold"] = draws.thresholds[:, 0]
-        quantities["the last threshold"] = draws.thresholds[:, -1]
-    if len(continuous):
-        quantities["a noise variance"] = noise[:, continuous[0]]
-        quantities["an intercept"] = draws.intercept[:, continuous[0]]
-    if structure := specification.structure:
-        quantities["the size of a loading"] = np.abs(draws.loadings[:, structure.markers[-1], -1])
-        if structure.correlated:
-            last = draws.factor_correlation[:, -2, -1]
-            quantities["the size of a factor correlation"] = np.abs(last)
-    return quantities
+    quantities |= checks_of(specification).quantities(draws)
+    return quantities | structure_checks(specification).quantities(draws)

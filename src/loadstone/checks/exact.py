@@ -5,20 +5,17 @@ import xarray as xr
 
 from loadstone import analytic
 from loadstone.analytic import Parameters
-from loadstone.analytic.estimation import correlations
-from loadstone.analytic.estimation.confirmatory import MOST_CORRELATION
 from loadstone.analytic.estimation.em import expect
 from loadstone.analytic.estimation.families import family_of
-from loadstone.analytic.estimation.structures import structure_of
-from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.gaussian.gradient import likelihood_gradient
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.parameters import factor_root
 from loadstone.analytic.sufficient.statistics import Remembered
+from loadstone.checks.structures import structure_checks
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import CHAIN, DRAW, FACTOR, OBS
-from loadstone.core.wording import counted, listing
+from loadstone.core.names import FACTOR, OBS
+from loadstone.core.wording import listing
 from loadstone.inference.draws import flat, stack
 from loadstone.inference.solution import Solution
 from loadstone.judges.verdict import ROUNDING, Check, Verdict, conclude, judge_exactly
@@ -26,6 +23,7 @@ from loadstone.tables.table import Table
 
 # How far one step of EM may move an estimate, relative to the noise. The search stops within it.
 _STATIONARY = 2e-4
+_DENSITY = "the fit's own log-likelihood and standardised values, against equation 3.6"
 
 
 def can_be_verified(solution: Solution) -> bool:
@@ -33,14 +31,14 @@ def can_be_verified(solution: Solution) -> bool:
     return not isinstance(solution.table.statistics, Remembered)
 
 
-def check_density(solution: Solution) -> Verdict:
-    """Compare the log-likelihood that the fit was made with, and its summaries, with 3.6."""
-    subject = "the fit's own log-likelihood and standardised values, against equation 3.6"
-    draws, claimed = _claimed_log_likelihoods(solution)
-    explained = [judge_summaries(solution)]
-    if claimed is None:
-        note = "The fit holds no record of the density that was sampled, so that was not compared."
-        return conclude(subject, explained, (), [note])
+def check_summaries(solution: Solution) -> Verdict:
+    """Check only the standardised values, for a fit that does not record its log-likelihood."""
+    note = "The fit holds no record of the density that was sampled, so that was not compared."
+    return conclude(_DENSITY, [judge_summaries(solution)], (), [note])
+
+
+def check_density(solution: Solution, draws: xr.Dataset, claimed: Array, where: str) -> Verdict:
+    """Compare the log-likelihoods claimed for some draws, and the standardised values, with 3.6."""
     exact = _log_likelihoods(draws, solution.table)
     cells = solution.table.statistics.counts.sum()
     check = judge_exactly("log-likelihood", (claimed - exact) / np.abs(exact).clip(cells), ROUNDING)
@@ -48,8 +46,8 @@ def check_density(solution: Solution) -> Verdict:
         f"The fit was made with a log-likelihood of {claimed[check.member]:.10g}, at parameters "
         f"where the formula gives {exact[check.member]:.10g}."
     )
-    where = counted(len(exact), "draw") if solution.settings.sampled else "the estimate"
-    return conclude(subject, [(check, sentence), *explained], (), [f"Compared at {where}."])
+    explained = [(check, sentence), judge_summaries(solution)]
+    return conclude(_DENSITY, explained, (), [f"Compared at {where}."])
 
 
 def check_stationary(solution: Solution) -> Verdict:
@@ -58,13 +56,10 @@ def check_stationary(solution: Solution) -> Verdict:
     statistics = solution.table.statistics
     specification = solution.settings.specification
     family = family_of(specification)
-    structure = structure_of(specification)
-    point = solution.stacked
+    structure = structure_checks(specification)
+    point = stack(solution.draws)
     gradient = likelihood_gradient(point, statistics)
-    by_loadings = gradient.loadings[0]
-    if specification.structure:
-        root = np.linalg.cholesky(point.factor_correlation[0])
-        by_loadings = by_loadings @ root.T * structure.free(len(by_loadings))
+    by_loadings = structure.loadings(point, gradient.loadings, []).gradient[0]
     noise = solution.parameters.noise_variance
     step = np.sqrt(noise) / statistics.counts
     by_noise = 2 * family.pooled(gradient.log_noise_variance[0]) / family.pooled(statistics.counts)
@@ -82,35 +77,11 @@ def check_stationary(solution: Solution) -> Verdict:
         explained.append(
             (check, f"The likelihood still rises along the {name} of column {column}.")
         )
-    if structure.correlated:
-        explained.append(_judge_correlations(point, gradient.loadings, statistics.n_rows))
+    for slope in structure.correlation_slopes(point, gradient.loadings):
+        check = judge_exactly(names.FACTOR_CORRELATION, slope / statistics.n_rows, _STATIONARY)
+        explained.append((check, "The likelihood still rises along a correlation of the factors."))
     subject = "the estimate, against the exact gradient of the likelihood"
     return conclude(subject, explained, (), ["A zero gradient shows a local optimum only."])
-
-
-def _judge_correlations(point: ParameterDraws, by_uncorrelated: Array, n: int) -> tuple[Check, str]:
-    coordinates = correlations.coordinates_of(point.factor_correlation)
-    slope = correlations.likelihood_gradient_at(coordinates, point.loadings, by_uncorrelated) / n
-    pressed = (np.abs(np.tanh(coordinates)) > MOST_CORRELATION - 1e-6) & (slope * coordinates > 0)
-    check = judge_exactly(names.FACTOR_CORRELATION, np.where(pressed, 0, slope), _STATIONARY)
-    return check, "The likelihood still rises along a correlation of the factors."
-
-
-def _claimed_log_likelihoods(solution: Solution) -> tuple[xr.Dataset, Array | None]:
-    """Return some of the fit's draws, and the log-likelihood that it claims for each."""
-    if not solution.settings.sampled:
-        return solution.draws, np.array([solution.optima.best.log_likelihood])
-    draws = solution.draws
-    record = solution.sampled_density
-    if record is not None:
-        record = record.rename({names.RECORDED_DRAW: DRAW})
-        # A user may have cut the draws since.
-        kept = {dim: np.intersect1d(record[dim], draws[dim]) for dim in (CHAIN, DRAW)}
-        record = record.sel(kept)
-    if record is None or record[names.LOG_LIKELIHOOD].size == 0:
-        return draws.isel({DRAW: [-1]}), None
-    draws = draws.sel(kept).assign(record.data_vars)
-    return draws, flat(draws, names.LOG_LIKELIHOOD)
 
 
 def _log_likelihoods(draws: xr.Dataset, table: Table) -> Array:

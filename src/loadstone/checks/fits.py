@@ -6,8 +6,10 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from loadstone.analytic.draws import Draws
 from loadstone.checks import gaussian, ordinal
 from loadstone.checks.parameters import Sampled, Target
+from loadstone.core.arrays import Array
 from loadstone.core.progress import Stages
 from loadstone.core.specification import Specification
 from loadstone.inference.solution import Solution
@@ -37,6 +39,9 @@ class Checks(Protocol):
         stages: Stages,
     ) -> Verdict:
         """Check a fit's own numbers and, on these rows, `score` and the PyMC models."""
+
+    def quantities(self, draws: Draws) -> dict[str, Array]:
+        """Return what calibration ranks of the parameters other than Λ and Φ."""
 
 
 def checks_of(specification: Specification) -> Checks:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from loadstone.analytic.draws import Draws
 from loadstone.analytic.estimation.families import Family, family_of
+from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.gaussian import gradient as exact
-from loadstone.analytic.gaussian.draws import ParameterDraws
-from loadstone.checks import factor_unknowns
+from loadstone.checks.structures import StructureChecks, structure_checks
 from loadstone.core.arrays import Array
 from loadstone.core.names import (
-    FACTOR_CORRELATION,
     INTERCEPT,
     LOADINGS,
     NOISE_VARIANCE,
@@ -43,6 +43,11 @@ class Target:
         """The analytic half of the family."""
         return family_of(self.specification)
 
+    @property
+    def structure(self) -> StructureChecks:
+        """The unknowns behind Λ and Φ."""
+        return structure_checks(self.specification)
+
 
 class Sampled(NamedTuple):
     """A sampler's draws of the parameters."""
@@ -68,18 +73,11 @@ def as_fitted(solution: Solution) -> tuple[Sampled, Target]:
     return sampled, Target(solution.table, specification, priors, priors_in_data_units=False)
 
 
-def outside_the_model(draws: ParameterDraws, specification: Specification) -> Verdict | None:
-    """Return a failure if some draws have a noise variance or a structure that cannot be."""
+def outside_the_model(draws: Draws, target: Target) -> Verdict | None:
+    """Return a failure if some draws have parameters that the model rules out."""
     if draws.noise_variance.min() <= 0:
         return impossible(NOISE_VARIANCE)
-    if (structure := specification.structure) is None:
-        return None
-    if draws.loadings[:, ~structure.free].any():
-        return impossible(LOADINGS)
-    smallest = np.linalg.eigvalsh(draws.factor_correlation).min()
-    if smallest <= 0 or (not structure.correlated and smallest < 1 - 1e-12):
-        return impossible(FACTOR_CORRELATION)
-    return None
+    return target.structure.violation(draws)
 
 
 def judge_unknowns(
@@ -110,16 +108,16 @@ def judge_unknowns(
 
 
 def unknowns_of(
-    name: str, draws: ParameterDraws, likelihood: exact.Gradient, target: Target
+    name: str, draws: Draws, likelihood: exact.Gradient, target: Target
 ) -> Unknowns | None:
     """Return one parameter's draws with the log-posterior's gradient; None if that is unknown."""
     of_likelihood = _in_units_of_prior(name, draws, likelihood, target)
     if name in target.priors:
-        return factor_unknowns.with_own_prior(of_likelihood, target.priors[name])
+        return _with_own_prior(of_likelihood, target.priors[name])
     values = of_likelihood.values
     gradient = of_likelihood.gradient
     if name == LOADINGS:
-        return factor_unknowns.with_default_prior(of_likelihood, target.specification)
+        return _with_default_prior(of_likelihood, target.specification)
     if name == INTERCEPT:
         return replace(of_likelihood, gradient=gradient + exact.intercept_prior_gradient(values))
     by_log = gradient * values + target.family.noise_prior_gradient(values)
@@ -127,7 +125,7 @@ def unknowns_of(
 
 
 def _in_units_of_prior(
-    name: str, draws: ParameterDraws, likelihood: exact.Gradient, target: Target
+    name: str, draws: Draws, likelihood: exact.Gradient, target: Target
 ) -> Unknowns:
     """Return one parameter's draws and the likelihood's gradient, on the scale of its prior."""
     family = target.family
@@ -138,8 +136,9 @@ def _in_units_of_prior(
     labels = [f"column {listing([label])}" for label in target.table.columns]
 
     if name == LOADINGS:
-        specification = target.specification
-        return factor_unknowns.of_loadings(draws, likelihood.loadings, scale, specification, labels)
+        found = target.structure.loadings(draws, likelihood.loadings, labels)
+        by_row = scale[:, None]
+        return replace(found, values=found.values / by_row, gradient=found.gradient * by_row)
     if name == INTERCEPT:
         values = (draws.intercept - center) / scale
         strongest = np.linalg.svd(draws.loadings[-1] / scale[:, None], full_matrices=False).U[:, 0]
@@ -148,6 +147,32 @@ def _in_units_of_prior(
     if values.shape[1] < len(labels):
         labels = ["every column"]
     return Unknowns(name, labels, values, family.pooled(likelihood.log_noise_variance) / values)
+
+
+def _with_default_prior(loadings: Unknowns, specification: Specification) -> Unknowns:
+    """Add the gradient of the loadings' default prior."""
+    gradient = loadings.gradient.copy()
+    for rows, factors in structure_of(specification).blocks(len(loadings.labels)):
+        block = np.s_[:, rows[:, None], factors]
+        gradient[block] += exact.loadings_prior_gradient(loadings.values[block])
+    return replace(loadings, gradient=gradient)
+
+
+def _with_own_prior(unknowns: Unknowns, prior: object) -> Unknowns | None:
+    """Add the gradient of a user's prior, in its unbounded coordinates; or return None."""
+    if prior is None:
+        return None
+    from loadstone.models.priors.densities import add_prior_gradient  # Default priors need no PyMC.
+
+    some_fixed = unknowns.free is not None
+    unbounded = add_prior_gradient(prior, unknowns.values, unknowns.gradient, some_fixed)
+    if unbounded is None:
+        return None
+    values, gradient = unbounded
+    if unknowns.free is not None:  # A zero may lie outside the prior's bounds.
+        free = np.transpose([np.isin(range(values.shape[1]), r) for r in unknowns.free.values()])
+        values, gradient = np.where(free, values, 0), np.where(free, gradient, 0)
+    return replace(unknowns, values=values, gradient=gradient)
 
 
 def _by_chain(unknowns: Unknowns, shape: tuple[int, int]) -> Unknowns:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -71,7 +70,7 @@ class LatentDraws:
 
 def collect(
     groups: Mapping[str, xr.Dataset],
-    x: Any,
+    x: ArrayLike | None,
     fixed: Parameters | None,
     z_mean: ArrayLike | str | None,
     var_name: str | None,

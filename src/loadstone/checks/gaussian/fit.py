@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.checks.exact import can_be_verified, check_density, check_stationary
-from loadstone.checks.gaussian.parameters import check_draws
-from loadstone.checks.parameters import as_fitted
+from loadstone.checks.exact import can_be_verified
+from loadstone.checks.gaussian.results import result_checks
 from loadstone.core import names
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
@@ -18,7 +17,8 @@ from loadstone.judges.verdict import Verdict, combine, notes_of
 
 SUBJECT = "this fit's computation, against closed forms from independent code"
 
-_ORDER = ("parameters", "density", "scores", "3.6", "3.7", "3.7, joint")
+_NEED_ROWS = ("scores", "3.6", "3.7")
+_ORDER = ("parameters", "density", *_NEED_ROWS, "3.7, joint")
 
 
 def check_fit(
@@ -32,17 +32,10 @@ def check_fit(
     """Check the fit's own numbers and, given rows, its scores and its PyMC models."""
     if rows is not None and rows.empty:
         raise InputError("Validation needs at least one row.")
-    sampled = solution.settings.sampled
+    result = result_checks(solution)
     joint = names.Z in solution.draws
-    has_rows = rows is not None
-    by_chance = {
-        "parameters": sampled,
-        "scores": has_rows,
-        "3.6": has_rows,
-        "3.7": has_rows,
-        "3.7, joint": joint,
-    }
-    share = alpha / max(sum(by_chance.values()), 1)
+    n_tests = result.n_tests + joint + (0 if rows is None else len(_NEED_ROWS))
+    share = alpha / max(n_tests, 1)
 
     parts = {}
     notes = [f"The parts share alpha = {alpha:g}."]
@@ -52,10 +45,8 @@ def check_fit(
             raise InputError("The saved fit lacks its incomplete rows. Give some rows to validate.")
         notes.append("The saved fit lacks its incomplete rows, so its estimate was not checked.")
     else:
-        parts["parameters"] = (
-            check_draws(*as_fitted(solution), share, rng) if sampled else check_stationary(solution)
-        )
-        parts["density"] = check_density(solution)
+        parts["parameters"] = result.parameters(share, rng)
+        parts["density"] = result.density()
     if rows is None:
         notes.append("The fit has no rows in memory, so its scores and z were not checked.")
     else:
@@ -69,15 +60,14 @@ def check_fit(
         parts["scores"] = by_rows.check_scores(
             solution.stacked, chosen, score(chosen), share, rng, stages
         )
-        notes.insert(0, _what_was_used(solution, rows, chosen))
+        notes.insert(0, _what_was_used(result.values, rows, chosen))
     if joint:
         parts["3.7, joint"] = validate(xr.DataTree.from_dict(solution.groups()), alpha=share)
     parts = {label: parts[label] for label in _ORDER if label in parts}
     return combine(SUBJECT, parts, [*notes, *notes_of(parts)])
 
 
-def _what_was_used(solution: Solution, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:
-    values = "posterior means" if solution.settings.sampled else "maximum-likelihood estimates"
+def _what_was_used(values: str, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:
     which = "all" if len(chosen) == len(rows) else f"{len(chosen)} spread through the"
     return (
         f"3.6 and 3.7 use the {values}, with the factors as the fit shows them. "

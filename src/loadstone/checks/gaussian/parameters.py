@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loadstone.analytic.estimation.structures import structure_of
+from loadstone.analytic.draws import Draws
 from loadstone.analytic.gaussian import gradient as exact
 from loadstone.analytic.gaussian.draws import ParameterDraws
-from loadstone.checks import factor_unknowns
 from loadstone.checks.parameters import (
     Sampled,
     Target,
@@ -15,7 +14,8 @@ from loadstone.checks.parameters import (
     outside_the_model,
     unknowns_of,
 )
-from loadstone.core.names import CHAIN, DRAW, FACTOR_CORRELATION
+from loadstone.core.arrays import Array
+from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.threads import single_threaded
 from loadstone.inference.draws import stack
 from loadstone.judges.verdict import Verdict
@@ -28,20 +28,23 @@ def check_draws(
     rng: np.random.Generator,
     notes: Sequence[str] = (),
 ) -> Verdict:
-    """Judge each unknown given the others; and Φ, if there is one. This needs no random numbers."""
+    """Judge each sampled parameter, given the others. This needs no random numbers."""
     draws, unknowns, divergences = sampled
     stacked = stack(draws)
-    if (broken := outside_the_model(stacked, target.specification)) is not None:
+    if (broken := outside_the_model(stacked, target)) is not None:
         return broken
     with single_threaded():
         likelihood = _likelihood_gradient(stacked, target)
         found = {name: unknowns_of(name, stacked, likelihood, target) for name in unknowns}
-        if unknowns and structure_of(target.specification).correlated:
-            found[FACTOR_CORRELATION] = factor_unknowns.of_correlations(
-                stacked, likelihood.loadings, target.specification
-            )
+        if unknowns:
+            found |= target.structure.correlations(stacked, likelihood.loadings)
         shape = draws.sizes[CHAIN], draws.sizes[DRAW]
         return judge_unknowns(found, shape, target.priors, divergences, alpha, notes)
+
+
+def quantities(draws: Draws) -> dict[str, Array]:
+    """Return what calibration ranks of the parameters other than Λ and Φ."""
+    return {"a noise variance": draws.noise_variance[:, 0], "an intercept": draws.intercept[:, 0]}
 
 
 def _likelihood_gradient(draws: ParameterDraws, target: Target) -> exact.Gradient:

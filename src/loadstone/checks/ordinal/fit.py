@@ -9,7 +9,12 @@ import xarray as xr
 from loadstone.analytic.ordinal.draws import AVERAGED_DRAWS, OrdinalDraws
 from loadstone.analytic.ordinal.quadrature import Rule
 from loadstone.checks.exact import judge_summaries
-from loadstone.checks.ordinal.parameters import check_draws, outside_the_probit, thinned
+from loadstone.checks.ordinal.parameters import (
+    check_draws,
+    outside_the_ordinal_model,
+    stack_ordinal,
+    thinned,
+)
 from loadstone.checks.parameters import as_fitted
 from loadstone.core import names
 from loadstone.core.arrays import Array
@@ -19,7 +24,7 @@ from loadstone.core.names import CHAIN, CHECKED_ROW, CHECKED_Z, DRAW, FACTOR, OB
 from loadstone.core.progress import Stages
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
-from loadstone.inference.draws import flat, stack_ordinal
+from loadstone.inference.draws import flat
 from loadstone.inference.solution import Solution
 from loadstone.judges.moments import Moments, judge_moments
 from loadstone.judges.series import doubts_of
@@ -45,15 +50,15 @@ def check_fit(
 
     if rows is not solution.table.frame:
         raise InputError("An ordinal fit is checked by its own draws of z, so leave out new.")
-    categories = solution.settings.specification.categories
-    assert categories
+    specification = solution.settings.specification
     draws = _with_checked_z(solution)
     rows = solution.table.rows("An ordinal model").iloc[draws[CHECKED_ROW].to_numpy()]
     share = alpha / 4
 
     stages.begin("Checking the parameters")
     fitted, target = as_fitted(solution)
-    if (broken := outside_the_probit(stack_ordinal(fitted.draws, categories), target)) is not None:
+    broken = outside_the_ordinal_model(stack_ordinal(fitted.draws, specification), target)
+    if broken is not None:
         return combine(SUBJECT, {"parameters": broken}, ["Nothing else could then be checked."])
     parts = {"parameters": check_draws(fitted, target, share, rng)}
     stages.begin("Checking z and the scores")
@@ -63,13 +68,14 @@ def check_fit(
     some = thinned(draws, _WORK / rows.size)
     with single_threaded():
         parts["z given y"] = _check_z(
-            some, stack_ordinal(some, categories), rows, doubts, share, rng
+            some, stack_ordinal(some, specification), rows, doubts, share, rng
         )
-    scores = score(as_labels(rows, categories.as_listing()))
+    last = stack_ordinal(draws, specification)[-1:]
+    scores = score(as_labels(rows, last.categories.as_listing()))
     parts["scores"] = _check_scores(draws, scores, doubts, share)
-    last = stack_ordinal(draws, categories)[-1:]
     z = flat(draws, CHECKED_Z, CHECKED_ROW, FACTOR)[-1]
-    explained = [*check_model(last, rows.to_numpy(), z, share, rng), judge_summaries(solution)]
+    explained = check_model(specification, last, rows.to_numpy(), z, share, rng)
+    explained.append(judge_summaries(solution))
     subject = "the generative PyMC model and the standardised values, against their formulas"
     parts["model"] = conclude(subject, explained, (), ["The model was compared at the last draw."])
 

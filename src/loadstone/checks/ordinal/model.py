@@ -11,7 +11,7 @@ from loadstone.core.specification import Specification
 from loadstone.judges.verdict import ROUNDING, Check, judge, judge_exactly
 from loadstone.models.evaluation import draw_forward
 from loadstone.models.generative import declare
-from loadstone.models.ordinal.observation import Probit
+from loadstone.models.observations import observation_of
 from loadstone.models.tensors import double_precision, interpret
 
 _SIMULATED_CELLS = 200_000
@@ -19,10 +19,15 @@ _LEAST_SIMULATED_ROWS = 1000
 
 
 def check_model(
-    draw: OrdinalDraws, x: Array, z: Array, alpha: float, rng: np.random.Generator
+    specification: Specification,
+    draw: OrdinalDraws,
+    x: Array,
+    z: Array,
+    alpha: float,
+    rng: np.random.Generator,
 ) -> list[tuple[Check, str]]:
     """Judge its density of some rows with their z, and the categories of rows that it simulates."""
-    model = _declared(draw, x)
+    model = _declared(specification, draw, x)
     with double_precision():
         terms = interpret(model.value_vars, model.logp(sum=False))(z)
     claimed = np.hstack([each.reshape(len(x), -1) for each in terms]).sum(axis=1)
@@ -34,18 +39,21 @@ def check_model(
         f"The PyMC model gives a row and its z the log-density {claimed[density.member]:.10g}, "
         f"where the formula gives {exact[density.member]:.10g}."
     )
-    return [(density, sentence), _judge_shares(draw, alpha, rng)]
+    return [(density, sentence), _judge_shares(specification, draw, alpha, rng)]
 
 
-def _judge_shares(draw: OrdinalDraws, alpha: float, rng: np.random.Generator) -> tuple[Check, str]:
-    """Test that the share of simulated cells below each threshold τ is N_cdf(τ)."""
+def _judge_shares(
+    specification: Specification, draw: OrdinalDraws, alpha: float, rng: np.random.Generator
+) -> tuple[Check, str]:
+    """Compare the share of simulated cells below each threshold with the formula's."""
     categories = draw.categories
     p = len(categories.columns)
     n = max(_SIMULATED_CELLS // p, _LEAST_SIMULATED_ROWS)
-    (simulated,) = draw_forward([_declared(draw, np.full((n, p), np.nan))[names.X]], 1, rng)
+    model = _declared(specification, draw, np.full((n, p), np.nan))
+    (simulated,) = draw_forward([model[names.X]], 1, rng)
     column, rank = np.nonzero(categories.has_threshold)
     below = np.sum(categories.codes(simulated[0])[:, column] <= rank, axis=0)
-    shares = special.ndtr(draw.thresholds[0])
+    shares = draw.shares_below()[0]
     # A count's rank among binomial ones, with ties broken at random, is exactly uniform.
     counts = stats.binom(n, shares)
     ranks = counts.cdf(below - 1) + rng.random(len(below)) * counts.pmf(below)
@@ -57,11 +65,9 @@ def _judge_shares(draw: OrdinalDraws, alpha: float, rng: np.random.Generator) ->
     )
 
 
-def _declared(draw: OrdinalDraws, x: Array) -> pm.Model:
+def _declared(specification: Specification, draw: OrdinalDraws, x: Array) -> pm.Model:
     """Declare the generative block at one draw of its parameters."""
     (known,) = draw
-    specification = Specification("fa", known.n_factors, categories=draw.categories)
     with double_precision():
-        return declare(
-            specification, Probit(draw.categories, draw.thresholds[0]), x, known, apart=True
-        )
+        model = declare(specification, observation_of(specification), x, known, apart=True)
+        return pm.do(model, {names.THRESHOLDS: draw.thresholds[0]})

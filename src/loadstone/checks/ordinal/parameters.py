@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.estimation.structures import structure_of
+from loadstone.analytic.draws import Draws
 from loadstone.analytic.gaussian.gradient import Gradient
 from loadstone.analytic.ordinal.draws import ROUGH, OrdinalDraws
 from loadstone.analytic.ordinal.gradient import (
@@ -15,7 +15,6 @@ from loadstone.analytic.ordinal.gradient import (
     unbounded_thresholds,
 )
 from loadstone.analytic.patterns import Mask
-from loadstone.checks import factor_unknowns
 from loadstone.checks.parameters import (
     Sampled,
     Target,
@@ -23,11 +22,11 @@ from loadstone.checks.parameters import (
     outside_the_model,
     unknowns_of,
 )
-from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, INTERCEPT, LOADINGS, NOISE_VARIANCE, THRESHOLDS
+from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
-from loadstone.inference.draws import stack_ordinal
+from loadstone.inference.draws import stack_for
 from loadstone.judges.series import LEAST_DRAWS
 from loadstone.judges.stein import Unknowns, impossible
 from loadstone.judges.verdict import Verdict
@@ -44,14 +43,13 @@ def check_draws(
 ) -> Verdict:
     """Judge every parameter. The gradient is costly, so in a large table the draws are thinned."""
     draws, _, divergences = sampled
-    categories = target.specification.categories
-    assert categories
     x = target.table.rows("An ordinal model").to_numpy()
-    whole = stack_ordinal(draws, categories)
-    if (broken := outside_the_probit(whole, target)) is not None:
+    whole = stack_ordinal(draws, target.specification)
+    categories = whole.categories
+    if (broken := outside_the_ordinal_model(whole, target)) is not None:
         return broken
     some = thinned(draws, _WORK / x.size)
-    stacked = stack_ordinal(some, categories)
+    stacked = stack_ordinal(some, target.specification)
     with single_threaded():
         gradient = likelihood_gradient(stacked, x, ROUGH, rng)
     prior_in_loadings, prior_in_thresholds = thresholds_prior_gradient(stacked)
@@ -67,16 +65,33 @@ def check_draws(
         for name in (NOISE_VARIANCE, INTERCEPT):
             of_all = unknowns_of(name, stacked, gaussian, target)
             found[name] = of_all and _entries(of_all, ~categories.is_ordinal)
-    if structure_of(target.specification).correlated:
-        found[names.FACTOR_CORRELATION] = factor_unknowns.of_correlations(
-            stacked, by_loadings, target.specification
-        )
+    found |= target.structure.correlations(stacked, by_loadings)
     note = f"The gradient was integrated over z, with {ROUGH.size} random points a row."
     if len(stacked) < len(whole):
         note += f" That took {len(stacked):,} of the {len(whole):,} draws, evenly spaced."
     shape = some.sizes[CHAIN], some.sizes[DRAW]
     watched = _watched(whole).reshape(shape[0], draws.sizes[DRAW], -1)
     return judge_unknowns(found, shape, target.priors, divergences, alpha, [note, *notes], watched)
+
+
+def quantities(draws: Draws) -> dict[str, Array]:
+    """Return what calibration ranks of the parameters other than Λ and Φ."""
+    assert isinstance(draws, OrdinalDraws)
+    found = {
+        "the first threshold": draws.thresholds[:, 0],
+        "the last threshold": draws.thresholds[:, -1],
+    }
+    if len(continuous := np.flatnonzero(~draws.categories.is_ordinal)):
+        found["a noise variance"] = draws.noise_variance[:, continuous[0]]
+        found["an intercept"] = draws.intercept[:, continuous[0]]
+    return found
+
+
+def stack_ordinal(draws: xr.Dataset, specification: Specification) -> OrdinalDraws:
+    """Stack the draws of an ordinal model, with its link."""
+    stacked = stack_for(draws, specification.categories)
+    assert isinstance(stacked, OrdinalDraws)
+    return stacked
 
 
 def thinned(draws: xr.Dataset, affordable: float) -> xr.Dataset:
@@ -86,7 +101,7 @@ def thinned(draws: xr.Dataset, affordable: float) -> xr.Dataset:
     return draws.isel({DRAW: slice(None, None, step)})
 
 
-def outside_the_probit(draws: OrdinalDraws, target: Target) -> Verdict | None:
+def outside_the_ordinal_model(draws: OrdinalDraws, target: Target) -> Verdict | None:
     """Return a failure if some draws have no density at all."""
     is_ordinal = draws.categories.is_ordinal
     if (draws.noise_variance[:, is_ordinal] != 1).any():
@@ -95,7 +110,7 @@ def outside_the_probit(draws: OrdinalDraws, target: Target) -> Verdict | None:
         return impossible(INTERCEPT)
     if (np.diff(draws.categories.by_column(draws.thresholds, np.nan)) <= 0).any():
         return impossible(THRESHOLDS)
-    return outside_the_model(draws, target.specification)
+    return outside_the_model(draws, target)
 
 
 def _entries(unknowns: Unknowns, kept: Mask) -> Unknowns:

@@ -4,12 +4,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import special
 
+from loadstone.analytic.ordinal.draws import OrdinalDraws
+from loadstone.analytic.ordinal.link import Link
+from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.categories import Categories
+from loadstone.core.errors import InputError
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import structure_matrix, thresholds
+from loadstone.inference.summaries import point, structure_matrix, thresholds
 from loadstone.presentation.text import for_plot
 from loadstone.tables.spacing import spaced
 
@@ -21,10 +23,13 @@ _MOST_INNER_LETTERS = 10
 _FACTOR = np.linspace(-3, 3, 121)
 
 
-def category_curves(solution: Solution, categories: Categories) -> Figure:
+def category_curves(solution: Solution) -> Figure:
     """Plot each category's probability along the factor that its column correlates with most."""
-    scales = categories.as_listing()
-    table = thresholds(solution.draws, categories)
+    if not isinstance(draws := solution.stacked, OrdinalDraws):
+        raise InputError("Category curves belong to ordinal columns, so fit with ordinal=True.")
+    scales = draws.categories.as_listing()
+    communalities = point(solution.draws, names.COMMUNALITY)
+    table = thresholds(solution.draws, draws.categories)
     correlations = structure_matrix(solution.draws)
     shown = table.index[spaced(np.arange(len(table)), MOST_CURVES)]
     down = -(-len(shown) // _ACROSS)
@@ -35,7 +40,10 @@ def category_curves(solution: Solution, categories: Categories) -> Figure:
     )
     for axis, name in zip(axes.flat, shown, strict=False):
         factor = correlations.loc[name].abs().idxmax()
-        curves = _probabilities(table.loc[name].dropna().to_numpy(), correlations.loc[name, factor])
+        cuts = table.loc[name].dropna().to_numpy()
+        curves = _probabilities(
+            draws.link, cuts, correlations.loc[name, factor], communalities[name]
+        )
         _draw(axis, curves, list(scales[str(name)]))
         axis.set_title(for_plot(name, 24), fontsize=9)
         axis.set_xlabel(for_plot(factor, 24), fontsize=8, labelpad=1)
@@ -51,11 +59,12 @@ def category_curves(solution: Solution, categories: Categories) -> Figure:
     return figure
 
 
-def _probabilities(thresholds: Array, correlation: float) -> Array:
+def _probabilities(link: Link, thresholds: Array, correlation: float, communality: float) -> Array:
     """Return a curve for each category. The other factors vary as they do given this one."""
-    below = special.ndtr(
-        (thresholds[:, None] - correlation * _FACTOR) / np.sqrt(1 - correlation**2)
-    )
+    left = 1 - correlation**2  # The response's variance, given the factor.
+    standardized = (thresholds[:, None] - correlation * _FACTOR) / np.sqrt(left)
+    of_other_factors = max(communality - correlation**2, 0) / left
+    below = link.share_below(standardized, np.full_like(standardized, of_other_factors))
     return np.asarray(np.diff(below, axis=0, prepend=0, append=1))
 
 

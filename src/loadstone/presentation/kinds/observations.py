@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from loadstone.analytic.estimation.families import family_of
+from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.core.categories import Categories
 from loadstone.inference.solution import Solution
 
@@ -20,8 +21,8 @@ class ObservationWords(Protocol):
     explained: str
     """The end of the sentence on how much of the columns' variance is explained."""
 
-    def measurement(self) -> str:
-        """Return the end of the sentence that states the model of x given z."""
+    def measurement(self, noise: str) -> str:
+        """State the model of x given z, from the middle of a sentence. `noise` describes Ψ."""
 
     def scaling(self) -> str | None:
         """Say, for the methods paragraph, how the variables were scaled."""
@@ -58,8 +59,8 @@ class Continuous:
     )
     explained = ""
 
-    def measurement(self) -> str:
-        return ", so it treats every variable as continuous"
+    def measurement(self, noise: str) -> str:
+        return f"x | z ~ N(μ + Λz, Ψ), with {noise}, so it treats every variable as continuous"
 
     def scaling(self) -> str:
         if self.keeps_units:
@@ -106,15 +107,16 @@ class Ordinal:
     )
     explained = ", or of the hidden responses behind those that are ordinal"
 
-    def measurement(self) -> str:
+    def measurement(self, noise: str) -> str:
         which = f"Each of {self._listed}" if self._is_mixed else "Every variable"
         return (
-            f". {which} was taken as ordinal: it shows only between which two thresholds its x "
-            f"lies (a {self.link} model, with μ = 0 and ψ = 1)"
+            f"x = μ + Λz + ε, with Cov(ε) = {noise}. {which} was taken as ordinal: it shows only "
+            f"between which two thresholds its x lies (a {self.link} model, with μ = 0 and ψ = 1)"
         )
 
     def scaling(self) -> str | None:
-        return "The other variables were standardised." if self._is_mixed else None
+        others = "The other variables had normal noise, and were standardised."
+        return others if self._is_mixed else None
 
     def units(self) -> str:
         what = "ordinal, so only the order of the categories matters."
@@ -148,6 +150,6 @@ class Ordinal:
 def observation_words(solution: Solution) -> ObservationWords:
     """Return the words for a fit's way of observing x."""
     settings = solution.settings
-    if categories := settings.specification.categories:
-        return Ordinal(categories, "probit")
+    if isinstance(draws := solution.stacked, OrdinalDraws):
+        return Ordinal(draws.categories, draws.link_name)
     return Continuous(family_of(settings.specification).keeps_units, settings.sampling.marginalize)

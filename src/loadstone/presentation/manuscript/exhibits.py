@@ -192,8 +192,8 @@ def thresholds_exhibit(solution: Solution, categories: Categories, probability: 
         if has.any()
     ]
     note = (
-        "Threshold k is the standard normal quantile of the share of rows in a column's lowest k "
-        f"categories. {_what_cells_are(solution, probability)}"
+        "Threshold k is the value of a column's standardised latent response that parts its lowest "
+        f"k categories from the others. {_what_cells_are(solution, probability)}"
     )
     return Exhibit("Thresholds", [str(k + 1) for k in range(len(rows[0].cells))], [rows], note)
 

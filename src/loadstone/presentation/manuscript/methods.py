@@ -41,11 +41,12 @@ def _model(solution: Solution) -> str:
     if not table.has_means:
         data = f"the covariance or correlation matrix of {data}"
     correlated = structure_of(specification).correlated
-    measurement = observation_words(solution).measurement()
+    measurement = observation_words(solution).measurement(
+        family_of(specification).noise_description
+    )
     return (
         f"We fitted {specification.title} with {counted(specification.n_factors, 'factor')} to "
-        f"{data}. The model is z ~ N(0, {'Φ' if correlated else 'I'}) and x | z ~ N(μ + Λz, Ψ), "
-        f"with {family_of(specification).noise_description}{measurement}."
+        f"{data}. The model is z ~ N(0, {'Φ' if correlated else 'I'}) and {measurement}."
     )
 
 
