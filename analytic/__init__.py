@@ -1,8 +1,8 @@
 """Closed forms and maximum likelihood, in NumPy and SciPy alone.
 
 Begin with `equations`: the distribution of x (3.6), and that of z given x (3.7). All else is built
-on those two. `draws` averages them over a posterior, for each way of observing x (`gaussian`,
-`ordinal`). `estimation` maximises the likelihood, and `measures` judges the result.
+on those two. `draws` averages them over a posterior. `observations` chooses the way of observing x
+(`gaussian`, `ordinal`). `estimation` maximises the likelihood, and `measures` judges the result.
 
 Nothing here imports `loadstone.models`, so that each can be a check on the other.
 """

@@ -1,7 +1,7 @@
 """Which loadings are free: the analytic half of each structure, and the place that chooses it."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,9 +15,23 @@ from loadstone.analytic.patterns import Indices, Mask
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core import structure as declared
 from loadstone.core.arrays import Array
+from loadstone.core.names import STRUCTURE
 from loadstone.core.specification import Specification
 
 type Cells = tuple[Indices, Indices]
+
+
+class Remedies(NamedTuple):
+    """What to try when a fit goes wrong. Each is a part of a sentence."""
+
+    heywood: str
+    """If a column is left with no noise."""
+    modes: str
+    """If the likelihood has several modes."""
+    split_chains: str
+    """If the chains sit in different modes."""
+    easier: str
+    """If the search or the sampler does not converge."""
 
 
 class Structure(Protocol):
@@ -40,12 +54,12 @@ class Structure(Protocol):
         """What gives a column to a factor's scale, in words."""
 
     @property
-    def heywood_remedy(self) -> str:
-        """What to try if a column is left with no noise."""
+    def remedies(self) -> Remedies:
+        """What a user can change about such a structure."""
 
     @property
-    def modes_remedy(self) -> str:
-        """What to try if the likelihood has several modes."""
+    def constants(self) -> dict[str, Indices]:
+        """What the structure fixes, as arrays of shape (p, q), for ArviZ's constant_data."""
 
     def free(self, p: int) -> Mask:
         """Return which loadings are free."""
@@ -80,8 +94,16 @@ class Exploratory:
     correlated = False
     is_bifactor = False
     assigned_by = "each column's largest loading"
-    heywood_remedy = "try fewer factors"
-    modes_remedy = "Try another number of factors"
+    remedies = Remedies(
+        heywood="try fewer factors",
+        modes="Try another number of factors",
+        split_chains="Try another number of factors: one more often joins two modes",
+        easier="fewer factors",
+    )
+
+    @property
+    def constants(self) -> dict[str, Indices]:
+        return {}
 
     @property
     def n_rotations(self) -> int:
@@ -117,8 +139,16 @@ class Confirmatory:
     listed: declared.Structure
     n_rotations = 0
     assigned_by = "the structure"
-    heywood_remedy = "give its factor more columns"
-    modes_remedy = "Give each factor more columns of its own, or remove a weak factor"
+    remedies = Remedies(
+        heywood="give its factor more columns",
+        modes="Give each factor more columns of its own, or remove a weak factor",
+        split_chains="Give each factor more columns of its own, or remove a weak factor",
+        easier="a structure without its weakest factor",
+    )
+
+    @property
+    def constants(self) -> dict[str, Indices]:
+        return {STRUCTURE: self.listed.places}
 
     @property
     def correlated(self) -> bool:

@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from loadstone.api.fitting import fit
+from loadstone.api.result import solution_of
 from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
 
@@ -38,7 +39,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.fit_ = fit(
             x, q, method=self.method, rotation=self.rotation, seed=seed, progress=False, **model
         )
-        parameters = self.fit_.parameters
+        parameters = solution_of(self.fit_).parameters
         self.components_ = parameters.loadings.T
         self.mean_ = parameters.intercept
         self.noise_variance_ = parameters.noise_variance

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from loadstone.analytic.rotation import METHODS, checked_target
 from loadstone.core.arguments import check_choice
@@ -14,8 +15,9 @@ from loadstone.core.settings import Orientation
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import MATCHED, SIGNS, SIGNS_AND_ORDER
 from loadstone.core.wording import listing
+from loadstone.inference.solution import Solution
 
-NOT_ROTATED = (
+_NOT_ROTATED = (
     "A structure fixes the factors, so they cannot be rotated. To name, flip or reorder them, use "
     "relabel."
 )
@@ -24,7 +26,7 @@ NOT_ROTATED = (
 def as_orientation(
     rotation: str,
     normalize: bool | None,
-    target: Any,
+    target: ArrayLike | None,
     columns: pd.Index,
     n_factors: int,
     choices: Collection[str] = METHODS,
@@ -43,17 +45,27 @@ def as_orientation(
     return Orientation(str(rotation), None if normalize is None else bool(normalize), cells)
 
 
+def other_orientation(
+    solution: Solution, rotation: str, normalize: bool | None, target: ArrayLike | None
+) -> Orientation:
+    """Check the rotation to which a finished fit is to be turned."""
+    if solution.settings.specification.structure:
+        raise InputError(_NOT_ROTATED)
+    columns = solution.table.columns
+    return as_orientation(rotation, normalize, target, columns, len(solution.factors))
+
+
 def fit_orientation(
     rotation: str | None,
     normalize: bool | None,
-    target: Any,
+    target: ArrayLike | None,
     columns: pd.Index,
     specification: Specification,
     priors: Mapping[str, Any],
 ) -> Orientation:
     """Check a fit's rotation, or choose it."""
     if specification.structure and rotation not in (None, SIGNS):
-        raise InputError(NOT_ROTATED)
+        raise InputError(_NOT_ROTATED)
     if rotation is None:
         rotation = _default_rotation(priors, specification, len(columns))
     elif rotation in MATCHED and _default_rotation(priors, specification, len(columns)) != rotation:

@@ -100,13 +100,10 @@ def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection |
 
 
 def _predictive_p(assessment: Assessment) -> float | None:
-    """Return the predictive p-value, unless simulating the missing cells would take too long."""
+    """Return the predictive p-value, unless it needs rows that are not at hand, or too many."""
     table = assessment.table
-    simulated_rows = p = len(table.columns)
-    if table.statistics.n_incomplete or table.categories:
-        if table.frame is None:
-            return None
-        simulated_rows += table.statistics.n_rows
-    if _REPLICATES * simulated_rows * p > _MOST_SIMULATED_CELLS:
+    p = len(table.columns)
+    n = assessment.solution.observation.n_simulated_rows(table.statistics)
+    if n > len(table.rows_in_memory) or _REPLICATES * (n + p) * p > _MOST_SIMULATED_CELLS:
         return None
     return assessment.predictive_check(_REPLICATES, assessment.solution.rng()).p_value

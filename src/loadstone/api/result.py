@@ -1,28 +1,27 @@
 """A fitted model, and everything that can be asked of it."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from loadstone.analytic import Estimate, Probit
-from loadstone.analytic.estimation.estimate import labelled
+from loadstone.analytic import Estimate
+from loadstone.analytic.observations import PointModel
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.api import manuscript
-from loadstone.api.arguments import NOT_ROTATED, as_orientation
-from loadstone.checks.fits import checks_of
+from loadstone.api.arguments import other_orientation
+from loadstone.api.validating import validate_fit
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
-from loadstone.inference import predictions, summaries
-from loadstone.inference.alignment.orientation import renamed
+from loadstone.inference import groups, predictions, summaries
 from loadstone.inference.assessment.adequacy import Assessment, PredictiveCheck
 from loadstone.inference.assessment.reliability import reliability
 from loadstone.inference.predictions import Prediction
@@ -30,15 +29,13 @@ from loadstone.inference.solution import Solution
 from loadstone.judges.verdict import Verdict
 from loadstone.presentation.overview import overview
 from loadstone.presentation.selection import Selection
-from loadstone.presentation.verdicts import with_factor_names
 from loadstone.storage import netcdf, tree
-from loadstone.tables.frames import is_dask
-from loadstone.tables.warnings.suspicions import suspicions_of_new_rows
+from loadstone.tables.frames import Data
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_FOR_LOO_PIT = ("log_likelihood", "posterior_predictive")
+_FOR_LOO_PIT = {"log_likelihood", "posterior_predictive"}
 
 
 class _LackingError(InputError, AttributeError):
@@ -85,7 +82,7 @@ class Fit:
         return self._solution.warnings
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """The arguments that the fit was made with, its seed, and the libraries' versions."""
         return self._settings.arguments()
 
@@ -107,26 +104,23 @@ class Fit:
         """
         solution = self._solution
         try:
-            return solution.sampled_model()
+            return solution.result.sampled_model(solution.priors)
         except InputError as error:
             raise _LackingError(*error.args) from None
 
     @property
     def estimate(self) -> Estimate:
         """The maximum-likelihood solution, not rotated or relabelled, with its rival optima."""
-        if self._table.categories:
+        if not (maxima := self._solution.maxima):
             raise _LackingError(
                 "An ordinal fit has no maximum-likelihood solution. Use parameters."
             )
-        return labelled(self._solution.optima.best, tuple(self._table.columns))
+        return maxima[0]
 
     @property
-    def parameters(self) -> Any:
+    def parameters(self) -> PointModel:
         """The point estimate: an `analytic.Parameters` or, if ordinal, an `analytic.Probit`."""
-        if categories := self._table.categories:
-            thresholds = self.thresholds.reindex(self._table.columns)
-            return Probit(self._solution.parameters, thresholds, categories.as_listing())
-        return self._solution.parameters
+        return self._solution.point_model
 
     @property
     def thresholds(self) -> pd.DataFrame:
@@ -161,8 +155,7 @@ class Fit:
     @property
     def factor_correlation(self) -> pd.DataFrame:
         """Φ: the identity, unless the rotation is oblique or the structure correlated."""
-        labels = self._solution.draws.indexes[names.FACTOR]
-        return pd.DataFrame(self._solution.stacked.factor_correlation.mean(axis=0), labels, labels)
+        return summaries.factor_correlation(self._solution.draws)
 
     @property
     def structure_matrix(self) -> pd.DataFrame:
@@ -186,10 +179,7 @@ class Fit:
 
         The factors are new ones, so any names from `relabel` are gone.
         """
-        if self._settings.specification.structure:
-            raise InputError(NOT_ROTATED)
-        columns = self._table.columns
-        orientation = as_orientation(rotation, normalize, target, columns, self.loadings.shape[1])
+        orientation = other_orientation(self._solution, rotation, normalize, target)
         return self._with(self._solution.rotated(orientation))
 
     def relabel(
@@ -213,53 +203,39 @@ class Fit:
         naming = self._settings.naming.changed(names or {}, flip, order)
         return self._with(self._solution.relabelled(naming))
 
-    def scores(self, new: Any = None) -> pd.DataFrame:
+    def scores(self, new: Data | None = None) -> pd.DataFrame:
         """Return the mean and sd of z for each row: equation 3.7, averaged over the draws.
 
         The columns are the factors' names, and then each with _sd. Dask gives a lazy table.
         Other new rows get a warning if they hold a likely code for missing, or a value far outside
         the fitted range.
         """
-        solution = self._solution
-        score = partial(predictions.scores, solution.stacked, solution.factors)
-        if new is None or is_dask(new):
-            return self._map(score, new, "Scoring")
-        rows = self._rows(new, "Scoring")
-        scores = score(rows)
-        for sentence in suspicions_of_new_rows(self._table, rows):
-            warnings.warn(sentence, stacklevel=2)
-        return scores
+        return predictions.scores_with_warnings(self._solution, new)
 
-    def log_density(self, new: Any = None) -> pd.Series:
+    def log_density(self, new: Data | None = None) -> pd.Series:
         """Return the log predictive density of each row's observed cells, from equation 3.6."""
-        return self._map(
-            partial(predictions.log_density, self._solution.stacked), new, "The log-density"
-        )
+        density = partial(predictions.log_density, self._solution.stacked)
+        return predictions.map_rows(density, self._table, new, "The log-density")
 
-    def score_draws(self, new: Any = None, *, seed: Seed = None) -> xr.DataArray:
+    def score_draws(self, new: Data | None = None, *, seed: Seed = None) -> xr.DataArray:
         """Draw z from equation 3.7, once for each draw of the parameters.
 
         They come from the formula, so `validate` refuses them.
         """
         rows = self._rows(new, "Drawing scores")
-        solution = self._solution
-        z = predictions.score_draws(
-            solution.stacked, solution.factors, self._shape, rows, solution.rng(seed)
-        )
-        return self._of_own_draws(z)
+        return predictions.score_draws(self._solution, rows, seed)
 
-    def impute(self, new: Any = None) -> Prediction:
+    def impute(self, new: Data | None = None) -> Prediction:
         """Fill each missing cell with its predictive mean and sd. Observed cells have sd 0."""
-        return predictions.predict(
-            self._solution.stacked, self._rows(new, "Imputing"), missing_only=True
-        )
+        rows = self._rows(new, "Imputing")
+        return predictions.predict(self._solution.stacked, rows, missing_only=True)
 
-    def category_probabilities(self, new: Any = None) -> pd.DataFrame:
+    def category_probabilities(self, new: Data | None = None) -> pd.DataFrame:
         """Return the probability of each category, for each missing cell of an ordinal column."""
         draws = self._ordinal("Category probabilities")
         return predictions.category_probabilities(draws, self._rows(new, "Predicting"))
 
-    def reconstruct(self, new: Any = None) -> Prediction:
+    def reconstruct(self, new: Data | None = None) -> Prediction:
         """Return the mean and sd of μ + Λz for each row: the row without its noise."""
         rows = self._rows(new, "Reconstructing")
         return predictions.predict(self._solution.stacked, rows, missing_only=False)
@@ -281,7 +257,8 @@ class Fit:
         """Return, for each loading held at zero, about how far freeing it would lower chi-square.
 
         They describe the maximum-likelihood solution, and the largest is first. expected_loading is
-        about the standardised value that it would take. Both are NaN if it would not be identified.
+        about the standardised value that it would take. Both are NaN if it would not be identified,
+        or if its factor has vanished. All are NaN if some factors are not distinct.
         """
         return self._assessment.modification_indices()
 
@@ -290,9 +267,12 @@ class Fit:
 
         A factor's scale is the sum of its `columns`, after those in `reversed`, which load
         negatively, are reversed. A structure lists the columns; in an exploratory fit each goes to
-        the factor of its largest standardised loading, as `assigned_by` says. omega is the
-        factor's share of that sum's variance. In a bifactor model that is omega_hierarchical, and
-        omega is the share of all factors. alpha is of the table itself, and uses no model.
+        the factor of its largest standardised loading, as `assigned_by` says.
+
+        omega is the share of the sum's variance that is not noise. factor_share is the share that
+        its own factor accounts for alone, which a bifactor model also calls omega_hierarchical. For
+        ordinal columns, both are of the sum of the categories' numbers. alpha is of the table
+        itself, and uses no model.
         """
         return reliability(self._assessment, as_probability(probability, "probability"))
 
@@ -320,19 +300,16 @@ class Fit:
 
     def add_log_likelihood(self) -> xr.DataTree:
         """Add each row's marginal log-likelihood to `idata`, for ArviZ's loo and compare."""
-        rows = self._fitted_rows_of_draws("The log-likelihood of each row")
-        group = predictions.log_likelihood(self._solution.stacked, self._shape, rows)
-        return self._add("log_likelihood", self._of_own_draws(group))
+        return self._add(groups.log_likelihood(self._solution))
 
     def add_posterior_predictive(self, draws: int = 25, *, seed: Seed = None) -> xr.DataTree:
         """Add simulated tables to `idata`, for `draws` draws of each chain, for ArviZ's plots.
 
         For ArviZ's loo_pit, use `for_loo_pit`.
         """
-        rows = self._fitted_rows_of_draws("The posterior predictive")
-        rng = self._solution.rng(seed)
-        group = predictions.replicates(self._solution.stacked, self._shape, rows, draws, rng)
-        return self._add("posterior_predictive", self._of_own_draws(group))
+        return self._add(
+            groups.posterior_predictive(self._solution, as_count(draws, "draws"), seed)
+        )
 
     def for_loo_pit(self, draws: int = 100, *, seed: Seed = None) -> xr.DataTree:
         """Return a tree for ArviZ's loo_pit and plot_loo_pit, from `draws` draws of each chain.
@@ -340,45 +317,28 @@ class Fit:
         It holds the observed cells only, each predicted with its whole row left out. `idata` will
         not serve, since its log-likelihood is by row.
         """
-        rows = self._fitted_rows_of_draws("LOO-PIT")
-        solution = self._solution
-        return predictions.by_observed_cell(
-            solution.stacked, solution.draws, rows, draws, solution.rng(seed)
-        )
+        cells = groups.by_observed_cell(self._solution, as_count(draws, "draws"), seed)
+        return xr.DataTree.from_dict(cells)
 
     def add_prior(self, draws: int = 1000, *, seed: Seed = None) -> xr.DataTree:
         """Add draws from the priors to `idata`, in the data's units, for plot_prior_posterior.
 
         They are as drawn, and not aligned, unless the fit's rotation is oblique.
         """
-        from loadstone.inference.prior_groups import prior_draws  # This needs PyMC.
-
-        self._check_sampled("The prior")
-        rng = self._solution.rng(seed)
-        return self._add("prior", prior_draws(self._solution, as_count(draws, "draws"), rng))
+        return self._add(groups.prior(self._solution, as_count(draws, "draws"), seed))
 
     def add_prior_predictive(self, draws: int = 100, *, seed: Seed = None) -> xr.DataTree:
         """Add tables simulated from the priors to `idata`; and the prior, if it lacks that."""
-        from loadstone.inference.prior_groups import prior_predictive
-
         draws = as_count(draws, "draws")
-        self._fitted_rows_of_draws("The prior predictive")
-        rng = self._solution.rng(seed)
-        if "prior" not in self.idata or self.idata["prior"].sizes[names.DRAW] < draws:
-            self.add_prior(max(draws, 1000), seed=rng)
-        prior = self.idata["prior"].to_dataset()
-        return self._add("prior_predictive", prior_predictive(prior, self._solution, draws, rng))
+        return self._add(groups.prior_predictive(self._solution, self.idata, draws, seed))
 
     def add_log_prior(self) -> xr.DataTree:
         """Add each draw's log prior to `idata`, for ArviZ's psense. It is of standardised data."""
-        from loadstone.inference.prior_groups import log_prior
-
-        self._check_sampled("The log prior")
-        return self._add("log_prior", log_prior(self._solution))
+        return self._add(groups.log_prior(self._solution))
 
     def validate(
         self,
-        new: Any = None,
+        new: Data | None = None,
         *,
         alpha: float = 0.01,
         seed: Seed = None,
@@ -400,14 +360,7 @@ class Fit:
         draws with integrals over z, and take no `new`.
         """
         alpha = as_probability(alpha, "alpha")
-        solution = self._solution
-        rows = solution.table.frame if new is None else self._rows(new, "Validating new rows")
-        checks = checks_of(self._settings.specification)
-        with showing(progress) as stages:
-            verdict = checks.check_fit(
-                solution, rows, self.scores, alpha, solution.rng(seed), stages
-            )
-        return with_factor_names(verdict, solution.factors)
+        return validate_fit(self._solution, new, self.scores, alpha, seed, progress)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file, which `load` and ArviZ open. It is written whole or not at all."""
@@ -487,23 +440,7 @@ class Fit:
         files.write(Path(path), page.encode())
 
     def _with(self, solution: Solution) -> "Fit":
-        """Return the fit of a turned solution, with the groups that were added to this one."""
-        idata = self.idata.copy()
-        for name, group in solution.groups().items():
-            if names.FACTOR in group.dims:
-                idata[name] = xr.DataTree(group)
-        if "prior" in idata:
-            from loadstone.inference.prior_groups import prior_like_posterior
-
-            prior = renamed(
-                idata["prior"].to_dataset(),
-                self._settings.naming,
-                solution.settings.naming,
-            )
-            if solution.settings.orientation != self._settings.orientation:
-                prior = prior_like_posterior(prior, solution)
-            idata["prior"] = xr.DataTree(prior)
-        return Fit(solution, idata)
+        return Fit(solution, groups.turned(self.idata, self._solution, solution))
 
     @property
     def _solution(self) -> Solution:
@@ -519,53 +456,24 @@ class Fit:
             self._last_checksum = checksum
         return self._last_assessment
 
-    @property
-    def _shape(self) -> tuple[int, int]:
-        """The numbers of chains and draws; a point estimate stands for a thousand equal draws."""
-        sizes = self._solution.draws.sizes
-        return sizes.get(names.CHAIN, 1), sizes.get(names.DRAW, 1000)
-
-    def _of_own_draws[T: (xr.Dataset, xr.DataArray)](self, values: T) -> T:
-        """Label values by the chains and draws that they came from, some of which may be cut."""
-        draws = self._solution.draws
-        dims = [dim for dim in (names.CHAIN, names.DRAW) if dim in draws.dims]
-        return values.assign_coords({dim: draws[dim].to_numpy()[values[dim]] for dim in dims})
-
-    def _rows(self, new: Any, purpose: str) -> pd.DataFrame:
-        table = self._table
-        return table.rows(purpose) if new is None or not table.has_means else table.matching(new)
+    def _rows(self, new: Data | None, purpose: str) -> pd.DataFrame:
+        return self._table.rows_or_new(new, purpose)
 
     def _ordinal(self, what: str) -> OrdinalDraws:
         if not isinstance(draws := self._solution.stacked, OrdinalDraws):
             raise _LackingError(f"{what} belong to ordinal columns, so fit with ordinal=True.")
         return draws
 
-    def _check_sampled(self, purpose: str) -> None:
-        if not self._settings.sampled:
-            raise InputError(f'{purpose} needs draws, so fit with method="nuts".')
-
-    def _fitted_rows_of_draws(self, purpose: str) -> pd.DataFrame:
-        self._check_sampled(purpose)
-        return self._rows(None, purpose)
-
-    def _add(self, name: str, group: xr.Dataset) -> xr.DataTree:
-        self.idata[name] = xr.DataTree(group)
+    def _add(self, added: groups.Groups) -> xr.DataTree:
+        for name, group in added.items():
+            self.idata[name] = xr.DataTree(group)
         # These groups invite LOO-PIT, but ArviZ cannot pair densities by row with values by cell.
-        if name in _FOR_LOO_PIT and all(each in self.idata for each in _FOR_LOO_PIT):
+        if _FOR_LOO_PIT & set(added) and set(self.idata.children) >= _FOR_LOO_PIT:
             message = (
                 "For az.loo_pit and az.plot_loo_pit, use fit.for_loo_pit() in place of this tree."
             )
             warnings.warn(message, stacklevel=3)
         return self.idata
-
-    def _map(self, function: Callable[[pd.DataFrame], Any], new: Any, purpose: str) -> Any:
-        table = self._table
-        new = table.blocks if new is None else new
-        if is_dask(new) and table.has_means:
-            from loadstone.tables import dask_blocks
-
-            return dask_blocks.map_rows(function, new, table)
-        return function(self._rows(new, purpose))
 
 
 def solution_of(fit: Fit) -> Solution:

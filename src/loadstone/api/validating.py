@@ -1,10 +1,11 @@
-"""Judge anyone's draws of the parameters."""
+"""Judge anyone's draws of the parameters, or a whole fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from loadstone.analytic.estimation.exploratory import check_columns
@@ -13,16 +14,19 @@ from loadstone.api.arguments import describe_priors
 from loadstone.checks.fits import checks_of
 from loadstone.checks.parameters import Sampled, Target
 from loadstone.core import names
-from loadstone.core.arguments import as_probability
+from loadstone.core.arguments import Seed, as_probability
 from loadstone.core.categories import Ordinal
 from loadstone.core.errors import InputError
 from loadstone.core.labels import with_columns
+from loadstone.core.progress import showing
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
+from loadstone.inference.solution import Solution
 from loadstone.judges.parameter_draws import collect_parameters
 from loadstone.judges.sources import AnyDraws, count_divergences, groups_of, other_outcomes
 from loadstone.judges.verdict import Verdict, beside_other_outcomes
-from loadstone.tables.frames import as_frame
+from loadstone.presentation.verdicts import with_factor_names
+from loadstone.tables.frames import Data, as_frame
 from loadstone.tables.intake import as_table
 from loadstone.tables.ordinal import OrdinalColumns
 from loadstone.tables.table import Table
@@ -30,7 +34,7 @@ from loadstone.tables.table import Table
 
 def validate_parameters(
     draws: AnyDraws,
-    x: Any,
+    x: Data,
     *,
     model: str = "fa",
     priors: Mapping[str, Any] | None = None,
@@ -91,7 +95,24 @@ def validate_parameters(
     return beside_other_outcomes(verdict, other_outcomes(groups), "the posterior checked here")
 
 
-def _table(x: Any, draws: xr.Dataset, ordinal: Ordinal) -> Table:
+def validate_fit(
+    solution: Solution,
+    new: Data | None,
+    score: Callable[[pd.DataFrame], pd.DataFrame],
+    alpha: float,
+    seed: Seed,
+    progress: bool | None,
+) -> Verdict:
+    """Check a fit and its function `score`: on new rows, or else on any that it was fitted to."""
+    table = solution.table
+    rows = table.frame if new is None else table.rows_or_new(new, "Validating new rows")
+    checks = checks_of(solution.settings.specification)
+    with showing(progress) as stages:
+        verdict = checks.check_fit(solution, rows, score, alpha, solution.rng(seed), stages)
+    return with_factor_names(verdict, solution.factors)
+
+
+def _table(x: Data, draws: xr.Dataset, ordinal: Ordinal) -> Table:
     """Return the rows, with their columns in the order of the draws' features."""
     rows = with_columns(as_frame(x), draws.indexes.get(names.FEATURE))
     scales = OrdinalColumns.of(rows, ordinal, None, None)

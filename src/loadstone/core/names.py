@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Final
 
 from loadstone.core.errors import InputError
 
@@ -21,18 +22,18 @@ Z = "z"
 Z_MEAN = "z_mean"
 HAS_Z_MEAN = "has_z_mean"  # A marginal block records only this, as its z_mean would be large.
 X = "x"
-LOADINGS = "loadings"
+LOADINGS: Final = "loadings"
 NOISE_VARIANCE = "noise_variance"
 INTERCEPT = "intercept"
 FACTOR_CORRELATION = "factor_correlation"
 STRUCTURE = "structure"
-THRESHOLDS = "thresholds"
+THRESHOLDS: Final = "thresholds"
 CATEGORIES = "categories"
 CHECKED_Z = "checked_z"  # An ordinal fit keeps the draws of z for a few rows, for its check.
-STANDARDIZED_LOADINGS = "standardized_loadings"
-UNIQUENESS = "uniqueness"
-COMMUNALITY = "communality"
-VARIANCE_EXPLAINED = "variance_explained"
+STANDARDIZED_LOADINGS: Final = "standardized_loadings"
+UNIQUENESS: Final = "uniqueness"
+COMMUNALITY: Final = "communality"
+VARIANCE_EXPLAINED: Final = "variance_explained"
 
 # The unknowns behind the Λ and the Φ of a confirmatory model.
 FREE_LOADINGS = "loadings_free"

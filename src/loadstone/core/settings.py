@@ -16,6 +16,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.limits import LEAST_DRAWS
 from loadstone.core.naming import Naming
 from loadstone.core.specification import Specification
+from loadstone.core.symmetry import MATCHED, Symmetry
 from loadstone.core.wording import listing
 
 METHODS = {"nuts": "NUTS", "ml": "maximum likelihood"}
@@ -104,6 +105,12 @@ class Settings:
     def sampled(self) -> bool:
         """Whether the result is a posterior, and not a point estimate."""
         return self.method == "nuts"
+
+    @property
+    def alignment(self) -> Orientation | Symmetry:
+        """The rotation that was asked for or, if there is none, the symmetry to match within."""
+        is_matched = self.orientation.rotation in MATCHED
+        return self.specification.symmetry if is_matched else self.orientation
 
     @property
     def naming(self) -> Naming:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from loadstone.analytic.estimation.structures import Exploratory, Remedies
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.wording import beside, counted
@@ -62,7 +63,13 @@ def convergence(
     return Convergence(float(r_hat.max()), float(ess.min()), int(diverging.sum()), diverging.size)
 
 
-def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) -> str | None:
+def failure(
+    state: Convergence,
+    n_optima: int,
+    chains: int,
+    overfactored: bool,
+    remedies: Remedies = Exploratory.remedies,
+) -> str | None:
     """Say why the sampling did not converge and what to try, or None if it did."""
     # The optima that surplus factors make are shallow, and chains pass freely among them.
     too_few_chains = chains < n_optima and not overfactored
@@ -81,13 +88,13 @@ def failure(state: Convergence, n_optima: int, chains: int, overfactored: bool) 
         advice = "Try fewer factors, or more draws."
     elif n_optima > 1 and state.r_hat > 1.05:
         advice = (
-            "The chains sit in different modes, so the summaries mix different answers. Try "
-            "another number of factors: one more often joins two modes."
+            "The chains sit in different modes, so the summaries mix different answers. "
+            f"{remedies.split_chains}."
         )
     elif state.divergences:
-        advice = "Try target_accept=0.99, or fewer factors."
+        advice = f"Try target_accept=0.99, or {remedies.easier}."
     else:
-        advice = "Try more draws, or fewer factors."
+        advice = f"Try more draws, or {remedies.easier}."
     return (
         f"The sampling did not converge: {state}, where R-hat ≤ {MOST_R_HAT}, ESS ≥ {LEAST_ESS} "
         f"and no divergences are needed. {advice}"

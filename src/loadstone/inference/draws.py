@@ -1,19 +1,25 @@
 """Named draws: as stacked arrays for the closed forms, and turned with their factors."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from loadstone.analytic.draws import Draws
 from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.observations import observation_of
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
-from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, THRESHOLD
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, OBS, THRESHOLD
+from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Turning
+from loadstone.tables.frames import coordinate
+from loadstone.tables.table import Table
 
 
 def sample_dims(draws: xr.Dataset) -> list[str]:
@@ -23,7 +29,7 @@ def sample_dims(draws: xr.Dataset) -> list[str]:
 
 def flat(draws: xr.Dataset, name: str, *dims: str) -> Array:
     """Return a variable with its chains joined along a first axis, and then these dimensions."""
-    variable: Any = draws[name].variable
+    variable: Any = draws[name].variable  # xarray leaves a Variable's methods untyped.
     sizes = {dim: draws.sizes.get(dim, 1) for dim in (*sample_dims(draws), *dims)}
     count = draws.sizes.get(CHAIN, 1) * draws.sizes.get(DRAW, 1)
     values: Array = variable.set_dims(sizes).transpose(*sizes).to_numpy()
@@ -34,6 +40,17 @@ def unflat(draws: xr.Dataset, values: Array, *dims: str) -> Any:
     """Undo `flat`."""
     shape = [draws.sizes[dim] for dim in sample_dims(draws)]
     return xr.Variable((*sample_dims(draws), *dims), values.reshape(*shape, *values.shape[1:]))
+
+
+def by_chain(values: Array, coords: Mapping[str, np.ndarray]) -> xr.DataArray:
+    """Split a first axis into chains and draws. `coords` labels those two, and then each other."""
+    return xr.DataArray(values.reshape([len(each) for each in coords.values()]), dict(coords))
+
+
+def labelled(group: xr.Dataset, table: Table) -> xr.Dataset:
+    """Give a group the labels of the table's columns and, if it has rows, of those."""
+    labels = {FEATURE: table.columns, OBS: table.rows_in_memory.index}
+    return group.assign_coords({k: coordinate(v) for k, v in labels.items() if k in group.dims})
 
 
 def stack(draws: xr.Dataset) -> ParameterDraws:
@@ -50,9 +67,14 @@ def stack(draws: xr.Dataset) -> ParameterDraws:
     return ParameterDraws(loadings, noise, intercept, correlation)
 
 
-def stack_for(draws: xr.Dataset, categories: Categories | None) -> ParameterDraws:
+def stack_model(draws: xr.Dataset, specification: Specification) -> Draws:
     """Stack the draws as a model of the columns, where `stack` gives that of their responses."""
-    return stack(draws) if categories is None else stack_ordinal(draws, categories)
+    return observation_of(specification).draws(stack(draws), partial(flat, draws))
+
+
+def stack_for(draws: xr.Dataset, categories: Categories | None) -> Draws:
+    """Do as `stack_model`, for a model that has only these categories to tell of."""
+    return stack_model(draws, Specification("fa", draws.sizes[FACTOR], categories=categories))
 
 
 def stack_ordinal(draws: xr.Dataset, categories: Categories) -> OrdinalDraws:

@@ -1,6 +1,8 @@
 """What a fit says about rows, under the rows' own labels."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +12,15 @@ import xarray as xr
 from loadstone.analytic.draws import Draws
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.ordinal.draws import OrdinalDraws
-from loadstone.analytic.sufficient.moments import Moments
 from loadstone.core import limits, names
-from loadstone.core.arguments import as_count
+from loadstone.core.arguments import Seed
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
-from loadstone.tables.frames import coordinate
+from loadstone.inference.draws import by_chain
+from loadstone.inference.solution import Solution
+from loadstone.tables.frames import coordinate, is_dask
 from loadstone.tables.table import Table
-
-_CELL = "cell"
+from loadstone.tables.warnings.suspicions import suspicions_of_new_rows
 
 
 class Prediction(NamedTuple):
@@ -34,6 +36,19 @@ def scores(stacked: Draws, factors: Sequence[str], rows: pd.DataFrame) -> pd.Dat
     """Return the mean and sd of each row's z."""
     columns = names.score_labels(factors)
     return pd.DataFrame(np.hstack(stacked.scores(rows.to_numpy())), rows.index, columns, copy=False)
+
+
+def scores_with_warnings(solution: Solution, new: object) -> pd.DataFrame:
+    """Score new rows, or the fitted ones. Warn the caller of `Fit.scores` of odd new cells."""
+    table = solution.table
+    score = partial(scores, solution.stacked, solution.factors)
+    if new is None or is_dask(new):
+        return map_rows(score, table, new, "Scoring")
+    rows = table.rows_or_new(new, "Scoring")
+    found = score(rows)
+    for sentence in suspicions_of_new_rows(table, rows):
+        warnings.warn(sentence, stacklevel=3)
+    return found
 
 
 def log_density(stacked: Draws, rows: pd.DataFrame) -> pd.Series:
@@ -67,99 +82,30 @@ def category_probabilities(stacked: OrdinalDraws, rows: pd.DataFrame) -> pd.Data
     return pd.DataFrame(table, index, pd.Index(labels, name="category"))
 
 
-def score_draws(
-    stacked: Draws,
-    factors: Sequence[str],
-    shape: tuple[int, int],
-    rows: pd.DataFrame,
-    rng: np.random.Generator,
-) -> xr.DataArray:
+def score_draws(solution: Solution, rows: pd.DataFrame, seed: Seed) -> xr.DataArray:
     """Return draws of z from equation 3.7, marked as such."""
+    stacked = solution.stacked
     if not isinstance(stacked, ParameterDraws):
         raise InputError(
             "An ordinal model has no formula to draw z from. Fit it with marginalize=False, and "
             "idata then holds the sampler's own draws of z."
         )
-    count = shape[0] * shape[1]
-    q = stacked.loadings.shape[2]
-    limits.check_stored(count * len(rows) * q, "Give fewer rows.")
-    z = stacked[np.arange(count) % len(stacked)].draw_scores(rows.to_numpy(), rng)
-    coords = _coords(shape, rows) | {FACTOR: list(factors)}
-    attrs = {names.FROM_FORMULA: 1}
-    return xr.DataArray(z.reshape(*shape, len(rows), q), coords, name=names.Z, attrs=attrs)
+    coords = solution.result.draw_labels
+    count = len(coords[CHAIN]) * len(coords[DRAW])
+    limits.check_stored(count * len(rows) * len(solution.factors), "Give fewer rows.")
+    z = stacked[np.arange(count) % len(stacked)].draw_scores(rows.to_numpy(), solution.rng(seed))
+    coords |= {OBS: coordinate(rows.index), FACTOR: np.array(solution.factors)}
+    return by_chain(z, coords).rename(names.Z).assign_attrs({names.FROM_FORMULA: 1})
 
 
-def log_likelihood(stacked: Draws, shape: tuple[int, int], rows: pd.DataFrame) -> xr.Dataset:
-    """Return ArviZ's log_likelihood group. An empty row is no observation, and is not in it."""
-    limits.check_stored(len(stacked) * len(rows), "Use `select`, whose LOO works in chunks.")
-    coords = _coords(shape, rows)
-    observed = rows.notna().any(axis=1).to_numpy()
-    values = stacked.log_likelihoods(rows.to_numpy()[observed]).reshape(*shape, -1)
-    coords[OBS] = np.asarray(coords[OBS])[observed]
-    return xr.DataArray(values, coords).to_dataset(name=names.X)
+def map_rows[T](
+    function: Callable[[pd.DataFrame], T], table: Table, new: object, purpose: str
+) -> T:
+    """Apply a function to new rows, or else to the table's own: lazily, if Dask holds them."""
+    new = table.blocks if new is None else new
+    if is_dask(new) and table.has_means:
+        from loadstone.tables import dask_blocks
 
-
-def replicates(
-    stacked: Draws,
-    shape: tuple[int, int],
-    rows: pd.DataFrame,
-    draws: int,
-    rng: np.random.Generator,
-) -> xr.Dataset:
-    """Return ArviZ's posterior_predictive group: new tables, each with new z."""
-    chains, length = shape
-    kept = np.unique(np.linspace(0, length - 1, min(as_count(draws, "draws"), length)).astype(int))
-    limits.check_stored(chains * len(kept) * rows.size, "Ask for fewer draws.")
-    chosen = stacked[np.add.outer(np.arange(chains) * length, kept).ravel()]
-    x = np.empty((len(chosen), *rows.shape))
-    for table, simulated in zip(x, chosen.simulations(len(rows), rng), strict=True):
-        table[:] = simulated
-    coords = _coords(shape, rows) | {DRAW: kept, FEATURE: coordinate(rows.columns)}
-    return xr.DataArray(x.reshape(chains, -1, *rows.shape), coords).to_dataset(name=names.X)
-
-
-def simulated_moments(stacked: Draws, table: Table, rng: np.random.Generator) -> Iterator[Moments]:
-    """Yield, for each draw, the pairwise moments of a new table like this one.
-
-    It has the same size and, if the rows are in memory, the same missing cells.
-    """
-    if table.statistics.total is None or table.frame is None:
-        return stacked.simulated_moments(table.statistics.n_rows, None, rng)
-    return stacked.simulated_moments(len(table.frame), table.frame.notna().to_numpy(), rng)
-
-
-def by_observed_cell(
-    stacked: Draws,
-    posterior: xr.Dataset,
-    rows: pd.DataFrame,
-    draws: int,
-    rng: np.random.Generator,
-) -> xr.DataTree:
-    """Return a tree for LOO-PIT: each observed cell, with its replicates and its row's density."""
-    shape = posterior.sizes[CHAIN], posterior.sizes[DRAW]
-    simulated = replicates(stacked, shape, rows, draws, rng)[names.X]
-    kept = simulated[DRAW].to_numpy()
-    chosen = stacked[np.add.outer(np.arange(shape[0]) * shape[1], kept).ravel()]
-    x = rows.to_numpy()
-    row, column = np.nonzero(~np.isnan(x))
-    densities = chosen.log_likelihoods(x).reshape(shape[0], len(kept), -1)
-    cells = {
-        OBS: (_CELL, coordinate(rows.index)[row]),
-        FEATURE: (_CELL, coordinate(rows.columns)[column]),
-    }
-    labels = {dim: posterior[dim].to_numpy()[simulated[dim]] for dim in (CHAIN, DRAW)} | cells
-    groups = {
-        "posterior": posterior.isel({DRAW: kept}),
-        "observed_data": xr.Dataset({names.X: (_CELL, x[row, column])}, cells),
-        "posterior_predictive": xr.Dataset(
-            {names.X: ((CHAIN, DRAW, _CELL), simulated.data[:, :, row, column])}, labels
-        ),
-        "log_likelihood": xr.Dataset(
-            {names.X: ((CHAIN, DRAW, _CELL), densities[:, :, row])}, labels
-        ),
-    }
-    return xr.DataTree.from_dict(groups)
-
-
-def _coords(shape: tuple[int, int], rows: pd.DataFrame) -> dict[str, object]:
-    return {CHAIN: np.arange(shape[0]), DRAW: np.arange(shape[1]), OBS: coordinate(rows.index)}
+        lazy: T = dask_blocks.map_rows(function, new, table)
+        return lazy
+    return function(table.rows_or_new(new, purpose))

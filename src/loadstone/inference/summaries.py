@@ -3,37 +3,37 @@
 import warnings
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import Literal, overload
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
 from loadstone.analytic import rotation
 from loadstone.core import names
 from loadstone.core.arguments import as_finite, as_probability, check_choice
-from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.wording import listing
-from loadstone.inference.draws import flat, stack
-from loadstone.judges.convergence import mixing
+from loadstone.inference.draws import flat, sample_dims, stack
+from loadstone.inference.results.kinds import kind_holding
 from loadstone.tables.frames import check_names
 
-# Wald's intervals end where the quantity must.
-_RANGES = {
-    names.FACTOR_CORRELATION: (-1, 1),
-    names.NOISE_VARIANCE: (0, np.inf),
-    names.UNIQUENESS: (0, 1),
-    names.COMMUNALITY: (0, 1),
-}
+type Labelled = pd.Series | pd.DataFrame
+type _Matrix = Literal["loadings", "standardized_loadings"]
+type _Vector = Literal["uniqueness", "communality", "variance_explained", "thresholds"]
 
 
-def point(draws: xr.Dataset, name: str) -> Any:
-    """Return a variable's posterior mean, or its estimate, as a Series or DataFrame."""
-    return (draws[name].mean((CHAIN, DRAW)) if DRAW in draws.dims else draws[name]).to_pandas()
+@overload
+def point(draws: xr.Dataset, name: _Matrix) -> pd.DataFrame: ...
+@overload
+def point(draws: xr.Dataset, name: _Vector) -> pd.Series: ...
+@overload
+def point(draws: xr.Dataset, name: str) -> Labelled: ...
+def point(draws: xr.Dataset, name: str) -> Labelled:
+    """Return a variable's posterior mean, or its estimate."""
+    return _labelled(draws[name].mean(sample_dims(draws)))
 
 
 def has_intervals(draws: xr.Dataset) -> bool:
@@ -41,30 +41,16 @@ def has_intervals(draws: xr.Dataset) -> bool:
     return DRAW in draws.dims or names.error_of(names.LOADINGS) in draws
 
 
-def interval(draws: xr.Dataset, name: str, probability: float = 0.9) -> tuple[Any, Any]:
+def interval(draws: xr.Dataset, name: str, probability: float = 0.9) -> tuple[Labelled, Labelled]:
     """Return the ends of a variable's equal-tailed interval, or Wald's, shaped like `point`."""
-    tail = (1 - probability) / 2
-    if DRAW in draws.dims:
-        lower, upper = draws[name].quantile([tail, 1 - tail], (CHAIN, DRAW), skipna=False)
-    else:
-        reach = -special.ndtri(tail) * draws[names.error_of(name)]
-        least, most = _range(draws, name)
-        lower = (draws[name] - reach).clip(min=least)
-        upper = (draws[name] + reach).clip(max=most)
-    return lower.to_pandas(), upper.to_pandas()
+    lower, upper = kind_holding(draws).interval(draws, name, probability)
+    return _labelled(lower), _labelled(upper)
 
 
-def _range(estimate: xr.Dataset, name: str) -> tuple[float | Array, float | Array]:
-    """Return the least and the greatest value that a variable can take."""
-    # A column's standardised loadings are correlations, unless correlated factors share it.
-    is_shared = np.sum(estimate[names.LOADINGS].to_numpy() != 0, axis=1, keepdims=True) > 1
-    is_unbounded = is_shared & (names.FACTOR_CORRELATION in estimate)
-    if name == names.STANDARDIZED_LOADINGS:
-        most = np.where(is_unbounded, np.inf, np.ones(estimate[name].shape))
-        return -most, most
-    if name == names.VARIANCE_EXPLAINED and not is_unbounded.any():
-        return 0, 1
-    return _RANGES.get(name, (-np.inf, np.inf))
+def factor_correlation(draws: xr.Dataset) -> pd.DataFrame:
+    """Return the mean of Φ over the draws."""
+    labels = draws.indexes[names.FACTOR]
+    return pd.DataFrame(stack(draws).factor_correlation.mean(axis=0), labels, labels)
 
 
 def structure_matrix(draws: xr.Dataset) -> pd.DataFrame:
@@ -113,29 +99,14 @@ def summary(
     tables = []
     for name in [var_names] if isinstance(var_names, str) else var_names:
         check_choice(name, "Each of var_names", held)
-        columns = _columns(draws, name, probability)
+        columns = kind_holding(draws).summary(draws, name, probability)
         axes = [draws.indexes[dim] for dim in draws[name].dims if dim not in (CHAIN, DRAW)]
         labels = [f"{name}[{', '.join(map(str, cell))}]" for cell in product(*axes)]
         tables.append(pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, labels))
     return pd.concat(tables)
 
 
-def _columns(draws: xr.Dataset, name: str, probability: float) -> dict[str, Any]:
-    if not has_intervals(draws):
-        return {"estimate": draws[name]}
-    if DRAW not in draws.dims:
-        lower, upper = interval(draws, name, probability)
-        error = draws[names.error_of(name)]
-        return {"estimate": draws[name], "se": error, "lower": lower, "upper": upper}
-    values = draws[name].to_numpy()
-    tail = (1 - probability) / 2
-    lower, upper = np.quantile(values, [tail, 1 - tail], axis=(0, 1))
-    r_hat, ess = mixing(values)
-    return {
-        "mean": values.mean(axis=(0, 1)),
-        "sd": values.std(axis=(0, 1), ddof=1),
-        "lower": lower,
-        "upper": upper,
-        "ess_bulk": ess,
-        "r_hat": r_hat,
-    }
+def _labelled(values: xr.DataArray) -> Labelled:
+    table = values.to_pandas()
+    assert isinstance(table, pd.Series | pd.DataFrame)  # Every variable has a dimension.
+    return table

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from loadstone.analytic.patterns import Indices, Mask
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, Scale, as_numbers
@@ -74,6 +75,28 @@ class Table:
     def length(self) -> int:
         """The number of rows, empty ones included."""
         return self.statistics.complete.count + self.statistics.n_incomplete
+
+    @property
+    def n_empty_rows(self) -> int:
+        """How many of the rows in memory have no observed cell."""
+        return max(len(self.rows_in_memory) - self.statistics.n_rows, 0)
+
+    def layout(self) -> tuple[int, Mask | None]:
+        """Return the length of a table like this one, and its observed cells if it lacks any."""
+        if self.statistics.total is None or self.frame is None:
+            return self.statistics.n_rows, None
+        return len(self.frame), self.frame.notna().to_numpy()
+
+    def share_a_row(self, columns: Indices) -> Mask:
+        """Mark the pairs of these columns that some row has. With no rows to look at, mark all."""
+        if self.statistics.complete.count or self.frame is None:
+            return np.ones((len(columns),) * 2, dtype=bool)
+        seen = self.frame.iloc[:, columns].notna().to_numpy(np.float32)
+        return np.asarray(seen.T @ seen > 0)
+
+    def rows_or_new(self, new: object, purpose: str) -> pd.DataFrame:
+        """Return new rows, matched to the columns, or else the table's own. A matrix takes none."""
+        return self.rows(purpose) if new is None or not self.has_means else self.matching(new)
 
     def left_out_by_reason(self) -> dict[str, list[str]]:
         """Group the columns that were left out, with all duplicates together."""

@@ -38,17 +38,19 @@ def alignment_of(
     how: Orientation | Symmetry,
     guide: Array | None = None,
     separately: bool = False,
+    correlated: bool = False,
 ) -> Alignment:
     """Align draws to a rotation, or as far as a symmetry allows.
 
     `unit` divides each draw's rows of loadings first. A rotation starts from `guide`, loadings of
     uncorrelated factors, or else from the first draw. With `separately`, each draw meets even an
-    orthogonal criterion by itself, as the estimate from another sample would.
+    orthogonal criterion by itself, as the estimate from another sample would. `correlated` says
+    that Φ is a parameter, and so is kept even where it is exactly the identity.
     """
     noise_sd = np.mean(np.sqrt(draws.noise_variance) / unit, axis=0)
     if isinstance(how, Symmetry):
         matrices = symmetric_matrices(draws.loadings / unit[:, :, None], noise_sd, how)
-        if (draws.factor_correlation == np.eye(how.n_factors)).all():
+        if not correlated and (draws.factor_correlation == np.eye(how.n_factors)).all():
             return Alignment(matrices, None)
         return Alignment(matrices, matrices.mT @ draws.factor_correlation @ matrices)
     roots = np.linalg.cholesky(draws.factor_correlation)

@@ -7,6 +7,7 @@ import xarray as xr
 
 from loadstone.analytic import Estimate
 from loadstone.analytic.estimation.families import family_of
+from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core import names
 from loadstone.core.arrays import Array
@@ -40,7 +41,8 @@ def orient(
     """Align a posterior, or turn a point estimate, from any orientation to the chosen one."""
     stacked = stack(draws)
     unit = _unit(stacked, table, specification)
-    alignment = alignment_of(stacked, unit, how, best.parameters.loadings, separately)
+    correlated = structure_of(specification).correlated
+    alignment = alignment_of(stacked, unit, how, best.parameters.loadings, separately, correlated)
     return with_derived(_turned(draws, alignment, specification.factors), table, specification)
 
 
@@ -83,10 +85,9 @@ def _oriented_points(
             names.INTERCEPT: unflat(empty, points.intercept, FEATURE),
         }
     )
-    if best.parameters.factor_correlation is not None:
+    if structure_of(specification).correlated:
         draws = with_correlations(draws, points.factor_correlation, None, specification.factors)
-    how = specification.symmetry if specification.structure else settings.orientation
-    draws = orient(draws, table, specification, how, best, separately=True)
+    draws = orient(draws, table, specification, settings.alignment, best, separately=True)
     return renamed(draws, Naming.plain(specification.factors), settings.naming)
 
 

@@ -25,7 +25,6 @@ from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE
-from loadstone.inference.predictions import simulated_moments
 from loadstone.inference.solution import Solution
 
 # Beyond this many operations a step, EM for a full covariance is not attempted.
@@ -57,10 +56,7 @@ class Assessment:
     @cached_property
     def together(self) -> Mask:
         """Which pairs of varying columns are ever observed in one row."""
-        if self.table.statistics.complete.count or self.table.frame is None:
-            return np.ones((len(self.varying),) * 2, dtype=bool)
-        seen = self.table.frame.iloc[:, self.varying].notna().to_numpy(np.float32)
-        return np.asarray(seen.T @ seen > 0)
+        return self.table.share_a_row(self.varying)
 
     def observed_together(self, columns: Indices) -> bool:
         """Tell whether every pair of these columns shares a row. Constant columns are ignored."""
@@ -84,12 +80,11 @@ class Assessment:
 
     def indices(self) -> pd.Series:
         """Return every index that has a meaning here; attrs["unavailable"] says why no more."""
-        self._check_gaussian("Fit indices")
+        best = self._maximum("Fit indices")
         statistics = self.table.statistics
         structure = structure_of(self.solution.settings.specification)
         n = statistics.n_rows
         p = len(self.table.columns)
-        best = self.solution.optima.best
         fitted = best.log_likelihood
         free = self._unknowns.size - p - structure.n_rotations
         values = {
@@ -119,12 +114,11 @@ class Assessment:
 
     def modification_indices(self) -> pd.DataFrame:
         """Return the score test of each loading that is held at zero, the largest first."""
-        self._check_gaussian("Modification indices")
+        best = self._maximum("Modification indices")
         settings = self.solution.settings
         if settings.specification.structure is None:
             raise InputError("Only a fit with a structure holds loadings at zero.")
         limits.check_structure(self._unknowns.size + int(np.sum(~self._unknowns.free)))
-        best = self.solution.optima.best
         tests, changes = information.modification_indices(self._unknowns, best)
         is_bound = merged_pairs(best.parameters).any()
         void = slice(None) if is_bound else Doubts.of(best, self._unknowns).vanished
@@ -180,7 +174,7 @@ class Assessment:
         worse = 0
         draws = self.solution.stacked
         draws = draws[np.arange(count) * len(draws) // count]
-        tables = simulated_moments(draws, self.table, rng)
+        tables = draws.simulated_moments(*self.table.layout(), rng)
         for parameters, covariance, moments in zip(draws, draws.covariances(), tables, strict=True):
             implied = self._correlation(covariance)[known]
             simulated = self._correlation(moments.covariance)[known]
@@ -196,12 +190,13 @@ class Assessment:
         )
         return PredictiveCheck(worse / count, frame.sort_values("z", key=abs, ascending=False))
 
-    def _check_gaussian(self, what: str) -> None:
-        if self.table.categories:
+    def _maximum(self, what: str) -> analytic.Estimate:
+        if not self.solution.maxima:
             raise InputError(
                 f"{what} come from the Gaussian likelihood, so an ordinal fit has none. Use "
                 "predictive_check, residual_correlations, or ArviZ's loo."
             )
+        return self.solution.maxima[0]
 
     def _correlation(self, covariance: Array) -> Array:
         # A rare category may not turn up in a simulated table, whose column is then constant.

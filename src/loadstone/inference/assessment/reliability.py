@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from loadstone.analytic.draws import Draws
 from loadstone.analytic.estimation.structures import structure_of
@@ -14,8 +13,7 @@ from loadstone.analytic.measures import reliability as formulas
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.inference.assessment.adequacy import Assessment
-from loadstone.inference.draws import stack
-from loadstone.inference.estimates.standard_errors import standard_error
+from loadstone.inference.results.posterior import tails
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import point
 
@@ -67,17 +65,8 @@ def _measured(
     solution: Solution, probability: float, quantity: Callable[[Draws], Array]
 ) -> list[_Measured]:
     """Measure each entry of a quantity that is a share or a correlation, and so lies in [0, 1]."""
-    tail = (1 - probability) / 2
-    values = quantity(solution.stacked)
-    value = values.mean(axis=0)
-    if solution.settings.sampled:
-        lower, upper = np.quantile(values, [tail, 1 - tail], axis=0)
-    else:
-        near = solution.neighbourhood
-        error = np.nan if isinstance(near, str) else standard_error(quantity(stack(near)), near)
-        reach = -special.ndtri(tail) * error
-        lower, upper = np.clip([value - reach, value + reach], 0, 1)
-    return [_Measured(*each) for each in np.column_stack([value, lower, upper]).tolist()]
+    found = solution.result.measure(quantity, probability).clip(0, 1)
+    return [_Measured(*each) for each in found.reshape(3, -1).T.tolist()]
 
 
 def _alpha(assessment: Assessment, keys: Array, probability: float) -> _Measured:
@@ -87,6 +76,5 @@ def _alpha(assessment: Assessment, keys: Array, probability: float) -> _Measured
     covariance = (assessment.observed_covariance * np.outer(keys, keys))[np.ix_(used, used)]
     n = int(assessment.table.statistics.counts[used].mean())
     draws = formulas.alpha_draws(covariance, n, assessment.solution.rng())
-    tail = (1 - probability) / 2
-    ends = [] if draws is None else np.quantile(draws, [tail, 1 - tail]).tolist()
+    ends = [] if draws is None else np.quantile(draws, tails(probability)).tolist()
     return _Measured(float(formulas.alpha(covariance)), *ends)

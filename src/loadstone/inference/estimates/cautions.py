@@ -1,10 +1,9 @@
 """What a table and its likelihood give cause to say, however the fit is made."""
 
-import xarray as xr
-
+from loadstone.analytic import Estimate
 from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.structures import structure_of
-from loadstone.core import names
+from loadstone.analytic.observations import observation_of
 from loadstone.core.specification import Specification
 from loadstone.core.wording import counted, listing
 from loadstone.inference.estimates.optima import Optima
@@ -13,44 +12,23 @@ from loadstone.tables.table import Table
 from loadstone.tables.warnings.scales import few_values, unchosen_categories
 from loadstone.tables.warnings.suspicions import suspicions
 
-_NO_NOISE = 0.03  # A probit loading near 6.
-
 
 def cautions(table: Table, specification: Specification, optima: Optima) -> list[str]:
     """Return a plain sentence for each thing that needs attention.
 
     Doubts about the data come first, since they may be the cause of the rest.
     """
-    is_ordinal = specification.categories is not None
     structure = structure_of(specification)
     others = (
         *structure.doubts(optima.best, table.statistics, family_of(specification)),
-        _heywood_cases(table, optima, structure.heywood_remedy),
-        # The modes of an ordinal fit's search are those of its normal scores.
-        None if is_ordinal else _several_modes(optima, structure.modes_remedy),
+        _heywood_cases(table, optima, structure.remedies.heywood),
+        _several_modes(observation_of(specification).maxima(optima.best), structure.remedies.modes),
         _surplus_factors(optima),
-        _duplicated_columns(table)
-        if is_ordinal or family_of(specification).allows_duplicates
-        else None,
+        _duplicated_columns(table),
         _empty_rows(table),
-        unchosen_categories(table) if is_ordinal else few_values(table),
+        unchosen_categories(table) if table.scales else few_values(table),
     )
     return [*suspicions(table), *(sentence for sentence in others if sentence)]
-
-
-def cautions_of_draws(table: Table, draws: xr.Dataset) -> list[str]:
-    """Return what only the posterior shows: an ordinal column that has next to no noise."""
-    if table.categories is None:
-        return []
-    least = draws[names.UNIQUENESS].quantile(0.05, (names.CHAIN, names.DRAW)).to_numpy()
-    split = table.columns[(least < _NO_NOISE) & table.categories.is_ordinal]
-    if split.empty:
-        return []
-    return [
-        f"The factors split the categories of column {listing(list(split))} almost perfectly. The "
-        "data then put no upper bound on a probit loading, and its size is partly the prior's. "
-        "Report the standardised loadings, which stay below 1."
-    ]
 
 
 def _heywood_cases(table: Table, optima: Optima, remedy: str) -> str | None:
@@ -64,9 +42,8 @@ def _heywood_cases(table: Table, optima: Optima, remedy: str) -> str | None:
     )
 
 
-def _several_modes(optima: Optima, remedy: str) -> str | None:
-    modes = optima.comparable
-    if len(modes) == 1:
+def _several_modes(modes: list[Estimate], remedy: str) -> str | None:
+    if len(modes) < 2:
         return None
     heights = ", ".join(f"{each.log_likelihood:.3f}" for each in modes[:4])
     count = "two" if len(modes) == 2 else len(modes)
@@ -98,9 +75,9 @@ def _duplicated_columns(table: Table) -> str | None:
 
 
 def _empty_rows(table: Table) -> str | None:
-    if table.frame is None or len(table.frame) == table.statistics.n_rows:
+    if table.n_empty_rows == 0:
         return None
-    empty = counted(len(table.frame) - table.statistics.n_rows, "row")
+    empty = counted(table.n_empty_rows, "row")
     return (
         f"Every cell is empty in {empty}, whose scores are therefore the prior's: mean 0 and sd 1."
     )

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-import pandas as pd
-
 from loadstone.analytic import Estimate
 from loadstone.analytic.estimation.estimate import comparable_optima
 from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.structures import structure_of
+from loadstone.analytic.observations import observation_of
 from loadstone.core import limits
-from loadstone.core.categories import Categories
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
 from loadstone.tables.table import Table
@@ -40,17 +38,11 @@ def find_optima(table: Table, specification: Specification, thorough: bool = Tru
     For ordinal columns it is the Gaussian likelihood of their normal scores, to guide the chains.
     """
     limits.check_factors(specification.n_factors)
-    if specification.categories:
-        table = _normal_scores(table, specification.categories)
+    statistics = observation_of(specification).to_search(
+        table.statistics, lambda: table.rows("This model").to_numpy()
+    )
     structure = structure_of(specification)
     family = family_of(specification)
     with single_threaded():
-        best = structure.estimate(table.statistics, family, thorough)
-        return Optima(best, structure.supported_factors(table.statistics, family))
-
-
-def _normal_scores(table: Table, categories: Categories) -> Table:
-    from loadstone.models.ordinal.normal_scores import NormalScores  # Its package imports PyMC.
-
-    scores = NormalScores.of(table.rows("An ordinal model").to_numpy(), categories)
-    return Table(table.columns, pd.DataFrame(scores.jittered(), columns=table.columns))
+        best = structure.estimate(statistics, family, thorough)
+        return Optima(best, structure.supported_factors(statistics, family))

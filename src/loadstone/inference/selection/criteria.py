@@ -16,7 +16,6 @@ from loadstone.analytic.sufficient.moments import Moments
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
-from loadstone.inference.predictions import simulated_moments
 from loadstone.tables.table import Table
 
 FOLDS = 5
@@ -49,7 +48,7 @@ def parallel_analysis(table: Table, count: int) -> pd.DataFrame:
 
     cells = p * (statistics.n_rows if statistics.total else min(statistics.n_rows, p))
     simulations = np.clip(_SIMULATED_CELLS // cells, _LEAST_SIMULATIONS, _SIMULATIONS)
-    tables = simulated_moments(noise[np.zeros(simulations, dtype=int)], table, rng)
+    tables = noise[np.zeros(simulations, dtype=int)].simulated_moments(*table.layout(), rng)
     null = [eigenvalues(each) for each in tables]
     columns = {
         "eigenvalue": eigenvalues(statistics.pairwise)[: len(null[0])],

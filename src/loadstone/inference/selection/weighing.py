@@ -17,9 +17,10 @@ from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
 from loadstone.inference.draws import stack
 from loadstone.inference.estimates.optima import Optima
+from loadstone.inference.results.kinds import kind_of
 from loadstone.inference.selection import criteria
 from loadstone.inference.selection.candidates import Evidence, Search
-from loadstone.inference.solution import Solution, check_sampling
+from loadstone.inference.solution import Solution
 from loadstone.tables.table import Table
 
 USUAL_MOST = 8
@@ -48,10 +49,10 @@ def weigh(
     if table.frame is None:
         return replace(evidence, warnings=(_NO_ROWS, *evidence.warnings))
 
+    largest = max(search.optima, key=lambda each: each.n_factors)
+    kind_of(settings).check_size(table, replace(settings, specification=largest))
     predictor: _LeaveOneOut | _CrossValidation
     if settings.sampled:
-        largest = max(search.optima, key=lambda each: each.n_factors)
-        check_sampling(table, replace(settings, specification=largest))
         predictor = _LeaveOneOut(table, settings, priors, rng)
     else:
         predictor = _CrossValidation(table, rng)
