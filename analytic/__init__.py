@@ -16,8 +16,8 @@ from loadstone.analytic.equations import (
     posterior,
     simulate,
 )
+from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.estimation.components import PrincipalComponents, pca
-from loadstone.analytic.estimation.estimate import Estimate
 from loadstone.analytic.estimation.exploratory import fit_factor_analysis, fit_ppca
 from loadstone.analytic.multivariate import Gaussian
 from loadstone.analytic.ordinal.probit import Probit

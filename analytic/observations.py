@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimation.estimate import Estimate
+from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.gaussian.observation import Continuous
 from loadstone.analytic.ordinal.link import PROBIT
 from loadstone.analytic.ordinal.observation import Ordinal

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from loadstone.analytic.equations import marginal_covariance
+from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.estimation.confirmatory import climb_from, merged_pairs
-from loadstone.analytic.estimation.estimate import Estimate
 from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.estimation.information import error_axes
 from loadstone.analytic.gaussian.draws import ParameterDraws

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from loadstone.analytic.estimate import Estimate, columns_at_floor, labelled
 from loadstone.analytic.estimation.em import Climb, plain_em
-from loadstone.analytic.estimation.estimate import Estimate, columns_at_floor, labelled
 from loadstone.analytic.estimation.families import NOISE_FLOOR, CommonNoise, Family, SeparateNoise
 from loadstone.analytic.estimation.profile import Profile
 from loadstone.analytic.measures.indices import bic

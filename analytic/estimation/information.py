@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from loadstone.analytic.equations import marginal_covariance
+from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.estimation import correlations
 from loadstone.analytic.estimation.confirmatory import merged_pairs
 from loadstone.analytic.estimation.curvature import nearby_gradient
-from loadstone.analytic.estimation.estimate import Estimate
 from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.gaussian.gradient import likelihood_gradient

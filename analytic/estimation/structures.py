@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.estimation import confirmatory, exploratory
 from loadstone.analytic.estimation.doubts import Doubts
-from loadstone.analytic.estimation.estimate import Estimate
 from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.measures import indices

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimation.estimate import Estimate, comparable_optima
+from loadstone.analytic.estimate import Estimate, comparable_optima
 from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array

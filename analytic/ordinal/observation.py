@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimation.estimate import Estimate
+from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.ordinal.link import Link

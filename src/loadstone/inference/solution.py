@@ -10,7 +10,7 @@ import xarray as xr
 
 from loadstone.analytic import Estimate, Parameters
 from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimation.estimate import labelled as with_features
+from loadstone.analytic.estimate import labelled as with_features
 from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.observations import Observation, PointModel, observation_of
 from loadstone.core import names

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from loadstone.analytic import Estimate
-from loadstone.analytic.estimation.estimate import comparable_optima
+from loadstone.analytic.estimate import comparable_optima
 from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.observations import observation_of
