@@ -19,10 +19,9 @@ from scipy import linalg
 from loadstone.analytic.multivariate import LOG_2PI, Gaussian
 from loadstone.analytic.parameters import Parameters, factor_root, rows_for
 from loadstone.analytic.patterns import Indices, Mask, by_pattern
-from loadstone.core.arguments import Seed, as_count, as_finite
+from loadstone.core.arguments import Seed, as_count, as_finite, row_labels, with_rows
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.errors import InputError
-from loadstone.core.labels import row_labels, with_rows
 
 
 class Posterior(NamedTuple):

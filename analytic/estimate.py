@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from loadstone.analytic.parameters import Parameters
+from loadstone.core.arguments import Labels
 from loadstone.core.arrays import Array
-from loadstone.core.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,20 @@ from scipy import linalg
 
 from loadstone.analytic.patterns import Indices, Mask, by_pattern
 from loadstone.analytic.sufficient.moments import Moments, correlation_of
-from loadstone.core.arguments import Seed, as_count, as_finite, as_probability, as_rows
+from loadstone.core.arguments import (
+    Labels,
+    Seed,
+    as_count,
+    as_finite,
+    as_probability,
+    as_rows,
+    column_labels,
+    row_labels,
+    with_columns,
+    with_rows,
+)
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.labels import Labels, column_labels, row_labels, with_columns, with_rows
 from loadstone.core.wording import listing
 
 LOG_2PI = float(np.log(2 * np.pi))

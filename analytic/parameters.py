@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.multivariate import as_covariance
-from loadstone.core.arguments import as_finite, as_rows
+from loadstone.core.arguments import Labels, as_finite, as_rows, row_labels, with_columns, with_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.labels import Labels, row_labels, with_columns, with_rows
 
 
 @dataclass(frozen=True, eq=False, init=False)

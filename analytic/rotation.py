@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from loadstone.core.arguments import as_finite, as_floats, check_choice
+from loadstone.core.arguments import as_finite, as_floats, check_choice, row_labels, with_rows
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.labels import row_labels, with_rows
 
 OBLIQUE = ("promax", "oblimin", "geomin", "oblique_target")
 METHODS = ("none", "varimax", "quartimax", "target", *OBLIQUE)

@@ -6,9 +6,9 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from loadstone.core.arguments import Labels
 from loadstone.core.categories import Ordinal
 from loadstone.core.errors import InputError
-from loadstone.core.labels import Labels
 from loadstone.core.names import FACTOR, FEATURE, LOADINGS, X, scoped
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing

@@ -11,18 +11,20 @@ from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from loadstone.core.arguments import as_count, as_finite, as_rows
-from loadstone.core.arrays import Array
-from loadstone.core.categories import Categories, Ordinal, as_numbers, declared_scales
-from loadstone.core.errors import InputError
-from loadstone.core.labels import (
+from loadstone.core.arguments import (
     Labels,
+    as_count,
+    as_finite,
+    as_rows,
     column_labels,
     positions,
     row_labels,
     with_columns,
     with_rows,
 )
+from loadstone.core.arrays import Array
+from loadstone.core.categories import Categories, Ordinal, as_numbers, declared_scales
+from loadstone.core.errors import InputError
 from loadstone.core.names import (
     FACTOR_CORRELATION,
     FEATURE,

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone.analytic.rotation import column_signs
-from loadstone.core.arguments import as_count, as_rows
+from loadstone.core.arguments import Labels, as_count, as_rows, column_labels, with_columns
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.labels import Labels, column_labels, with_columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,9 @@ from loadstone.analytic.measures.indices import bic
 from loadstone.analytic.parameters import Parameters, implied_variance
 from loadstone.analytic.rotation import rotate
 from loadstone.analytic.sufficient.statistics import Statistics
-from loadstone.core.arguments import as_count, as_probability, as_rows, check_choice
+from loadstone.core.arguments import as_count, as_probability, as_rows, check_choice, column_labels
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.labels import column_labels
 from loadstone.core.wording import counted, listing
 
 

@@ -11,11 +11,10 @@ from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.ordinal.gradient import OrdinalGradient, likelihood_gradient
 from loadstone.analytic.ordinal.quadrature import Rule
 from loadstone.analytic.parameters import Parameters, rows_for
-from loadstone.core.arguments import Seed, as_count, as_floats
+from loadstone.core.arguments import Seed, as_count, as_floats, with_rows
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, as_numbers, label_of
 from loadstone.core.errors import InputError
-from loadstone.core.labels import with_rows
 
 type Scales = Sequence[float] | Mapping[Any, Mapping[str, float]]
 

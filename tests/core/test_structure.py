@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import loadstone
 from loadstone import InputError
-from loadstone.core.naming import Naming
+from loadstone.core.settings import Naming
 from loadstone.core.structure import Structure
 from tests.helpers import ABILITIES
 

@@ -231,7 +231,7 @@ def test_loading_runs_no_check_that_a_later_release_could_tighten(saved):
         sys.setprofile(before)
     assert "from_file" in called
     # The names of the models and methods are the only choices checked, and those are promised.
-    assert {name for name in called if name.startswith("check")} <= {"check_choice"}
+    assert {name for name in called if name.startswith("check")} <= {"check_choice", "checksum"}
 
 
 def test_a_loaded_fit_with_replaced_priors_lacks_its_model(holzinger_fit, path):

@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 
 import loadstone
-from loadstone.tables.intake import as_table
-from loadstone.tables.ordinal import OrdinalColumns
+from loadstone.tables.intake import OrdinalColumns, as_table
 from loadstone.tables.warnings.scales import unchosen_categories
 from loadstone.tables.warnings.suspicions import suspicions, suspicions_of_new_rows
 from tests.helpers import ROOT

@@ -19,9 +19,8 @@ from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, as_lists, check_arguments, columns_listed
 from loadstone.core.threads import in_turn
 from loadstone.inference.solution import solve
-from loadstone.tables.choosing import listed_table, lost_markers, without_dropped
 from loadstone.tables.frames import Data
-from loadstone.tables.ordinal import OrdinalColumns
+from loadstone.tables.intake import OrdinalColumns, listed_table, lost_markers, without_dropped
 from loadstone.tables.screening import usable
 from loadstone.tables.table import Table
 

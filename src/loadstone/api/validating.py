@@ -14,10 +14,9 @@ from loadstone.api.arguments import describe_priors
 from loadstone.checks.fits import checks_of
 from loadstone.checks.parameters import Sampled, Target
 from loadstone.core import names
-from loadstone.core.arguments import Seed, as_probability
+from loadstone.core.arguments import Seed, as_probability, with_columns
 from loadstone.core.categories import Ordinal
 from loadstone.core.errors import InputError
-from loadstone.core.labels import with_columns
 from loadstone.core.progress import showing
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
@@ -27,8 +26,7 @@ from loadstone.judges.sources import AnyDraws, count_divergences, groups_of, oth
 from loadstone.judges.verdict import Verdict, beside_other_outcomes
 from loadstone.presentation.verdicts import with_factor_names
 from loadstone.tables.frames import Data, as_frame
-from loadstone.tables.intake import as_table
-from loadstone.tables.ordinal import OrdinalColumns
+from loadstone.tables.intake import OrdinalColumns, as_table
 from loadstone.tables.table import Table
 
 

@@ -24,7 +24,7 @@ from loadstone.core.symmetry import SIGNS
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
 from loadstone.inference.draws import stack_for
-from loadstone.inference.estimates.optima import find_optima
+from loadstone.inference.optima import find_optima
 from loadstone.inference.posterior.standardized import StandardizedModel
 from loadstone.inference.prior_groups import standard_prior_draws
 from loadstone.judges.parameter_draws import collect_parameters

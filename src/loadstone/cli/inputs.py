@@ -12,8 +12,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.specification import Specification
 from loadstone.presentation.overview import left_out
 from loadstone.presentation.text import paragraph
-from loadstone.tables.choosing import NOT_LISTED
-from loadstone.tables.intake import annotated_frame, as_table
+from loadstone.tables.intake import NOT_LISTED, annotated_frame, as_table
 from loadstone.tables.reading.choice import NOT_CHOSEN, matching
 from loadstone.tables.reading.columns import read_table
 from loadstone.tables.reading.options import Options

@@ -8,9 +8,9 @@ import loadstone
 from loadstone.cli.factors import read_names, read_structure
 from loadstone.cli.inputs import read_for_fitting, spelt_out
 from loadstone.core.errors import InputError
-from loadstone.core.naming import Naming
+from loadstone.core.settings import Naming
 from loadstone.core.specification import Specification
-from loadstone.tables.ordinal import OrdinalColumns
+from loadstone.tables.intake import OrdinalColumns
 from loadstone.tables.reading.options import Options
 from loadstone.tables.screening import duplicates
 from loadstone.tables.table import Table

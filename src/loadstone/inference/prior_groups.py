@@ -9,7 +9,7 @@ from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import limits, names
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, OBS
-from loadstone.core.naming import Naming
+from loadstone.core.settings import Naming
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry
 from loadstone.core.wording import listing

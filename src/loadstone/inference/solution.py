@@ -16,14 +16,13 @@ from loadstone.analytic.observations import Observation, PointModel, observation
 from loadstone.core import names
 from loadstone.core.arguments import Seed
 from loadstone.core.names import FACTOR, FEATURE, OBS
-from loadstone.core.naming import Naming
 from loadstone.core.progress import Stages
-from loadstone.core.settings import Orientation, Settings
+from loadstone.core.settings import Naming, Orientation, Settings
 from loadstone.core.symmetry import MATCHED
+from loadstone.inference.cautions import cautions
 from loadstone.inference.diagnosis import Convergence
 from loadstone.inference.draws import flat, labelled
-from loadstone.inference.estimates.cautions import cautions
-from loadstone.inference.estimates.optima import Optima, find_optima
+from loadstone.inference.optima import Optima, find_optima
 from loadstone.inference.results.kinds import kind_of
 from loadstone.inference.results.result import Result
 from loadstone.storage.schema import SavedFit

@@ -10,10 +10,16 @@ from numpy.typing import ArrayLike
 from loadstone.analytic import Parameters
 from loadstone.analytic.equations import as_z_mean
 from loadstone.core import names
-from loadstone.core.arguments import as_finite, as_floats, as_rows
+from loadstone.core.arguments import (
+    as_finite,
+    as_floats,
+    as_rows,
+    row_labels,
+    with_columns,
+    with_rows,
+)
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.core.labels import row_labels, with_columns, with_rows
 from loadstone.core.names import CHAIN, DRAW, FACTOR, OBS
 from loadstone.core.wording import listing
 from loadstone.judges.sources import (

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from loadstone.analytic import Parameters
 from loadstone.analytic.rotation import from_pairs
 from loadstone.core import names
-from loadstone.core.arguments import as_floats
+from loadstone.core.arguments import Labels, as_floats
 from loadstone.core.errors import InputError
-from loadstone.core.labels import Labels
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
 from loadstone.core.wording import listing
 

@@ -8,7 +8,7 @@ from loadstone.core.symmetry import MATCHED
 from loadstone.inference.solution import Solution
 from loadstone.presentation.kinds.observations import observation_words
 from loadstone.presentation.kinds.structures import structure_words
-from loadstone.tables.choosing import NOT_LISTED
+from loadstone.tables.intake import NOT_LISTED
 
 
 class Relabelling(NamedTuple):

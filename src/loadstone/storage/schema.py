@@ -9,8 +9,7 @@ import xarray as xr
 
 from loadstone.analytic import Estimate
 from loadstone.core.categories import Categories
-from loadstone.core.naming import Naming
-from loadstone.core.settings import Orientation, Sampling, Settings
+from loadstone.core.settings import Naming, Orientation, Sampling, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Structure
 from loadstone.tables.table import Table

@@ -9,7 +9,7 @@ from pandas.api.types import infer_dtype, is_integer_dtype
 
 from loadstone.core import limits
 from loadstone.core.arguments import as_floats
-from loadstone.core.arrays import Array
+from loadstone.core.arrays import Array, spaced
 from loadstone.core.errors import InputError
 from loadstone.core.wording import counted, listing
 
@@ -22,6 +22,8 @@ type Data = ArrayLike | pd.DataFrame | Blocks
 """What a user may give as a table."""
 
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty")
+_CHECKED_CELLS = 2500
+_CHECKED_ROWS = (10, 50)
 
 
 def is_dask(data: object) -> TypeGuard[Blocks]:
@@ -122,3 +124,15 @@ def check_names(columns: pd.Index) -> None:
         raise InputError(
             f"Column names must differ, but {repeated} is repeated. Rename or remove it."
         )
+
+
+def checked_rows(rows: pd.DataFrame) -> np.ndarray:
+    """Return the positions of the rows whose z an ordinal fit keeps for its check."""
+    return choose_rows(rows, int(np.clip(_CHECKED_CELLS // rows.shape[1], *_CHECKED_ROWS)))
+
+
+def choose_rows(rows: pd.DataFrame, most: int) -> np.ndarray:
+    """Return evenly spaced positions, giving up to a quarter of the places to incomplete rows."""
+    incomplete = rows.isna().any(axis=1).to_numpy()
+    gaps = spaced(np.flatnonzero(incomplete), max(most // 4, most - int(np.sum(~incomplete))))
+    return np.sort(np.append(gaps, spaced(np.flatnonzero(~incomplete), most - len(gaps))))

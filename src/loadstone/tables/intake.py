@@ -1,19 +1,35 @@
-"""From the data that a user passes to a table.
+"""From the data that a user passes to a table, with any ordinal columns and any structure.
 
 The record of how a file was read travels from the reader to the fit in its DataFrame's attrs.
 """
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from loadstone.analytic.sufficient.moments import Moments, root_of
 from loadstone.analytic.sufficient.statistics import Statistics
+from loadstone.core import limits
 from loadstone.core.arguments import as_count
-from loadstone.tables.frames import as_frame, checked_columns, is_dask, numeric
-from loadstone.tables.matrices import check_not_matrix, covariance_of
+from loadstone.core.categories import (
+    Categories,
+    Ordinal,
+    Scale,
+    as_numbers,
+    declared_scales,
+    ordinal_names,
+)
+from loadstone.core.errors import InputError
+from loadstone.core.structure import Listing, positions_listed
+from loadstone.core.wording import listing
+from loadstone.tables.frames import as_frame, check_names, checked_columns, is_dask, numeric
+from loadstone.tables.matrices import check_not_matrix, covariance_of, with_named_rows
 from loadstone.tables.table import NonAnswer, Table
+
+NOT_LISTED = "is not in the structure"
 
 _RECORD = "loadstone"
 
@@ -71,3 +87,88 @@ def _of_matrix(frame: pd.DataFrame, n_rows: int) -> Table:
     n = as_count(n_rows, "n_rows", least=p + 1)
     moments = Moments(n, np.zeros(p), root_of(n * covariance))
     return Table(frame.columns, reduced=Statistics(moments), has_means=False)
+
+
+@dataclass(frozen=True)
+class OrdinalColumns:
+    """The columns that a user called ordinal, and the scales that their types declare."""
+
+    names: tuple[str, ...] = ()
+    declared: Mapping[str, Scale] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, data: object, ordinal: Ordinal, n_rows: int | None, listed: set[str] | None
+    ) -> Self:
+        """Check the argument against the data. A structure uses only its `listed` columns."""
+        if ordinal is False:
+            return cls()
+        if n_rows is not None or is_dask(data):
+            raise InputError(
+                "An ordinal model needs the rows in memory, and not a matrix or a Dask collection."
+            )
+        frame = data.rows("An ordinal model") if isinstance(data, Table) else as_frame(data)
+        names = [n for n in ordinal_names(ordinal, frame.columns) if listed is None or n in listed]
+        if names:
+            limits.check_ordinal(len(frame), len(listed or frame.columns), 1)
+        return cls(tuple(names), declared_scales(frame, names))
+
+    def as_numbers(self, data: object) -> object:
+        """Return the data with a number in place of each category that is text."""
+        return as_numbers(as_frame(data), self.declared) if self.declared else data
+
+    def recorded_in(self, table: Table) -> Table:
+        """Return the table with the scales of those ordinal columns that it still has."""
+        names = [name for name in self.names if name in table.columns.map(str)]
+        if not names:
+            return table
+        x = table.rows("An ordinal model").to_numpy()
+        categories = Categories.of(x, list(table.columns), names, self.declared)
+        return replace(table, categories=categories)
+
+
+def listed_table(data: object, n_rows: int | None, structure: Listing | None) -> Table:
+    """Read only the columns that a structure lists, and record the others as left out."""
+    # The commands give a Table, and have read no other columns into it.
+    if structure is None or isinstance(data, Table):
+        return as_table(data, n_rows)
+    if is_dask(data) and n_rows is None:
+        from loadstone.tables import dask_blocks
+
+        columns = dask_blocks.column_labels(data)
+        kept = _positions(structure, columns)
+        table = dask_blocks.as_table(data, kept)
+    else:
+        frame = with_named_rows(as_frame(data), is_matrix=n_rows is not None)
+        columns = frame.columns
+        kept = _positions(structure, columns)
+        table = as_table(frame.iloc[:, kept], n_rows)
+    others = dict.fromkeys(map(str, columns.delete(kept)), NOT_LISTED)
+    return replace(table, left_out={**table.left_out, **others})
+
+
+def without_dropped(structure: Listing, table: Table) -> dict[str, list[object]]:
+    """Return a structure less the columns that proved unusable."""
+    gone = table.left_out
+    return {factor: [c for c in each if str(c) not in gone] for factor, each in structure.items()}
+
+
+def lost_markers(structure: Listing, table: Table) -> list[str]:
+    """Return a sentence for each factor whose first column, which sets its sign, was unusable."""
+    sentences = []
+    kept = without_dropped(structure, table)
+    for factor, (first, *_) in structure.items():
+        if str(first) in table.left_out:
+            sentences.append(
+                f"Column {listing([first])} was left out, so {listing(kept[factor][:1])} "
+                f"sets the sign of factor '{factor}'. If that column is reverse-keyed, the factor "
+                "is the opposite of its name: flip it."
+            )
+    return sentences
+
+
+def _positions(structure: Listing, columns: pd.Index) -> list[int]:
+    listed = positions_listed(structure, list(columns))
+    kept = sorted({position for members in listed.values() for position in members})
+    check_names(columns[columns.isin(columns[kept])])
+    return kept

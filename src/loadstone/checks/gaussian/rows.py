@@ -7,7 +7,7 @@ from loadstone.analytic import Parameters
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.checks.latent import declare_at, sample_z
 from loadstone.core import names
-from loadstone.core.arrays import Array
+from loadstone.core.arrays import Array, spaced
 from loadstone.core.progress import Stages
 from loadstone.judges.conditional import validate
 from loadstone.judges.marginal import validate_marginal
@@ -17,8 +17,7 @@ from loadstone.models.evaluation import draw_forward, observed_log_density
 from loadstone.models.per_row_parameters import STANDARD_Z, rows_with_own_parameters
 from loadstone.sampling.chains import Effort
 from loadstone.sampling.nuts import sample
-from loadstone.tables.frames import coordinate
-from loadstone.tables.spacing import choose_rows, spaced
+from loadstone.tables.frames import choose_rows, coordinate
 
 _MOST_ROWS = 200
 _MOST_CELLS = 20_000

@@ -29,7 +29,7 @@ from loadstone.inference.solution import Solution
 from loadstone.judges.moments import Moments, judge_moments
 from loadstone.judges.series import doubts_of
 from loadstone.judges.verdict import Verdict, combine, conclude, notes_of
-from loadstone.tables.spacing import checked_rows
+from loadstone.tables.frames import checked_rows
 
 SUBJECT = "this fit's computation, against integrals from independent code"
 

@@ -12,8 +12,7 @@ from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
-from loadstone.core.naming import Naming
-from loadstone.core.settings import Orientation, Settings
+from loadstone.core.settings import Naming, Orientation, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry, Turning
 from loadstone.inference.alignment.matrices import Alignment, alignment_of

@@ -16,7 +16,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Turning
 from loadstone.inference.alignment.trees import OWN_TURNINGS, BlockDraws
-from loadstone.inference.estimates.optima import find_optima
+from loadstone.inference.optima import find_optima
 from loadstone.models.blocks import Block, Coordinates, Mode, find_blocks
 from loadstone.models.evaluation import dims_of
 from loadstone.models.rewriting.gauge import pinnable

@@ -19,7 +19,7 @@ from loadstone.core.symmetry import MATCHED, Symmetry, Turning
 from loadstone.inference import diagnosis
 from loadstone.inference.alignment.orientation import with_derived
 from loadstone.inference.draws import stack, unflat
-from loadstone.inference.estimates.optima import Optima
+from loadstone.inference.optima import Optima
 from loadstone.inference.posterior.learned import Guide
 from loadstone.inference.posterior.sampler import Posterior, Sampler
 from loadstone.inference.units import units_of_priors
@@ -34,7 +34,7 @@ from loadstone.models.priors.own import Priors
 from loadstone.models.rewriting.rewritten import LOG_PRIOR, refuse_to_predict
 from loadstone.models.rewriting.symmetry import Density, Probe, known_findings
 from loadstone.models.tensors import double_precision
-from loadstone.tables.spacing import checked_rows
+from loadstone.tables.frames import checked_rows
 from loadstone.tables.table import Table
 
 _RECORDED_DRAWS = 2

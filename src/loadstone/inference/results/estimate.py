@@ -17,7 +17,7 @@ from loadstone.core.progress import Stages
 from loadstone.core.settings import Settings
 from loadstone.inference.alignment.orientation import point_estimate
 from loadstone.inference.draws import stack_model
-from loadstone.inference.estimates.optima import Optima
+from loadstone.inference.optima import Optima
 from loadstone.inference.results import standard_errors
 from loadstone.inference.results.result import Result
 from loadstone.storage import tree

@@ -19,7 +19,7 @@ from loadstone.core.settings import Settings
 from loadstone.inference import diagnosis
 from loadstone.inference.alignment.orientation import orient
 from loadstone.inference.draws import labelled
-from loadstone.inference.estimates.optima import Optima
+from loadstone.inference.optima import Optima
 from loadstone.inference.results.result import Result
 from loadstone.judges.convergence import mixing
 from loadstone.storage import tree

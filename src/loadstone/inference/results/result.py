@@ -11,13 +11,12 @@ import xarray as xr
 
 from loadstone.analytic.draws import Draws
 from loadstone.core.arrays import Array
-from loadstone.core.naming import Naming
 from loadstone.core.progress import Stages
-from loadstone.core.settings import Settings
+from loadstone.core.settings import Naming, Settings
 from loadstone.inference.alignment.orientation import renamed
 from loadstone.inference.diagnosis import Convergence
 from loadstone.inference.draws import stack_model
-from loadstone.inference.estimates.optima import Optima
+from loadstone.inference.optima import Optima
 from loadstone.tables.table import Table
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from loadstone.core.progress import Stages
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
-from loadstone.inference.estimates.optima import Optima, find_optima
+from loadstone.inference.optima import Optima, find_optima
 from loadstone.inference.selection import criteria
 from loadstone.tables.table import Table
 from loadstone.tables.warnings.suspicions import suspicions

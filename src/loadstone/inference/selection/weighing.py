@@ -16,7 +16,7 @@ from loadstone.core.settings import Orientation, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
 from loadstone.inference.draws import stack
-from loadstone.inference.estimates.optima import Optima
+from loadstone.inference.optima import Optima
 from loadstone.inference.results.kinds import kind_of
 from loadstone.inference.selection import criteria
 from loadstone.inference.selection.candidates import Evidence, Search

@@ -8,12 +8,11 @@ from matplotlib.figure import Figure
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.ordinal.link import Link
 from loadstone.core import names
-from loadstone.core.arrays import Array
+from loadstone.core.arrays import Array, spaced
 from loadstone.core.errors import InputError
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import point, structure_matrix, thresholds
 from loadstone.presentation.text import for_plot
-from loadstone.tables.spacing import spaced
 
 MOST_CURVES = 30
 

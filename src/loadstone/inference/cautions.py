@@ -6,7 +6,7 @@ from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.observations import observation_of
 from loadstone.core.specification import Specification
 from loadstone.core.wording import counted, listing
-from loadstone.inference.estimates.optima import Optima
+from loadstone.inference.optima import Optima
 from loadstone.tables.screening import duplicates
 from loadstone.tables.table import Table
 from loadstone.tables.warnings.scales import few_values, unchosen_categories

@@ -1,1 +1,0 @@
-"""The optima of a table's likelihood, their standard errors, and what they warn of."""
