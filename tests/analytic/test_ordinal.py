@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from loadstone import InputError, analytic
+from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.ordinal.draws import ROUGH
 from loadstone.analytic.ordinal.gradient import (
     likelihood_gradient,
@@ -18,7 +19,10 @@ from loadstone.analytic.ordinal.gradient import (
     unbounded_thresholds,
 )
 from loadstone.analytic.ordinal.link import PROBIT
+from loadstone.analytic.ordinal.observation import Ordinal
+from loadstone.analytic.ordinal.quadrature import Rule
 from loadstone.analytic.parameters import factor_root
+from loadstone.core.categories import Categories
 from tests.helpers import prior_of_cuts, probit, slope, with_gaps
 
 NEUROTICISM = ["N1", "N2", "N3", "N4", "N5"]
@@ -198,3 +202,57 @@ def test_the_shares_below_the_thresholds_are_those_of_simulated_rows():
     shares = [np.mean(y[:, 0] <= 0), np.mean(y[:, 0] <= 1), np.mean(y[:, 1] <= 0)]
     assert_allclose(model._draws.shares_below(), [shares], atol=4 * 0.5 / np.sqrt(n))
     assert model._draws.link_name == "probit"
+
+
+class LogitLink:
+    """A second link, which the closed forms were not written for."""
+
+    name = "logit"
+    noise = stats.logistic(scale=np.sqrt(3) / np.pi)
+
+    def cdf(self, bound):
+        return self.noise.cdf(bound)
+
+    def log_probability(self, lower, upper):
+        near, far = np.minimum(upper, -lower), np.minimum(lower, -upper)
+        return np.log(self.cdf(near) - self.cdf(far))
+
+    def edges(self, lower, upper, log_probability):
+        return [np.exp(self.noise.logpdf(each) - log_probability) for each in (lower, upper)]
+
+    def curvature(self, lower, upper, at_lower, at_upper):
+        return (self.noise.pdf(lower) + self.noise.pdf(upper)) * np.pi / np.sqrt(3)
+
+    def from_normal(self, noise):
+        return self.noise.ppf(stats.norm.cdf(noise))
+
+
+def test_another_link_needs_only_its_own_class():
+    slopes, thresholds, link = np.array([2.5, -0.4]), np.array([0.9, -0.3]), LogitLink()
+    categories = Categories(("a", "b"), ({"0": 0.0, "1": 1.0},) * 2)
+
+    def model(thresholds):
+        responses = ParameterDraws.of(analytic.Parameters(slopes, 1))
+        return Ordinal(categories, link, None).draws(responses, lambda *_: thresholds[None])
+
+    rows = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    z = np.linspace(-8, 8, 2001)
+
+    def on_a_grid(thresholds):
+        below = link.cdf(thresholds * np.sqrt(1 + slopes**2) - z[:, None] * slopes)
+        given_z = np.where(rows[:, None] == 0, below, 1 - below).prod(axis=2)
+        return given_z @ stats.norm.pdf(z) * (z[1] - z[0])
+
+    draws, exact = model(thresholds), on_a_grid(thresholds)
+    (part,) = draws.parts(rows, Rule(8, 64))
+    assert_allclose(np.exp(part.nodes.log_density[0]), exact, rtol=1e-5)
+
+    gradient = likelihood_gradient(draws, rows, Rule(8, 64), np.random.default_rng(0))
+    steps = 1e-5 * np.eye(2)
+    rises = [np.log(on_a_grid(thresholds + h) / on_a_grid(thresholds - h)).sum() for h in steps]
+    assert_allclose(gradient.thresholds[0], np.array(rises) / 2e-5, rtol=1e-4)
+
+    n = 200_000
+    (y,) = draws.simulations(n, np.random.default_rng(0))
+    shares = (y[:, None] == rows).all(axis=2).mean(axis=0)
+    assert_allclose(shares, exact, atol=4 * 0.5 / np.sqrt(n))

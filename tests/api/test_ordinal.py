@@ -124,14 +124,16 @@ def test_reliability_is_that_of_the_sum_of_the_categories(ordinal_fit):
     factor = next(j for j, columns in enumerate(table["columns"]) if "calm" in columns)
     used = survey().columns.isin(table["columns"].iloc[factor])
 
-    def total():  # Another answer from the same people, in which only this factor stays the same.
-        own = np.where(np.arange(2) == factor, z, rng.standard_normal(z.shape))
+    def total(kept):  # Another answer from the same people, in which these factors stay the same.
+        own = np.where(kept, z, rng.standard_normal(z.shape))
         x = own @ theta.loadings.T + rng.normal(0, theta.noise_variance**0.5, (len(z), 7))
         codes = np.sum((x / sd)[..., None] > model.thresholds, axis=2)
         return np.where(np.isnan(model.thresholds[:, 0]), x, codes)[:, used].sum(axis=1)
 
     found = table.iloc[factor]
-    assert found["omega_lower"] < np.corrcoef(total(), total())[0, 1] < found["omega_upper"]
+    for name, kept in {"omega": True, "factor_share": np.arange(2) == factor}.items():
+        retest = np.corrcoef(total(kept), total(kept))[0, 1]
+        assert found[f"{name}_lower"] < retest < found[f"{name}_upper"]
     scores = ordinal_fit.scores().iloc[:, factor]
     assert found["determinacy_lower"] < scores.std() < found["determinacy_upper"]
 

@@ -1,5 +1,7 @@
 """Structures that the data do not bear out: the fit says so, and reports no false number."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +10,9 @@ import loadstone
 from loadstone.analytic.estimation import confirmatory
 from loadstone.api.result import solution_of
 from loadstone.checks.exact import check_stationary
+from loadstone.inference.alignment.orientation import point_estimate
+from loadstone.inference.diagnosis import Convergence
+from loadstone.inference.results.posterior import PosteriorDraws
 from tests.statistics.tables import equicorrelated, fit_ml, simulated, structure_of
 
 TWO_BLOCKS = np.kron(np.eye(2), np.full((4, 1), 0.7))
@@ -90,10 +95,43 @@ def test_factors_that_never_share_a_row_have_errors_for_all_but_their_correlatio
     structure = structure_of(TWO_BLOCKS)
     fit = fit_ml(x, structure=structure)
     assert "Wald intervals" in str(fit)
-    assert fit.summary()["se"].filter(like="factor_correlation").isna().all()
+    assert fit.summary("factor_correlation")["se"].isna().all()
 
     alone = fit_ml(x.iloc[:, :4], structure={"a": structure["a"]}).summary("uniqueness")
     assert_allclose(fit.summary("uniqueness")[:4], alone, atol=1e-4)
+
+
+def test_a_correlated_structure_shows_its_correlation_even_if_that_is_exactly_zero():
+    x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
+    solution = solution_of(fit_ml(x, structure=structure_of(TWO_BLOCKS)))
+    best = solution.optima.best
+    best = replace(best, parameters=replace(best.parameters, factor_correlation=np.eye(2)))
+    shown = point_estimate(solution.table, solution.settings, best)
+    assert shown["factor_correlation"].to_numpy().tolist() == [0]
+
+
+def test_a_search_that_fails_is_not_told_to_change_a_structures_number_of_factors():
+    x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
+
+    def failure(fit):
+        result = solution_of(fit).result
+        optima = replace(result.optima, best=replace(result.optima.best, converged=False))
+        return replace(result, optima=optima).failure
+
+    assert failure(fit_ml(x, 2)).endswith("Try fewer factors.")
+    listed = fit_ml(x, structure=structure_of(TWO_BLOCKS))
+    assert failure(listed).endswith("Try a structure without its weakest factor.")
+
+
+@pytest.mark.parametrize(("r_hat", "divergences"), [(1.2, 0), (1.02, 0), (1, 3)])
+def test_chains_that_fail_are_not_told_to_change_a_structures_number_of_factors(r_hat, divergences):
+    x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
+    found = solution_of(fit_ml(x, structure=structure_of(TWO_BLOCKS)))
+    optima = replace(found.optima, best=replace(found.optima.best, rivals=(found.optima.best,)))
+    draws = found.draws.expand_dims(chain=4, draw=1)
+    state = Convergence(r_hat, ess_bulk=500, divergences=divergences, n_draws=4000)
+    sentence = PosteriorDraws(found.table, found.settings, optima, draws, None, state).failure
+    assert sentence.endswith(("remove a weak factor.", "without its weakest factor."))
 
 
 def test_unlinked_columns_leave_exploratory_loadings_without_errors_but_not_uniquenesses():
