@@ -137,20 +137,22 @@ class Block(Record):
 
     model: pm.Model
 
+    def name_of(self, role: str) -> str:
+        """Return the whole name of one of the block's variables."""
+        return names.scoped(self.name, role)
+
     def get(self, role: str) -> Tensor | None:
         """Return one of the block's variables, or None if it has no such."""
-        name = names.scoped(self.name, role)
-        return self.model.named_vars.get(name) if role in self.roles else None
+        return self.model.named_vars.get(self.name_of(role)) if role in self.roles else None
 
     def __getitem__(self, role: str) -> Tensor:
-        variable: Tensor = self.model[names.scoped(self.name, role)]
-        return variable
+        return self.model[self.name_of(role)]
 
     @property
     def variables(self) -> dict[str, Tensor]:
         """All of the block's variables, by their whole names."""
-        found = map(self.get, self.roles)
-        return {each.name: each for each in found if each is not None}
+        found = {self.name_of(role): self.get(role) for role in self.roles}
+        return {name: variable for name, variable in found.items() if variable is not None}
 
     @property
     def parameters(self) -> Tensors:
@@ -168,8 +170,7 @@ class Block(Record):
     @property
     def observed(self) -> Tensor:
         """The rows, as the likelihood sees them."""
-        observed: Tensor = self.model.rvs_to_values[self[names.X]]
-        return observed
+        return self.model.rvs_to_values[self[names.X]]
 
     @property
     def rows(self) -> Array:
@@ -186,8 +187,7 @@ class Block(Record):
         variable = as_free(self.model, self.get(role))
         if variable is None or shape_of(variable) != shape_of(self[role]):
             return None
-        value: Tensor = self.model.rvs_to_values[variable]
-        return value
+        return self.model.rvs_to_values[variable]
 
     def unbounded(self, role: str) -> Tensor | None:
         """Return `value_variable`, unless PyMC transforms the variable to remove its bounds."""

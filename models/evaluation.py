@@ -5,12 +5,18 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pymc as pm
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.basic import Identity
 
 from loadstone.core.arrays import Array
-from loadstone.models.tensors import INTERPRETED, Point, Tensor, double_precision, interpret
+from loadstone.models.tensors import (
+    INTERPRETED,
+    Point,
+    Tensor,
+    double_precision,
+    interpret,
+    replaced,
+)
 
 
 def dims_of(model: pm.Model, variable: Tensor) -> list[str]:
@@ -75,7 +81,7 @@ def unconstrained(model: pm.Model, points: Sequence[Point]) -> list[dict[str, Ar
         transform = model.rvs_to_transforms[variable]
         outputs.append(transform.forward(value, *variable.owner.inputs) if transform else value)
     # One variable's bounds may depend on another.
-    function = interpret(list(inputs.values()), graph_replace(outputs, inputs, strict=False))
+    function = interpret(list(inputs.values()), replaced(outputs, inputs))
     results = []
     for point in points:
         with np.errstate(all="ignore"):

@@ -9,7 +9,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
 
 from loadstone.core.arguments import (
     Labels,
@@ -38,14 +37,17 @@ from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
 from loadstone.core.wording import listing
 from loadstone.models.evaluation import length_of, plain_labels
-from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, shape_of, value_of
+from loadstone.models.tensors import Dims, Tensor, Tensors, random_behind, shape_of, value_of
 
 type Rows = ArrayLike | Tensor
 """x as a user gives it: an array, a DataFrame or `pm.Data`."""
 
 
 class Known(Protocol):
-    """Fixed values of Λ, Ψ, μ and Φ, such as an `analytic.Parameters`."""
+    """Fixed values of Λ, Ψ, μ and Φ, such as an `analytic.Parameters`.
+
+    Beside an explicit z, the first three may differ by row, along a first axis.
+    """
 
     @property
     def loadings(self) -> Array: ...  # noqa: D102
@@ -160,10 +162,11 @@ def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
     order = positions(
         getattr(known, "features", None), features, "The parameters' features"
     ) or slice(None)
+    by_feature = (OBS, dims.feature)[-known.intercept.ndim :]
     parameters = Tensors(
-        pm.Data(LOADINGS, np.array(known.loadings[order]), dims=tuple(dims)),
-        pm.Data(NOISE_VARIANCE, np.array(known.noise_variance[order]), dims=dims.feature),
-        pm.Data(INTERCEPT, np.array(known.intercept[order]), dims=dims.feature),
+        pm.Data(LOADINGS, np.array(known.loadings[order]), dims=(*by_feature, dims.factor)),
+        pm.Data(NOISE_VARIANCE, np.array(known.noise_variance[order]), dims=by_feature),
+        pm.Data(INTERCEPT, np.array(known.intercept[order]), dims=by_feature),
     )
     if known.factor_correlation is None:
         return parameters, None
@@ -188,7 +191,7 @@ def _in_row_order(table: Any, what: str) -> Any:
 
 
 def _enter_tensor(x: Tensor, n_features: int | None, dims: Dims) -> Tensor:
-    if any(map(is_random, ancestors([x]))):
+    if random_behind([x]):
         raise InputError("x is observed, so it must be an array, a DataFrame or pm.Data.")
     model = pm.modelcontext(None)
     values = as_rows(value_of(x), n_features)

@@ -9,12 +9,18 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
 from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core.arrays import Array
 from loadstone.core.names import FACTOR, FACTOR_PAIR, FEATURE, THRESHOLD
 
-type Tensor = Any  # PyTensor's variables carry no types that a checker could use.
+type Tensor = TensorVariable[Any, Any]
+type AnyVariable = Variable[Any, Any]  # It may also be a random generator, say.
+type Node = Apply[Any]
 type Point = Mapping[str, Array]  # A value for each of some variables, by name.
 
 # For graphs that are evaluated a few times, where compiling would take longer than running.
@@ -66,7 +72,21 @@ def scattered_into(mask: NDArray[np.bool_], values: Tensor) -> Tensor:
     return pt.where(index < 0, 0, values[index])
 
 
-def interpret(inputs: Sequence[Tensor], outputs: Tensor | Sequence[Tensor]) -> Callable[..., Any]:
+def replaced(graphs: Sequence[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
+    """Return graphs in which some variables, wherever they occur, have given way to others."""
+    return list(map(pt.as_tensor, graph_replace(graphs, replacements.items(), strict=False)))
+
+
+def gradients(total: Tensor, variables: Sequence[Tensor]) -> list[Tensor]:
+    """Return the gradient of a number in each of some variables."""
+    found = pt.grad(total, list(variables))
+    assert isinstance(found, list)
+    return list(map(pt.as_tensor, found))
+
+
+def interpret(
+    inputs: Sequence[Tensor], outputs: AnyVariable | Sequence[AnyVariable]
+) -> Callable[..., Any]:
     """Return a graph as a Python function, without compiling it."""
     function: Callable[..., Any] = pytensor.function(
         inputs, outputs, mode=INTERPRETED, on_unused_input="ignore", allow_input_downcast=True
@@ -87,6 +107,11 @@ def double_precision() -> AbstractContextManager[object]:
     return context
 
 
+def random_behind(tensors: Sequence[Tensor], known: Sequence[Tensor] = ()) -> list[Tensor]:
+    """Return the draws from distributions that some tensors are or depend on, up to the known."""
+    return [pt.as_tensor(each) for each in ancestors(tensors, blockers=known) if is_random(each)]
+
+
 def shape_of(variable: Tensor) -> tuple[int, ...]:
     """Return a variable's present shape."""
     if None not in variable.type.shape:
@@ -94,7 +119,7 @@ def shape_of(variable: Tensor) -> tuple[int, ...]:
     return tuple(variable.shape.eval(mode="FAST_COMPILE").tolist())
 
 
-def is_random(variable: Tensor) -> bool:
+def is_random(variable: AnyVariable) -> bool:
     """Tell whether a variable is a draw from a distribution."""
     from_distribution = variable.owner and isinstance(variable.owner.op, RNGConsumerOp)
     return bool(from_distribution) and isinstance(variable, pt.TensorVariable)

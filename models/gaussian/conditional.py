@@ -4,12 +4,11 @@ With V = (I + ΛᵀΨ⁻¹Λ)⁻¹ and a prior mean m, z given x has covariance 
 """
 
 import pytensor.tensor as pt
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor.math import Dot
 
 from loadstone.models.gaussian.marginal import patterns_of
 from loadstone.models.kernels.inverse import inverse
-from loadstone.models.tensors import Tensor, Tensors, is_random
+from loadstone.models.tensors import Tensor, Tensors, random_behind
 
 
 def conditional(x: Tensor, parameters: Tensors, z_mean: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -105,9 +104,7 @@ def _as_product(z_mean: Tensor) -> tuple[Tensor, Tensor]:
     node = z_mean.owner
     if node and isinstance(getattr(node.op, "core_op", node.op), Dot):
         covariates, effects = node.inputs
-        if covariates.ndim == effects.ndim == 2 and not any(
-            map(is_random, ancestors([covariates]))
-        ):
+        if covariates.ndim == effects.ndim == 2 and not random_behind([covariates]):
             return covariates, effects
     return z_mean, pt.eye(z_mean.shape[1])
 

@@ -25,7 +25,7 @@ def declare_z(root: Tensor | None, z_mean: Tensor | None, dims: Dims) -> Tensor:
 
 def uncorrelated_mean(z_mean: Tensor | None, root: Tensor | None) -> Tensor | None:
     """Return the mean of the uncorrelated w in z = Cw, given the mean of z and C = chol(Φ)."""
-    return z_mean if z_mean is None or root is None else z_mean @ pt.linalg.inv(root).T
+    return z_mean if z_mean is None or root is None else z_mean @ pt.linalg.inv(root.T)
 
 
 @dataclass(frozen=True, eq=False)

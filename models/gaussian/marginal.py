@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.basic import Constant
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.math import Sum
@@ -21,7 +21,7 @@ from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from loadstone.core.names import OBS, X
 from loadstone.models.gaussian.stand_ins import StandIns
-from loadstone.models.tensors import Dims, Tensor, Tensors
+from loadstone.models.tensors import Dims, Node, Tensor, Tensors
 
 
 def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
@@ -79,13 +79,13 @@ def _terms(
     m = pt.eye(loadings.shape[1]) + (loadings.T * precision[:, None, :]) @ loadings
     log_det_m = 2 * pt.log(pt.diagonal(pt.linalg.cholesky(m), axis1=1, axis2=2)).sum(axis=1)
     b = (deviations * precision[pattern]) @ loadings
-    w = pt.sum(pt.linalg.inv(m)[pattern] * b[:, None, :], axis=2)
+    w = pt.sum(pt.as_tensor(pt.linalg.inv(m))[pattern] * b[:, None, :], axis=2)
     unexplained = pt.sum((deviations - w @ loadings.T) ** 2 * precision[pattern], axis=1)
     constants = pt.sum(masks * pt.log(2 * np.pi * noise), axis=1) + log_det_m
     return constants, unexplained + pt.sum(w**2, axis=1)
 
 
-class _RowLogDensity(OpFromGraph):  # type: ignore[misc]
+class _RowLogDensity(OpFromGraph):
     """The log-density of each row, kept as one node so that its sum can be recognised."""
 
 
@@ -97,7 +97,8 @@ def _row_log_density(x: Tensor, loadings: Tensor, noise: Tensor, intercept: Tens
     deviations = pt.where(missing, 0, rows) - parameters.intercept
     masks = pt.where(missing, 0.0, 1.0)
     constants, quadratics = _terms(parameters, deviations, masks, pt.arange(rows.shape[0]))
-    return _RowLogDensity([rows, *inner], [-(constants + quadratics) / 2], inline=True)(*outer)
+    by_row = _RowLogDensity([rows, *inner], [-(constants + quadratics) / 2], inline=True)
+    return pt.as_tensor(by_row(*outer))
 
 
 def _shifted_log_density(
@@ -115,7 +116,7 @@ def _shifted_log_density(
 
 
 def _draw_rows(loadings: Tensor, noise: Tensor, intercept: Tensor, size: Tensor) -> Tensor:
-    return _draw_shifted_rows(loadings, noise, intercept, 0, size)
+    return _draw_shifted_rows(loadings, noise, intercept, pt.zeros(()), size)
 
 
 def _draw_shifted_rows(
@@ -127,11 +128,11 @@ def _draw_shifted_rows(
     return pm.Normal.dist(intercept + z @ loadings.T, pt.sqrt(noise))
 
 
-@register_canonicalize  # type: ignore[untyped-decorator]
+@register_canonicalize
 @node_rewriter([Sum])  # type: ignore[untyped-decorator]
-def _sum_from_scatter(_graph: FunctionGraph, node: Apply) -> list[Tensor] | None:
+def _sum_from_scatter(_graph: FunctionGraph, node: Node) -> list[Tensor] | None:
     summed = node.inputs[0].owner
-    if summed and isinstance(summed.op, _RowLogDensity) and node.outputs[0].ndim == 0:
+    if summed and isinstance(summed.op, _RowLogDensity) and node.outputs[0].type.ndim == 0:
         x, *parameters = summed.inputs
         if isinstance(x, Constant):
             return [log_likelihood(Tensors(*parameters), StandIns.of(x.data))]

@@ -91,7 +91,7 @@ class WorkingModel:
         axes = np.linalg.svd(self.loadings / sd, full_matrices=False).U / sd
         both_pinned = 1.0 * np.outer(is_pinned[:q], is_pinned[:q])
         jacobian = both_pinned * (axes.T @ loadings) + np.diag(1.0 - is_pinned[:q])
-        return location, pt.log(abs(pt.linalg.det(jacobian)))
+        return location, pt.log(pt.abs(pt.linalg.det(jacobian)))
 
 
 @dataclass(frozen=True, eq=False)

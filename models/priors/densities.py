@@ -9,7 +9,7 @@ from pytensor.graph.replace import vectorize_graph
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.models.priors.own import as_model, stands_alone
-from loadstone.models.tensors import Tensor, double_precision, interpret
+from loadstone.models.tensors import Tensor, double_precision, gradients, interpret
 
 
 def log_densities(prior: Tensor, values: Array, where: NDArray[np.bool_] | None = None) -> Array:
@@ -44,7 +44,7 @@ def add_prior_gradient(
         (coordinates,) = model.value_vars
         (parameter,) = model.replace_rvs_by_values([variable])
         slope = pt.tensor(shape=shape)
-        gradient = pt.grad(model.logp() + pt.sum(slope * parameter), coordinates)
+        (gradient,) = gradients(model.logp() + pt.sum(slope * parameter), [coordinates])
 
         draws = pt.tensor(shape=(None, *shape), dtype=variable.dtype)
         slopes = pt.tensor(shape=(None, *shape))
@@ -54,7 +54,7 @@ def add_prior_gradient(
         if unbounded.type.shape[-1:] != shape[-1:] and prior.owner.op.ndim_supp:
             return None
         unbounded = vectorize_graph(unbounded, {one: draws})
-        gradients = vectorize_graph(gradient, {coordinates: unbounded, slope: slopes})
+        at_draws = vectorize_graph(gradient, {coordinates: unbounded, slope: slopes})
         with np.errstate(all="ignore"):  # The judge is told of draws outside the prior's bounds.
-            found = interpret([draws, slopes], [unbounded, gradients])(values, likelihood_gradient)
+            found = interpret([draws, slopes], [unbounded, at_draws])(values, likelihood_gradient)
     return found[0].astype(float), found[1].astype(float)

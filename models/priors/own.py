@@ -13,7 +13,14 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import INTERCEPT, LOADINGS, NOISE_VARIANCE
 from loadstone.core.wording import listing
 from loadstone.models.priors.families import Family
-from loadstone.models.tensors import INTERPRETED, Tensor, Tensors, is_random, shape_of
+from loadstone.models.tensors import (
+    INTERPRETED,
+    Tensor,
+    Tensors,
+    is_random,
+    random_behind,
+    shape_of,
+)
 
 type Priors = Mapping[str, Tensor]
 
@@ -39,7 +46,7 @@ def describe(prior: Tensor) -> str:
     """Write a prior as text, for the record of a fit."""
     if stands_alone(prior):
         return str(str_for_dist(prior)).split("~ ")[-1]
-    kinds = [str(each.owner.op.name) for each in ancestors([prior]) if is_random(each)]
+    kinds = [str(each.owner.op.name) for each in random_behind([prior])]
     return prior.name or f"Made of distributions: {', '.join(kinds) or 'none'}"
 
 
@@ -49,8 +56,7 @@ def unknowns_behind(prior: Tensor) -> list[Tensor]:
     The components of a mixture or of a truncation are not among them, as its density shows.
     """
     graph = pm.logp(prior, prior.type(), warn_rvs=False) if is_random(prior) else prior
-    found = [each for each in ancestors([graph]) if is_random(each)]
-    return [each for each in ancestors([graph], blockers=found) if is_random(each)]
+    return random_behind([graph], known=random_behind([graph]))
 
 
 def depended_on(priors: Priors) -> list[str]:
@@ -80,8 +86,7 @@ def as_model(prior: Tensor, shape: tuple[int, ...]) -> pm.Model:
 
 def with_shape(prior: Tensor, shape: Sequence[int | Tensor]) -> Tensor:
     """Return a copy of a distribution, drawn as often as it takes to fill a shape."""
-    resized: Tensor = change_dist_size(prior, shape[: len(shape) - prior.owner.op.ndim_supp])
-    return resized
+    return change_dist_size(prior, shape[: len(shape) - prior.owner.op.ndim_supp])
 
 
 def _check_shape(name: str, prior: Tensor, wanted: tuple[int, ...]) -> None:

@@ -3,13 +3,12 @@
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph.replace import graph_replace
 
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 from loadstone.models.evaluation import length_of
 from loadstone.models.priors.own import Priors, depended_on, unknowns_behind, with_shape
-from loadstone.models.tensors import Dims, Tensor, is_random, shape_of
+from loadstone.models.tensors import Dims, Tensor, is_random, replaced, shape_of
 
 
 def declare_parameter(name: str, prior: Tensor, dims: tuple[str, ...]) -> Tensor:
@@ -53,9 +52,7 @@ def _on_copies(variable: Tensor, owner: str, dims: Dims, copies: dict[Tensor, Te
             copy = change_dist_size(_on_copies(unknown, owner, dims, copies), (), expand=True)
             label = unknown.name or f"hyperparameter_{len(copies) + 1}"
             copies[unknown] = _register(copy, f"{owner}_{label}", dims)
-    if not unknowns:
-        return variable
-    return graph_replace(variable, {each: copies[each] for each in unknowns})
+    return replaced([variable], {each: copies[each] for each in unknowns})[0]
 
 
 def _register(variable: Tensor, name: str, dims: Dims) -> Tensor:

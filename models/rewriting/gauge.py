@@ -118,7 +118,7 @@ class GaugedLoadings(NamedTuple):
 
     def start(self, point: Point, rng: np.random.Generator) -> dict[Tensor, Array]:
         """Return the coordinates of the point's loadings."""
-        return {self.value: self.gauge.of_loadings(point[self.value.name])}
+        return {self.value: self.gauge.of_loadings(point[str(self.value.name)])}
 
     def express(self, new: Mapping[Tensor, Tensor]) -> tuple[dict[Tensor, Tensor], Tensor]:
         """Return the loadings and the log-Jacobian."""
@@ -134,7 +134,7 @@ class GaugedIntercept(NamedTuple):
 
     def start(self, point: Point, rng: np.random.Generator) -> dict[Tensor, Array]:
         """Return the coordinates of the point's intercept."""
-        return {self.value: self.gauge.of_intercept(point[self.value.name])}
+        return {self.value: self.gauge.of_intercept(point[str(self.value.name)])}
 
     def express(self, new: Mapping[Tensor, Tensor]) -> tuple[dict[Tensor, Tensor], Tensor]:
         """Return the intercept. The change is linear, so its Jacobian is a constant."""

@@ -10,11 +10,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Transform
-from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import clone_replace, graph_replace
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.math import Dot
@@ -24,7 +21,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import X, Z
 from loadstone.models.blocks import Block, Coordinates
 from loadstone.models.evaluation import length_of, plain_labels
-from loadstone.models.tensors import Point, Tensor, double_precision
+from loadstone.models.tensors import AnyVariable, Node, Point, Tensor, double_precision, replaced
 
 LOG_PRIOR = "log_prior_as_sampled"
 """A deterministic: the sampler's log-density, less the terms of the blocks' x and z."""
@@ -108,7 +105,7 @@ class _Change(NamedTuple):
 
     values: dict[Tensor, Tensor]
     log_jacobian: Tensor
-    needs: set[Variable]
+    needs: set[AnyVariable]
 
 
 def _log_density(model: pm.Model, blocks: Sequence[Block]) -> tuple[Tensor, Tensor]:
@@ -133,8 +130,7 @@ def _without_overlap(coordinates: Sequence[Coordinates], point: Point) -> list[C
 
 
 def _replaced(graphs: list[Tensor], values: Mapping[Tensor, Tensor]) -> list[Tensor]:
-    of_same_type = {old: new.astype(old.dtype) for old, new in values.items()}
-    return list(graph_replace(graphs, of_same_type, strict=False))
+    return replaced(graphs, {old: new.astype(old.dtype) for old, new in values.items()})
 
 
 def _name(value: Tensor) -> str:
@@ -142,12 +138,13 @@ def _name(value: Tensor) -> str:
 
 
 def _with_vectors_first(graph: Tensor) -> Tensor:
-    copy = clone_replace(graph)  # It keeps the inputs, and the rewrite would change ours in place.
-    return rewrite_graph(copy, include=(), custom_rewrite=in2out(_vector_first))
+    copy = FunctionGraph(outputs=[graph], clone=True, copy_inputs=False)
+    in2out(_vector_first).rewrite(copy)
+    return pt.as_tensor(copy.outputs[0])
 
 
 @node_rewriter([Dot, Blockwise])  # type: ignore[untyped-decorator]
-def _vector_first(_graph: FunctionGraph, node: Apply) -> list[Tensor] | None:
+def _vector_first(_graph: FunctionGraph, node: Node) -> list[Tensor] | None:
     """Take (AB)v as A(Bv): a regression on z then costs one pass over the rows, and not q."""
     if not (_is_product(node) and _is_product(node.inputs[0].owner)):
         return None
@@ -156,9 +153,10 @@ def _vector_first(_graph: FunctionGraph, node: Apply) -> list[Tensor] | None:
     return [first @ (second @ vector)] if vector.type.broadcastable[1] else None
 
 
-def _is_product(node: Apply | None) -> bool:
-    is_dot = node is not None and isinstance(getattr(node.op, "core_op", node.op), Dot)
-    return is_dot and all(each.ndim == 2 for each in node.inputs)
+def _is_product(node: Node | None) -> bool:
+    if node is None or not isinstance(getattr(node.op, "core_op", node.op), Dot):
+        return False
+    return all(each.type.ndim == 2 for each in node.inputs)
 
 
 # Users meet this model as `fit.model`. PyMC's predictive sampling and its log prior would give

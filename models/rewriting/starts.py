@@ -10,7 +10,7 @@ from loadstone.core.names import LOADINGS
 from loadstone.models.blocks import Block, Mode
 from loadstone.models.evaluation import as_free, constrained, free_behind, unconstrained
 from loadstone.models.priors.structures import structure_of
-from loadstone.models.tensors import Point, Tensor, interpret, shape_of
+from loadstone.models.tensors import Point, Tensor, gradients, interpret, shape_of
 
 _MOST_STEPS = 200
 
@@ -31,7 +31,7 @@ def start_at(block: Block, point: Point, mode: Mode, n_rows: int) -> dict[str, A
         variable = as_free(model, block.get(role))
         if variable is not None and shape_of(variable) == value.shape:
             placed[variable] = value
-    values = constrained(model, point) | {each.name: value for each, value in placed.items()}
+    values = constrained(model, point) | {str(each.name): value for each, value in placed.items()}
     (moved,) = unconstrained(model, [values])
 
     if not (sought := free_behind(model, block.parameters, known=placed)):
@@ -39,8 +39,8 @@ def start_at(block: Block, point: Point, mode: Mode, n_rows: int) -> dict[str, A
     sd = np.sqrt(mode.noise_variance)
     from_one_row = sd[:, None], mode.noise_variance, sd  # About the sds that one row would leave.
     triples = zip(block.parameters, mode[:3], from_one_row, strict=True)
-    misfit = sum(n_rows * pt.sum(((have - want) / unit) ** 2) / 2 for have, want, unit in triples)
-    return _minimised(model, moved, misfit, sought)
+    squares = [pt.sum(((have - want) / unit) ** 2) for have, want, unit in triples]
+    return _minimised(model, moved, n_rows * pt.add(*squares) / 2, sought)
 
 
 def _minimised(
@@ -50,7 +50,7 @@ def _minimised(
     unknowns = [model.rvs_to_values[variable] for variable in variables]
     (loss,) = model.replace_rvs_by_values([misfit])
     loss -= model.logp(variables)
-    function = interpret(model.value_vars, [loss, *pt.grad(loss, unknowns)])
+    function = interpret(model.value_vars, [loss, *gradients(loss, unknowns)])
     shapes = {each.name: point[each.name].shape for each in unknowns}
     ends = np.cumsum([point[name].size for name in shapes])
 
@@ -60,12 +60,11 @@ def _minimised(
 
     def value_and_gradient(position: Array) -> tuple[float, Array]:
         with np.errstate(all="ignore"):
-            value, *gradients = function(**at(position))
-        return float(value), np.concatenate(gradients, axis=None, dtype=float)
+            value, *slopes = function(**at(position))
+        return float(value), np.concatenate(slopes, axis=None, dtype=float)
 
     first = np.concatenate([point[name] for name in shapes], axis=None, dtype=float)
-    options = {"maxiter": _MOST_STEPS}
     found = optimize.minimize(
-        value_and_gradient, first, jac=True, method="L-BFGS-B", options=options
+        value_and_gradient, first, jac=True, method="L-BFGS-B", options={"maxiter": _MOST_STEPS}
     )
     return at(found.x)

@@ -76,8 +76,8 @@ def known_findings(block: Block, named: Collection[str]) -> Findings | None:
     follow = all(dims_of(model, model[name])[-1:] == [block.dims.factor] for name in named)
     if not (block.keeps_symmetry and has_no_others and has_its_unknowns and follow):
         return None
-    following = [*_turning(block), *(model[name] for name in named)]
-    turnings = {each.name: (Turning.LIKE_LOADINGS, each.ndim - 1) for each in following}
+    following = [*_turning(block), *named]
+    turnings = {name: (Turning.LIKE_LOADINGS, model[name].ndim - 1) for name in following}
     unchanged = [name for name in model.named_vars if name not in turnings]
     return Findings(block.specification.symmetry, turnings, unchanged, list(turnings))
 
@@ -123,7 +123,7 @@ class Probe:
         self._named = named
         entries = structure_of(block.specification).factors_of_entries()
         self._by_entry = {
-            value.name: factors
+            str(value.name): factors
             for role, factors in entries.items()
             if (value := block.unbounded(role)) is not None
         }
@@ -247,9 +247,8 @@ class Probe:
         before = self.values(point)
         after = self.values(turned)
         held = [each.name for each in self._held if each.name in before]
-        turning = [each.name for each in self._turning]
         return all(_same(after[name], before[name]) for name in held) and all(
-            name in before and _same(after[name], before[name] @ matrix) for name in turning
+            name in before and _same(after[name], before[name] @ matrix) for name in self._turning
         )
 
     def _findings(self, point: Point, layout: _Layout, symmetry: Symmetry) -> Findings:
@@ -294,8 +293,8 @@ class Probe:
         return axes[-1] if axes else None
 
 
-def _turning(block: Block) -> list[Tensor]:
-    return [each for each in map(block.get, (LOADINGS, Z)) if each is not None]
+def _turning(block: Block) -> list[str]:
+    return [block.name_of(role) for role in (LOADINGS, Z) if role in block.roles]
 
 
 def scattered(point: Point, sd: float, rng: np.random.Generator) -> Point:

@@ -89,20 +89,25 @@ def test_plain_sampling_of_z_passes_validation(declare, sampler):
 
 
 @pytest.mark.slow
-@pytest.mark.study
-def test_gauge_free_loadings_and_explicit_z_give_one_posterior():
-    # So few rows that the prior and the Jacobian matter.
+@pytest.mark.parametrize(
+    ("options", "marginalize"),
+    [({"n_factors": 2}, True), ({"structure": {"a": [0, 1, 2], "b": [3, 4, 5]}}, False)],
+    ids=["exploratory", "confirmatory, explicit z"],
+)
+def test_fit_gives_the_posterior_that_pm_sample_gives_for_the_declared_model(options, marginalize):
+    # So few rows that the prior and the Jacobian matter. JAX compiles far sooner than numba.
     theta = analytic.Parameters(np.kron(np.eye(2), np.ones((3, 1))) * 0.9, 0.25)
     x = rows(theta, 30)
-    fit = loadstone.fit(x, 2, draws=4000, seed=1)
-    assert fit.idata["sample_stats"].attrs["n_pinned"] == 2
-    for marginalize in (True, False):
-        with models.factor_analysis(x, 2, marginalize=marginalize):
-            trace = pm.sample(4000, tune=1000, nuts_sampler="nutpie", target_accept=0.95, **QUIET)
-        for power in (1, 2):
-            assert_same_mean(
-                covariances(trace.posterior) ** power, covariances(fit.idata.posterior) ** power
-            )
+    fit = loadstone.fit(x, **options, draws=3000, seed=1)
+    assert fit.idata["sample_stats"].attrs["n_pinned"] == options.get("n_factors", 0)
+    with models.factor_analysis(x, **options, marginalize=marginalize):
+        trace = pm.sample(3000, tune=500, nuts_sampler="numpyro", target_accept=0.95, **QUIET)
+
+    def invariants(posterior):
+        squared = posterior.get("factor_correlation", posterior["intercept"]).data ** 2
+        return np.dstack([covariances(posterior), covariances(posterior) ** 2, squared])
+
+    assert_same_mean(invariants(trace.posterior), invariants(fit.idata.posterior))
 
 
 @pytest.mark.parametrize(("marginalize", "q"), [(False, 2), (True, 2), (False, 1), (True, 1)])

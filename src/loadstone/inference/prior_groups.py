@@ -32,11 +32,11 @@ def prior_draws(solution: Solution, draws: int, rng: np.random.Generator) -> xr.
     if solution.settings.priors and not solution.priors:
         raise InputError("A file holds no replaced priors, so they cannot be drawn from.")
     specification = solution.settings.specification
-    columns = solution.table.columns
+    columns = list(solution.table.columns)
     limits.check_chains(1, draws, len(columns) * specification.n_factors)
     standard = standard_prior_draws(specification, columns, solution.priors, draws, rng)
     prior = in_data_units(standard, Units(*units_of_priors(solution.table, specification)))
-    labels = {CHAIN: [0], DRAW: np.arange(draws), FEATURE: coordinate(columns)}
+    labels = {CHAIN: [0], DRAW: np.arange(draws), FEATURE: coordinate(solution.table.columns)}
     if names.THRESHOLDS in prior:
         labels[names.THRESHOLD] = solution.draws[names.THRESHOLD].to_numpy()
     return prior_like_posterior(prior.assign_coords(labels), solution)

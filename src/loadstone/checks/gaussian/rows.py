@@ -13,10 +13,9 @@ from loadstone.judges.conditional import validate
 from loadstone.judges.marginal import validate_marginal
 from loadstone.judges.scores import validate_scores
 from loadstone.judges.verdict import Verdict
+from loadstone.models.blocks import Mode
 from loadstone.models.evaluation import draw_forward, observed_log_density
-from loadstone.models.per_row_parameters import STANDARD_Z, rows_with_own_parameters
 from loadstone.sampling.chains import Effort
-from loadstone.sampling.nuts import sample
 from loadstone.tables.frames import choose_rows, coordinate
 
 _MOST_ROWS = 200
@@ -44,7 +43,7 @@ def check_conditional(
 ) -> Verdict:
     """Sample z in the explicit model, and judge it against equation 3.7."""
     x = rows.to_numpy()
-    draws = sample_z(parameters, x, rng, stages)
+    draws = sample_z(parameters, x, rng, stages.sampler("Sampling z given x"))
     draws["posterior"].coords[names.OBS] = coordinate(rows.index)
     return validate(draws, x, parameters, alpha=alpha)
 
@@ -84,13 +83,11 @@ def check_scores(
     which[incomplete] -= which[incomplete] % draws.stride  # Their scores use thinned draws.
     own = draws[which]
     q = own.loadings.shape[2]
-    model = rows_with_own_parameters(
-        x, own.loadings, own.noise_variance, own.intercept, own.factor_correlation
-    )
-    start = {STANDARD_Z: np.zeros((len(x), q))}
+    roots = np.linalg.cholesky(own.factor_correlation)
+    uncorrelated = Mode(own.loadings @ roots, own.noise_variance, own.intercept, None)
     report = stages.sampler("Sampling z for the scores")
-    trace = sample(model, [start], _EFFORT_FOR_SCORES, rng, report=report)
-    z = trace["posterior"][names.Z].to_numpy()
+    trace = sample_z(uncorrelated, x, rng, report, _EFFORT_FOR_SCORES)
+    z = np.matvec(roots, trace["posterior"][names.Z].to_numpy())
     mean, sd = np.hsplit(scores.to_numpy()[chosen], 2)
     return validate_scores(
         mean,

@@ -72,7 +72,7 @@ def _turns(probe: Probe, point: Point, mode: Mode) -> list[Array]:
     """Return the rotation to any fixed zeros; or else those to varimax and the prior's centre."""
     if not probe.block.specification.symmetry.is_rotation:  # Then the mode is turned already.
         return [np.eye(probe.q)]
-    name = probe.block.parameters.loadings.name
+    name = probe.block.name_of(names.LOADINGS)
     sd = np.sqrt(np.sum(mode.loadings**2, axis=1) + mode.noise_variance)[:, None]
     standardized = mode.loadings / sd
     held_at_zero = probe.values(scattered(point, 0.3, np.random.default_rng(0)))[name] == 0
@@ -125,7 +125,7 @@ class LearnedBlock:
         if orientation is None:
             return found
         own = {
-            self.block[role].name: how
+            self.block.name_of(role): how
             for role, how in OWN_TURNINGS.items()
             if role in self.block.roles
         }

@@ -156,7 +156,7 @@ class Sampler:
             draws = each.aligned(draws, orientation)
             unwatched += each.unaligned(orientation)
             if orientation is None and each.wanders(draws):
-                wandering.append(diagnosis.wandering(each.block.parameters.loadings.name))
+                wandering.append(diagnosis.wandering(each.block.name_of(names.LOADINGS)))
         aligned = [str(name) for name in draws if name not in unwatched]
         watched = [name for name in aligned if set(draws[name].dims).isdisjoint(names.ROW_DIMS)]
         convergence = diagnosis.convergence(draws, stats, watched or aligned)
