@@ -40,14 +40,14 @@ class Fault(NamedTuple):
 
 FAULTS = {
     "The kernel's noise × 1.05": Fault(
-        "models/kernels/gaussian.py",
+        "models/gaussian/kernel.py",
         "(*parameters, rows.T",
         "(*parameters._replace(noise_variance=1.05 * parameters.noise_variance), rows.T",
     ),
     "The kernel takes a missing cell for the mean": Fault(
-        "models/kernels/gaussian.py",
-        "masks, counts = stand_ins\n",
-        "masks, counts = stand_ins\n    masks = pt.ones_like(masks)\n",
+        "models/gaussian/kernel.py",
+        "StandIns._fields)\n",
+        "StandIns._fields)\n    masks = pt.ones_like(masks)\n",
         "Holzinger-Swineford with missing cells",
     ),
     "No Jacobian of the gauge": Fault(
@@ -123,7 +123,7 @@ FAULTS = {
         _RATINGS,
     ),
     "The probit kernel takes a missing cell for the lowest category": Fault(
-        "models/kernels/probit.py", "categories.values.shape[1], codes)", "0, codes)", _RATINGS
+        "models/ordinal/kernel.py", "categories.values.shape[1], codes)", "0, codes)", _RATINGS
     ),
     "The generative model's cuts are its standardised thresholds": Fault(
         "models/ordinal/observation.py",

@@ -6,8 +6,8 @@ With V = (I + ΛᵀΨ⁻¹Λ)⁻¹ and a prior mean m, z given x has covariance 
 import pytensor.tensor as pt
 from pytensor.tensor.math import Dot
 
+from loadstone.models.gaussian.inverse import inverse
 from loadstone.models.gaussian.marginal import patterns_of
-from loadstone.models.kernels.inverse import inverse
 from loadstone.models.tensors import Tensor, Tensors, random_behind
 
 

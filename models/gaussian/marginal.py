@@ -8,6 +8,8 @@ With M = I + ΛᵀΨ⁻¹Λ and w = M⁻¹ΛᵀΨ⁻¹d, the determinant lemma a
 so only q × q matrices are ever factorised. A missing cell has its entry of Ψ⁻¹ set to zero.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -24,8 +26,8 @@ from loadstone.models.gaussian.stand_ins import StandIns
 from loadstone.models.tensors import Dims, Node, Tensor, Tensors
 
 
-def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
-    """Return the total log-likelihood. This is the statement that the kernel is tested against."""
+def log_likelihood(parameters: Tensors, stand_ins: StandIns | Sequence[Tensor]) -> Tensor:
+    """Return the total log-likelihood. This is the statement that the kernel stands in for."""
     rows, weights, pattern, masks, counts = map(pt.as_tensor, stand_ins)
     deviations = rows - pt.outer(weights, parameters.intercept)
     constants, quadratics = _terms(parameters, deviations, masks, pattern)

@@ -11,11 +11,10 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import HAS_Z_MEAN, INTERCEPT, LOADINGS, NOISE_VARIANCE, OBS, X, Z
 from loadstone.core.wording import listing
 from loadstone.models.blocks import Block, Coordinates, Likelihood, Mode, Units
-from loadstone.models.gaussian import marginal
+from loadstone.models.gaussian import kernel, marginal
 from loadstone.models.gaussian.conditional import gain_from_mean
 from loadstone.models.gaussian.factors import Deviations, declare_z, uncorrelated_mean
 from loadstone.models.gaussian.stand_ins import StandIns
-from loadstone.models.kernels import gaussian as kernel
 from loadstone.models.priors.densities import log_densities
 from loadstone.models.priors.families import Family
 from loadstone.models.priors.own import Priors

@@ -26,8 +26,7 @@ from loadstone.core.wording import listing
 from loadstone.models.blocks import Block, Coordinates, Likelihood, Mode, Units
 from loadstone.models.gaussian.factors import Deviations, declare_z
 from loadstone.models.gaussian.observation import Gaussian
-from loadstone.models.kernels import probit as kernel
-from loadstone.models.ordinal import probit, thresholds
+from loadstone.models.ordinal import kernel, probit, thresholds
 from loadstone.models.ordinal.coordinates import WorkingModel, WorkingScale
 from loadstone.models.ordinal.normal_scores import NormalScores
 from loadstone.models.priors.densities import log_densities

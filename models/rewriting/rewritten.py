@@ -48,6 +48,7 @@ class Rewritten:
         recorded: Mapping[str, Sequence[str | None]],
     ) -> None:
         self._declared = declared
+        self._blocks = blocks
         self._coordinates = _without_overlap(coordinates, point)
         start = self._start(point, np.random.default_rng(0))
         variables = [declared[name] for name in recorded if name != LOG_PRIOR]
@@ -69,6 +70,12 @@ class Rewritten:
                 pm.Deterministic(variable.name, output, dims=recorded[variable.name])
             if LOG_PRIOR in recorded:
                 pm.Deterministic(LOG_PRIOR, of_priors)
+
+    @property
+    def by_row(self) -> list[str]:
+        """The names of the flat unknowns behind the blocks' z."""
+        values = [block.value_variable(Z) for block in self._blocks]
+        return [_name(each) for each in values if each is not None]
 
     def start(self, point: Point, rng: np.random.Generator) -> dict[str, Array]:
         """Return the flat unknowns at a point of the declared model, or near it."""

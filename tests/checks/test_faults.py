@@ -21,7 +21,7 @@ def test_a_planted_change_reaches_those_who_imported_the_function_and_is_then_un
     [
         ((_LIMITS, "no such text", ""), "no longer holds"),
         ((_LIMITS, "# Each half", "# Either half"), "changes no code"),
-        (("models/kernels/gaussian.py", "deviance = 0.0", "deviance = 1.0"), "a plain function"),
+        (("models/gaussian/kernel.py", "deviance = 0.0", "deviance = 1.0"), "a plain function"),
     ],
 )
 def test_a_change_that_would_do_nothing_is_refused(change, words):

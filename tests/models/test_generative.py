@@ -104,8 +104,16 @@ def test_fit_gives_the_posterior_that_pm_sample_gives_for_the_declared_model(opt
         trace = pm.sample(3000, tune=500, nuts_sampler="numpyro", target_accept=0.95, **QUIET)
 
     def invariants(posterior):
-        squared = posterior.get("factor_correlation", posterior["intercept"]).data ** 2
-        return np.dstack([covariances(posterior), covariances(posterior) ** 2, squared])
+        """Return ΛΦΛᵀ + Ψ, its squares, and μ."""
+        loadings = posterior["loadings"].data
+        if "factor_correlation" in posterior:
+            phi = np.where(np.eye(2), 1, posterior["factor_correlation"].data[..., None])
+            loadings = loadings @ np.linalg.cholesky(phi)
+        uncorrelated = posterior.to_dataset().assign(
+            loadings=(posterior["loadings"].dims, loadings)
+        )
+        first = covariances(uncorrelated)
+        return np.dstack([first, first**2, posterior["intercept"]])
 
     assert_same_mean(invariants(trace.posterior), invariants(fit.idata.posterior))
 

@@ -7,12 +7,11 @@ from numpy.testing import assert_allclose
 from pytensor.graph.traversal import toposort
 
 from loadstone import analytic
-from loadstone.models.gaussian import marginal
+from loadstone.models.gaussian import kernel, marginal
+from loadstone.models.gaussian.inverse import inverse
 from loadstone.models.gaussian.stand_ins import StandIns
-from loadstone.models.kernels import gaussian as kernel
-from loadstone.models.kernels import probit
-from loadstone.models.kernels.inverse import inverse
-from loadstone.models.kernels.kernel import Kernel, without_kernels
+from loadstone.models.kernels import Kernel, without_kernels
+from loadstone.models.ordinal import kernel as probit
 from loadstone.models.ordinal.probit import as_bounds
 from loadstone.models.tensors import INTERPRETED, Tensors
 from tests import helpers

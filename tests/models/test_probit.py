@@ -12,7 +12,7 @@ from scipy import stats
 from loadstone import InputError, models
 from loadstone.core.categories import Categories
 from loadstone.models.evaluation import draw_forward
-from loadstone.models.kernels import probit as probit_kernel
+from loadstone.models.ordinal import kernel as probit_kernel
 from loadstone.models.ordinal import probit
 from loadstone.models.tensors import Tensors, interpret
 from tests import helpers

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from loadstone.models.kernels import inverse
+from loadstone.models.gaussian import inverse
 from loadstone.sampling import guard, routes
 from loadstone.sampling.density import Density
 from loadstone.sampling.native import by_numba, driver, loops, scalars

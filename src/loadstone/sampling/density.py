@@ -9,14 +9,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from nutpie.sample import CompiledModel
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace, graph_replace
-from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.models.kernels.kernel import gradients
-from loadstone.models.tensors import Point
+from loadstone.models.tensors import AnyVariable, Point, Tensor, gradients
 from loadstone.sampling.reuse import for_any_data
 
 RECORDED = "recorded"
@@ -29,21 +26,19 @@ NO_DENSITY = (ArithmeticError, AssertionError, ValueError)
 class Density:
     """What NUTS samples, and what it records of each draw."""
 
-    unknowns: list[TensorVariable]
+    unknowns: list[Tensor]
     """The unconstrained variables, in float64. A position holds them one after another."""
     shapes: list[tuple[int, ...]]
     start: Array
     """A position at which the density can be evaluated."""
-    logp: TensorVariable
-    outputs: list[TensorVariable]
+    logp: Tensor
+    outputs: list[Tensor]
     """The variables that are recorded."""
     n_recorded: int
     """The number of their entries."""
 
     @classmethod
-    def of(
-        cls, model: pm.Model, point: Point, outputs: list[TensorVariable], n_recorded: int = 0
-    ) -> Self:
+    def of(cls, model: pm.Model, point: Point, outputs: list[Tensor], n_recorded: int = 0) -> Self:
         """Return a model's density. `point` gives a value to each of its value variables."""
         graphs = [model.logp(), *outputs]
         # A sampler's position is always float64, but a user's variable may not be.
@@ -57,7 +52,7 @@ class Density:
         unknowns = [widened.get(value, value) for value in model.value_vars]
         unknowns, graphs = for_any_data(unknowns, graphs)
         logp, *outputs = (each.astype("float64") for each in graphs)
-        shapes = [point[each.name].shape for each in unknowns]
+        shapes = [point[str(each.name)].shape for each in unknowns]
         return cls(unknowns, shapes, _joined(unknowns, point), logp, outputs, n_recorded)
 
     @property
@@ -66,12 +61,12 @@ class Density:
         return len(self.start)
 
     @cached_property
-    def recorded(self) -> Variable:
+    def recorded(self) -> AnyVariable:
         """The outputs as one vector."""
         return _as_vector(self.outputs)
 
     @cached_property
-    def with_gradient(self) -> list[Variable]:
+    def with_gradient(self) -> list[AnyVariable]:
         """The log-density, and its gradient as one vector."""
         stable = rewrite_pregrad(clone_replace(self.logp))  # It would rewrite ours in place.
         return [stable, _as_vector(gradients(stable, self.unknowns))]
@@ -92,11 +87,11 @@ class Density:
         return dict(zip(names, self.split(position), strict=True))
 
 
-def _joined(unknowns: list[TensorVariable], point: Point) -> Array:
+def _joined(unknowns: list[Tensor], point: Point) -> Array:
     return np.concatenate([point[str(each.name)].ravel() for each in unknowns], dtype=float)
 
 
-def _as_vector(variables: list[TensorVariable]) -> Variable:
+def _as_vector(variables: list[Tensor]) -> AnyVariable:
     # A gradient has the type of the arithmetic that it comes from, which may be float32.
     return pt.as_tensor(pt.concatenate([each.ravel() for each in variables]).astype("float64"))
 

@@ -9,7 +9,6 @@ import nutpie
 import pymc as pm
 import xarray as xr
 from pytensor.tensor.type import discrete_dtypes
-from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core import limits
 from loadstone.core.arrays import Array
@@ -17,7 +16,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.threads import in_turn
 from loadstone.models.evaluation import dims_of, unconstrained
-from loadstone.models.tensors import Point, double_precision, interpret
+from loadstone.models.tensors import Point, Tensor, double_precision, interpret
 from loadstone.sampling.chains import Chains, Effort, Report, check_memory, run_chains
 from loadstone.sampling.density import Density
 from loadstone.sampling.reference import Reference
@@ -77,7 +76,7 @@ class _Layout:
 
     model: pm.Model
     density: Density
-    variables: list[TensorVariable]
+    variables: list[Tensor]
     shapes: list[tuple[int, ...]]
 
     def by_name(self, recorded: Array) -> dict[str, Array]:

@@ -11,10 +11,10 @@ import pymc as pm
 import pytensor
 from nutpie.compiled_pyfunc import from_pyfunc
 from nutpie.sample import CompiledModel
-from pytensor.graph.basic import Variable
 
 from loadstone.core.arrays import Array
-from loadstone.models.kernels.kernel import without_kernels
+from loadstone.models.kernels import without_kernels
+from loadstone.models.tensors import AnyVariable
 from loadstone.sampling.density import NO_DENSITY, RECORDED, Density, model_error
 
 
@@ -64,7 +64,7 @@ class PublicCode:
             self._errors.append(error)
             return {RECORDED: np.zeros(self._density.n_recorded)}
 
-    def _compile(self, outputs: list[Variable]) -> Callable[[Array], list[Array]]:
+    def _compile(self, outputs: list[AnyVariable]) -> Callable[[Array], list[Array]]:
         outputs = outputs if self._kernels else without_kernels(outputs)
         with pytensor.config.change_flags(numba__fastmath=False, numba__cache=False):
             function = pm.compile(

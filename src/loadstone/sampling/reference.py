@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import pytensor
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
 from loadstone.core.arrays import Array
-from loadstone.models.kernels.kernel import without_kernels
-from loadstone.models.tensors import INTERPRETED
+from loadstone.models.kernels import without_kernels
+from loadstone.models.tensors import INTERPRETED, AnyVariable
 from loadstone.sampling.density import NO_DENSITY, Density, model_error
 
 # Python would run a fused operation one element at a time.
@@ -61,7 +61,7 @@ class Reference:
         """Return the outputs as one vector."""
         return np.concatenate(self.outputs(position), axis=None)
 
-    def _function(self, graphs: list[Variable], mode: Mode) -> Callable[[Array], list[Array]]:
+    def _function(self, graphs: list[AnyVariable], mode: Mode) -> Callable[[Array], list[Array]]:
         # An inner graph would go to the C compiler whatever the mode, and take seconds there.
         with pytensor.config.change_flags(cxx=""):
             function = pytensor.function(
@@ -75,12 +75,12 @@ class Reference:
         return evaluate
 
 
-def _starts_float32(variable: Variable) -> bool:
+def _starts_float32(variable: AnyVariable) -> bool:
     # PyTensor holds round constants in float32 too, which loses nothing.
     if isinstance(variable, Constant) or _dtype(variable) != "float32":
         return False
     return variable.owner is None or "float64" in map(_dtype, variable.owner.inputs)
 
 
-def _dtype(variable: Variable) -> str | None:
+def _dtype(variable: AnyVariable) -> str | None:
     return getattr(variable.type, "dtype", None)

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs, toposort
-from pytensor.tensor.variable import TensorVariable
+
+from loadstone.models.tensors import AnyVariable, Tensor
 
 _LONGEST_INDEX = 64
 _LIBRARIES = ("pytensor.", "pymc.", "loadstone.")
 
 
 def for_any_data(
-    unknowns: Sequence[TensorVariable], graphs: Sequence[TensorVariable]
-) -> tuple[list[TensorVariable], list[TensorVariable]]:
+    unknowns: Sequence[Tensor], graphs: Sequence[Tensor]
+) -> tuple[list[Tensor], list[Tensor]]:
     """Return new unknowns, and the graphs with shared data and no fixed lengths but 1.
 
     Graphs with a user's own operation stay as they are, since that may need its inputs' shapes.
@@ -24,16 +24,17 @@ def for_any_data(
     if not all(type(node.op).__module__.startswith(_LIBRARIES) for node in toposort(graphs)):
         return list(unknowns), list(graphs)
     opened = [pt.tensor(each.name, dtype=each.dtype, shape=_open(each)) for each in unknowns]
-    replacements: dict[Variable, Variable] = dict(zip(unknowns, opened, strict=True))
+    replacements: dict[AnyVariable, AnyVariable] = dict(zip(unknowns, opened, strict=True))
     for each in graph_inputs(graphs):
         if isinstance(each, pt.TensorConstant) and _is_data(each.data):
             values = np.asarray(each.data, order="C")
             replacements[each] = pytensor.shared(values, shape=_open(each), borrow=True)
-    return opened, clone_replace(list(graphs), replacements, rebuild_strict=False)
+    rebuilt = clone_replace(list(graphs), replacements, rebuild_strict=False)
+    return opened, list(map(pt.as_tensor, rebuilt))
 
 
-def _open(variable: TensorVariable) -> list[int | None]:
-    return [1 if length == 1 else None for length in variable.type.shape]  # 1 may broadcast.
+def _open(variable: Tensor) -> tuple[int | None, ...]:
+    return tuple(1 if n == 1 else None for n in variable.type.shape)  # 1 may broadcast.
 
 
 def _is_data(values: np.ndarray) -> bool:

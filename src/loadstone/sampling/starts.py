@@ -5,7 +5,7 @@ import pymc as pm
 
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.models.kernels.kernel import without_kernels
+from loadstone.models.kernels import without_kernels
 from loadstone.models.tensors import Point, interpret
 from loadstone.sampling.density import NO_DENSITY, Density
 from loadstone.sampling.reference import Reference

@@ -133,10 +133,9 @@ class Sampler:
         rewritten = self.rewritten(may_pin)
         starts = [rewritten.start(self._start(chain, rng), rng) for chain in range(effort.chains)]
         lengths = [each.guide.n_rows for each in self.learned] or [len(self.blocks[0].rows)]
-        flat = [each.name for each in rewritten.model.free_RVs]
-        trace = nuts.sample(
-            rewritten.model, starts, effort, rng, jitter_for(min(lengths)), report, unrecorded=flat
-        )
+        jitter = jitter_for(min(lengths))
+        # The compiler's guard needs the flat unknowns, but those of z would double the memory.
+        trace = nuts.sample(rewritten.model, starts, effort, rng, jitter, report, rewritten.by_row)
         pinned = {
             names.scoped(each.block.name, "n_pinned"): may_pin * each.n_pinnable
             for each in self.learned

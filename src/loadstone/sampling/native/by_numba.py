@@ -15,12 +15,14 @@ import pytensor
 import pytensor.tensor as pt
 from numba.extending import overload
 from nutpie.compile_pymc import address_as_void_pointer
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Constant
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify, numba_typify
 from pytensor.link.utils import fgraph_to_python
 from pytensor.scalar import ScalarType
 
+from loadstone.models.kernels import Kernel
+from loadstone.models.tensors import AnyVariable, Node
 from loadstone.sampling.native.cache import fingerprint, verified
 from loadstone.sampling.native.lowering import Arrays, contiguous
 from loadstone.sampling.native.machine import DIVERGENCE, ERROR, SUCCESS, Step
@@ -55,14 +57,14 @@ _OBJECT_MODE = "Numba will use object mode"  # How PyTensor says that it has no 
 _LONGEST_IN_CODE = 64  # elements of a constant
 
 _by_key: dict[str, Any] = {}
-_by_node: WeakKeyDictionary[Apply, Any] = WeakKeyDictionary()
+_by_node: WeakKeyDictionary[Node, Any] = WeakKeyDictionary()
 
 
 class NeedsPythonError(Exception):
     """numba could run the node only by calling Python, whose exceptions it cannot catch."""
 
 
-def lower(node: Apply, inputs: list[Any], varies: list[bool]) -> tuple[Arrays, list[Step]]:
+def lower(node: Node, inputs: list[Any], varies: list[bool]) -> tuple[Arrays, list[Step]]:
     """Return the arrays that hold a node's outputs, and the steps that keep them current.
 
     The outputs get the shapes that they have at these inputs. Should a shape later differ, the
@@ -95,16 +97,16 @@ def lower(node: Apply, inputs: list[Any], varies: list[bool]) -> tuple[Arrays, l
     return outputs, [*steps, Step(function, arguments)]
 
 
-def _is_in_code(variable: Variable) -> bool:
+def _is_in_code(variable: AnyVariable) -> bool:
     """Tell a constant that may shape the code from data, which numba could not cache."""
     is_data = isinstance(variable, pt.TensorConstant) and variable.data.size > _LONGEST_IN_CODE
     return isinstance(variable, Constant) and not is_data
 
 
-def _apart(node: Apply) -> tuple[list[Variable], list[Variable]]:
+def _apart(node: Node) -> tuple[list[AnyVariable], list[AnyVariable]]:
     """Return the inputs and outputs of a graph of this node alone, all as tensors."""
-    inputs: list[Variable] = []
-    arguments: list[Variable] = []
+    inputs: list[AnyVariable] = []
+    arguments: list[AnyVariable] = []
     for each in node.inputs:
         if _is_in_code(each):
             arguments.append(each)
@@ -112,20 +114,17 @@ def _apart(node: Apply) -> tuple[list[Variable], list[Variable]]:
             inputs.append(pt.scalar(dtype=each.type.dtype))
             arguments.append(pt.scalar_from_tensor(inputs[-1]))
         elif type(each.type) is pt.TensorType:
-            # Our kernels serve arrays of every shape, and take long to compile.
-            is_ours = type(node.op).__module__.startswith("loadstone.")
-            inputs.append(
-                pt.tensor(dtype=each.dtype, shape=[None] * each.ndim) if is_ours else each.type()
-            )
+            # A kernel takes long to compile, so its code is made to serve every shape.
+            shape = (None,) * each.type.ndim if isinstance(node.op, Kernel) else each.type.shape
+            inputs.append(pt.tensor(dtype=each.type.dtype, shape=shape))
             arguments.append(inputs[-1])
         else:
             raise NotImplementedError(each.type)
-    return inputs, [
-        pt.as_tensor(each) for each in node.clone_with_new_inputs(arguments, strict=False).outputs
-    ]
+    outputs = node.clone_with_new_inputs(arguments, strict=False).outputs
+    return inputs, list(map(pt.as_tensor, outputs))
 
 
-def _source(inputs: list[Variable], outputs: list[Variable]) -> str:
+def _source(inputs: list[AnyVariable], outputs: list[AnyVariable]) -> str:
     arrays = []
     writes = []
     entry = 0
@@ -146,7 +145,7 @@ def _source(inputs: list[Variable], outputs: list[Variable]) -> str:
     return _FUNCTION.format(length=entry, arrays=" + ".join(tuples), outputs="".join(writes))
 
 
-def _function(inputs: list[Variable], outputs: list[Variable]) -> Any:
+def _function(inputs: list[AnyVariable], outputs: list[AnyVariable]) -> Any:
     """Return a C function that evaluates a graph."""
     key = fingerprint(outputs, inputs)
     if key in _by_key:
@@ -174,7 +173,7 @@ def _function(inputs: list[Variable], outputs: list[Variable]) -> Any:
     return _by_key[key]
 
 
-def _as_python(inputs: list[Variable], outputs: list[Variable]) -> Any:
+def _as_python(inputs: list[AnyVariable], outputs: list[AnyVariable]) -> Any:
     """Rewrite a graph, and return it as a Python function that calls numba's for its nodes."""
     # Fast-math rounds differently in fresh and in cached code, and a seed must mean one fit.
     # PyTensor's own cache on disk would only add to the time.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Variable
 from pytensor.scalar import ScalarType
 
+from loadstone.models.tensors import AnyVariable, Node
 from loadstone.sampling.native.machine import C_STEP, DIVERGENCE, ERROR, SUCCESS, Function, Step
 
 _lock = Lock()  # Chains are threads, and a user's function may not expect that.
@@ -23,7 +23,7 @@ class Failures(NamedTuple):
     """The others are collected here."""
 
 
-def lower(node: Apply, inputs: list[Any], failures: Failures) -> tuple[list[Any], list[Step]]:
+def lower(node: Node, inputs: list[Any], failures: Failures) -> tuple[list[Any], list[Step]]:
     """Return the arrays that hold a node's outputs, and the step that keeps them current."""
     outputs = [np.array(each) for each in performed(node, inputs)]
 
@@ -48,7 +48,7 @@ def lower(node: Apply, inputs: list[Any], failures: Failures) -> tuple[list[Any]
     return outputs, [Step(Function(address), [], callback)]
 
 
-def performed(node: Apply, inputs: list[Any]) -> list[Any]:
+def performed(node: Node, inputs: list[Any]) -> list[Any]:
     """Return a node's outputs."""
     arguments = [
         value[()] if isinstance(each.type, ScalarType) else value
@@ -60,11 +60,11 @@ def performed(node: Apply, inputs: list[Any]) -> list[Any]:
     return [held(each, cell[0]) for each, cell in zip(node.outputs, cells, strict=True)]
 
 
-def held(variable: Variable, value: Any) -> Any:
+def held(variable: AnyVariable, value: Any) -> Any:
     """Return a value as a program holds it: as an array of the variable's type, if it can."""
     return np.asarray(value, variable.type.dtype) if is_numeric(variable) else value
 
 
-def is_numeric(variable: Variable) -> bool:
+def is_numeric(variable: AnyVariable) -> bool:
     """Tell a number or a dense array from other values, such as a slice or a sparse matrix."""
     return isinstance(variable.type, ScalarType) or type(variable.type) is pt.TensorType

@@ -5,25 +5,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
 from pytensor.graph.type import Type
 from pytensor.scalar.basic import ScalarOp
 
 from loadstone.models import kernels
+from loadstone.models.tensors import AnyVariable
 
 
 class _UnknownError(Exception):
     """The graph holds something of which we cannot tell what code it makes."""
 
 
-def fingerprint(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> str | None:
+def fingerprint(outputs: Sequence[AnyVariable], inputs: Sequence[AnyVariable]) -> str | None:
     """Return the hash, or None if the graph holds a user's own operation or an opaque object."""
     try:
         described = _of_graph(outputs, inputs)
@@ -36,15 +38,21 @@ def fingerprint(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> str 
 @cache
 def _of_our_source() -> str:
     """Return a hash of the kernels, which call one another, and of how nodes are wrapped."""
-    folders = Path(kernels.__file__).parent, Path(__file__).parent
-    paths = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    models = Path(kernels.__file__).parent
+    paths = sorted(
+        [
+            *models.rglob("kernel*.py"),
+            *models.rglob("inverse.py"),
+            *Path(__file__).parent.glob("*.py"),
+        ]
+    )
     return _hash(b"".join(each.read_bytes() for each in paths))
 
 
-def _of_graph(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[object]:
-    places: dict[Variable, object] = {variable: i for i, variable in enumerate(inputs)}
+def _of_graph(outputs: Sequence[AnyVariable], inputs: Sequence[AnyVariable]) -> list[object]:
+    places: dict[AnyVariable, object] = {variable: i for i, variable in enumerate(inputs)}
 
-    def place(variable: Variable) -> object:
+    def place(variable: AnyVariable) -> object:
         if isinstance(variable, Constant):
             return _of_value((variable.type, variable.data))
         return places[variable]
@@ -78,7 +86,7 @@ def _of_value(value: object) -> object:
     raise _UnknownError
 
 
-def _of_operation(operation: Op | Type) -> list[object]:
+def _of_operation(operation: Op | Type[Any]) -> list[object]:
     kind = type(operation)
     parts: list[object] = [kind.__module__, kind.__qualname__, str(operation)]
     if not kind.__module__.startswith(("pytensor.", "pymc.", "loadstone.models.")):

@@ -16,12 +16,12 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from nutpie.sample import CompiledModel
 from pytensor.compile.mode import NUMBA
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs
 
 from loadstone.core.arrays import Array
+from loadstone.models.tensors import AnyVariable
 from loadstone.sampling.density import NO_DENSITY, RECORDED, Density, model_error
 from loadstone.sampling.native import driver
 from loadstone.sampling.native.by_python import Failures
@@ -122,10 +122,10 @@ class NativeCode:
 
 def _rewrite(
     purpose: str,
-    unknowns: Sequence[Variable],
-    data: Sequence[Variable],
-    graph: Variable,
-    outputs: Callable[[], list[Variable]],
+    unknowns: Sequence[AnyVariable],
+    data: Sequence[AnyVariable],
+    graph: AnyVariable,
+    outputs: Callable[[], list[AnyVariable]],
 ) -> FunctionGraph:
     """Return `outputs` rewritten for speed, once for each `graph`, from which they must follow."""
     key = fingerprint([graph], [*unknowns, *data])

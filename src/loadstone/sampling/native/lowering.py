@@ -7,7 +7,6 @@ import numpy as np
 import pytensor.scalar as ps
 from llvmlite import ir
 from pytensor.compile.ops import DeepCopyOp, TypeCastingOp
-from pytensor.graph.basic import Apply
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.blas import BatchedDot
@@ -22,6 +21,7 @@ from pytensor.tensor.linalg.summary import SLogDet
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
+from loadstone.models.tensors import Node
 from loadstone.sampling.native import matrices
 from loadstone.sampling.native.loops import Cells, Operand, copy, loop
 from loadstone.sampling.native.machine import (
@@ -40,7 +40,7 @@ type Arrays = list[np.ndarray]
 _REDUCTIONS = (ps.Add, ps.Mul, ps.AND, ps.OR, ps.Maximum, ps.Minimum)
 
 
-def lower(node: Apply, inputs: Arrays, varies: list[bool]) -> tuple[Arrays, list[Step]]:
+def lower(node: Node, inputs: Arrays, varies: list[bool]) -> tuple[Arrays, list[Step]]:
     """Return the arrays that hold a node's outputs, and the steps that keep them current.
 
     `varies` tells which inputs change with the position. An index or a shape must not. Raise
@@ -73,7 +73,7 @@ def lower(node: Apply, inputs: Arrays, varies: list[bool]) -> tuple[Arrays, list
     return [result], steps
 
 
-def _common_shape(node: Apply, inputs: Arrays) -> tuple[int, ...]:
+def _common_shape(node: Node, inputs: Arrays) -> tuple[int, ...]:
     """Broadcast as PyTensor does, whose gradients count on the axes that a type declares."""
     shape = np.broadcast_shapes(*(each.shape for each in inputs))
     for variable, array in zip(node.inputs, inputs, strict=True):
@@ -83,7 +83,7 @@ def _common_shape(node: Apply, inputs: Arrays) -> tuple[int, ...]:
     return shape
 
 
-def _rearranged(steps: list[Step], node: Apply, x: np.ndarray, *fixed: np.ndarray) -> Arrays:
+def _rearranged(steps: list[Step], node: Node, x: np.ndarray, *fixed: np.ndarray) -> Arrays:
     """Return the outputs of a node that only moves the elements of x, and none for another node."""
     match op := node.op:
         case TypeCastingOp() | DeepCopyOp() | basic.ScalarFromTensor() | basic.TensorFromScalar():
@@ -108,7 +108,7 @@ def _rearranged(steps: list[Step], node: Apply, x: np.ndarray, *fixed: np.ndarra
     return []
 
 
-def _linear_algebra(steps: list[Step], node: Apply, inputs: Arrays) -> Arrays:
+def _linear_algebra(steps: list[Step], node: Node, inputs: Arrays) -> Arrays:
     x, y = inputs[0], inputs[-1]
     if any(each.type.dtype != "float64" for each in node.outputs):
         raise NotImplementedError(node.op)

@@ -10,13 +10,14 @@ from contextlib import suppress
 from typing import Any
 
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scalar import Composite
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 
 from loadstone.core.arrays import Array
+from loadstone.models.tensors import AnyVariable, Node
 from loadstone.sampling.native import by_numba, by_python
 from loadstone.sampling.native.by_python import Failures, held, is_numeric, performed
 from loadstone.sampling.native.lowering import contiguous, lower
@@ -32,9 +33,9 @@ class Program:
 
     def __init__(
         self,
-        outputs: list[Variable],
-        unknowns: dict[Variable, Array],
-        data: dict[Variable, Any],
+        outputs: list[AnyVariable],
+        unknowns: dict[AnyVariable, Array],
+        data: dict[AnyVariable, Any],
         failures: Failures | None = None,
     ) -> None:
         self._failures = failures or Failures((), [])
@@ -43,7 +44,7 @@ class Program:
         self.results = [contiguous(self.steps, each) for each in results]
 
     def _trace(
-        self, outputs: list[Variable], values: dict[Variable, Any], varying: set[Variable]
+        self, outputs: list[AnyVariable], values: dict[AnyVariable, Any], varying: set[AnyVariable]
     ) -> tuple[list[Any], list[bool]]:
         """Return the outputs' arrays, and whether each changes with the position."""
         for each in graph_inputs(outputs):
@@ -57,7 +58,7 @@ class Program:
         return [values[each] for each in outputs], [each in varying for each in outputs]
 
     def _node(
-        self, node: Apply, inputs: list[Any], varies: list[bool]
+        self, node: Node, inputs: list[Any], varies: list[bool]
     ) -> tuple[list[Any], list[bool]]:
         op = node.op
         if isinstance(op, OpFromGraph):
@@ -78,7 +79,7 @@ class Program:
         return results, [not is_fixed] * len(results)
 
     def _lower(
-        self, node: Apply, inputs: list[Any], varies: list[bool]
+        self, node: Node, inputs: list[Any], varies: list[bool]
     ) -> tuple[list[Any], list[Step]]:
         """Return a node's arrays and steps, in the fastest way that can run it."""
         with suppress(NotImplementedError):
@@ -88,11 +89,11 @@ class Program:
         return by_python.lower(node, inputs, self._failures)
 
 
-def _is_slow_in_python(node: Apply) -> bool:
+def _is_slow_in_python(node: Node) -> bool:
     """Tell whether Python would run a node one element at a time."""
     is_fused = isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, Composite)
     return is_fused and not all(node.outputs[0].type.broadcastable)
 
 
-def _chosen(variables: list[Variable], choices: list[bool]) -> list[Variable]:
+def _chosen(variables: list[AnyVariable], choices: list[bool]) -> list[AnyVariable]:
     return [each for each, choice in zip(variables, choices, strict=True) if choice]

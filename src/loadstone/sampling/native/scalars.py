@@ -5,15 +5,17 @@ its own type. Whatever is not known here raises NotImplementedError.
 """
 
 from functools import cache, partial, reduce
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
 from llvmlite import ir
 from numba.extending import get_cython_function_address
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Constant
 from scipy import LowLevelCallable
 from scipy.special import cython_special
 
+from loadstone.models.tensors import AnyVariable
 from loadstone.sampling.native.machine import DOUBLE, INTEGER, Builder, Value
 
 _ZERO = DOUBLE(0)
@@ -69,7 +71,7 @@ def apply(builder: Builder, op: ps.ScalarOp, inputs: list[Value], dtype: np.dtyp
         return [_widened(builder, _narrowed(builder, result, dtype), dtype)]
     values = dict(zip(op.fgraph.inputs, inputs, strict=True))
 
-    def value_of(variable: Variable) -> Value:
+    def value_of(variable: AnyVariable) -> Value:
         return _constant(variable) if isinstance(variable, Constant) else values[variable]
 
     for node in op.fgraph.toposort():
@@ -154,7 +156,7 @@ def _stored(dtype: np.dtype) -> ir.Type:
     raise NotImplementedError(dtype)
 
 
-def _constant(variable: Constant) -> Value:
+def _constant(variable: Constant[Any]) -> Value:
     if isinstance(_stored(np.dtype(variable.type.dtype)), ir.IntType):
         return INTEGER(int(variable.data))
     return DOUBLE(float(variable.data))

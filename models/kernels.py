@@ -9,15 +9,15 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.gradient import disconnected_type
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor import TensorLike
-from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core.errors import InputError
+from loadstone.models.tensors import AnyVariable, Node, Tensor, gradients
 
 try:  # Whatever needs PyMC comes through here, and this import makes PyTensor's cache folder.
     from pytensor.link.numba.dispatch import numba_funcify
@@ -47,11 +47,11 @@ class Kernel(Op):
         """Return the function that numba runs."""
 
     @abstractmethod
-    def statement(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def statement(self, *inputs: Tensor) -> list[Tensor]:
         """Return the same outputs as a readable graph."""
 
-    def of(self, *inputs: TensorLike) -> TensorVariable:
-        """Apply the kernel, and return its first output."""
+    def of(self, *inputs: TensorLike) -> Tensor:
+        """Node the kernel, and return its first output."""
         return pt.as_tensor(self.make_node(*map(pt.as_tensor, inputs)).outputs[0])
 
 
@@ -61,34 +61,34 @@ class LikelihoodKernel(Kernel):
     n_parameters = 3
 
     @abstractmethod
-    def total(self, *inputs: TensorVariable) -> TensorVariable:
+    def total(self, *inputs: Tensor) -> Tensor:
         """Return the log-likelihood as a readable graph."""
 
-    def statement(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def statement(self, *inputs: Tensor) -> list[Tensor]:
         """Return the readable log-likelihood, and the gradients that PyTensor derives from it."""
         total = self.total(*inputs)
         return [total, *gradients(total, inputs[: self.n_parameters])]
 
-    def make_node(self, *inputs: Variable) -> Apply:
-        """Apply the kernel to some variables."""
+    def make_node(self, *inputs: AnyVariable) -> Node:
+        """Node the kernel to some variables."""
         shapes = [(), *((None,) * each.type.ndim for each in inputs[: self.n_parameters])]
         return Apply(self, inputs, [pt.tensor(dtype="float64", shape=each) for each in shapes])
 
-    def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Node, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
         """Run the loop from Python."""
         for storage, result in zip(outputs, self.loop()(*inputs), strict=True):
             storage[0] = result
 
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+    def connection_pattern(self, node: Node) -> list[list[bool]]:
         """Tell PyTensor that the inputs after the parameters are data."""
         return [[i < self.n_parameters] * len(node.outputs) for i in range(len(node.inputs))]
 
     def pullback(
         self,
-        inputs: Sequence[Variable],
-        outputs: Sequence[Variable],
-        cotangents: Sequence[Variable],
-    ) -> list[Variable]:
+        inputs: Sequence[AnyVariable],
+        outputs: Sequence[AnyVariable],
+        cotangents: Sequence[AnyVariable],
+    ) -> list[AnyVariable]:
         """Return the gradients, which the kernel has among its outputs."""
         if any(each.type != disconnected_type for each in cotangents[1:]):
             raise NotImplementedError("The kernel has no second derivatives.")
@@ -96,14 +96,7 @@ class LikelihoodKernel(Kernel):
         return [*by_parameters, *(disconnected_type() for _ in inputs[self.n_parameters :])]
 
 
-def gradients(total: Variable, variables: Sequence[Variable]) -> list[TensorVariable]:
-    """Return the gradient of a number in each of some variables."""
-    found = pt.grad(total, list(variables))
-    assert isinstance(found, list)
-    return found
-
-
-def without_kernels(graphs: Sequence[Variable]) -> list[Variable]:
+def without_kernels(graphs: Sequence[AnyVariable]) -> list[AnyVariable]:
     """Return a copy of some graphs, with the readable statement in place of every kernel."""
     copy = FunctionGraph(outputs=list(graphs), clone=True, copy_inputs=False)
     in2out(_as_statement).rewrite(copy)
@@ -111,7 +104,7 @@ def without_kernels(graphs: Sequence[Variable]) -> list[Variable]:
 
 
 @node_rewriter([Kernel])  # type: ignore[untyped-decorator]
-def _as_statement(_graph: FunctionGraph, node: Apply) -> list[Variable]:
+def _as_statement(_graph: FunctionGraph, node: Node) -> list[AnyVariable]:
     # Inputs of its own keep each gradient partial, though one input may depend on another.
     inputs = [each.type() for each in node.inputs]
     outputs = node.op.statement(*inputs)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Variable
-from pytensor.tensor.variable import TensorVariable
+from pytensor.graph.basic import Apply
 
 from loadstone.core.arrays import Array
-from loadstone.models.kernels.kernel import Kernel, Loop, compiled
+from loadstone.models.kernels import Kernel, Loop, compiled
+from loadstone.models.tensors import AnyVariable, Node, Tensor
 
 
 @compiled
@@ -40,7 +40,7 @@ def invert_in_place(m: Array) -> Array:
     return log_det
 
 
-def inverse(matrices: TensorVariable) -> TensorVariable:
+def inverse(matrices: Tensor) -> Tensor:
     """Invert a positive definite matrix, or a stack of them.
 
     PyTensor would turn a product with its own inverse into triangular solves for every row of
@@ -53,13 +53,13 @@ class _Inverse(Kernel):
     def loop(self) -> Loop:
         return _invert_each
 
-    def statement(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def statement(self, *inputs: Tensor) -> list[Tensor]:
         return [pt.as_tensor(pt.linalg.inv(*inputs))]
 
-    def make_node(self, *inputs: Variable) -> Apply:
+    def make_node(self, *inputs: AnyVariable) -> Node:
         return Apply(self, inputs, [inputs[0].type()])
 
-    def perform(self, node: Apply, inputs: Sequence[Array], outputs: list[list[Any]]) -> None:
+    def perform(self, node: Node, inputs: Sequence[Array], outputs: list[list[Any]]) -> None:
         outputs[0][0] = np.linalg.inv(inputs[0])
 
     def infer_shape(self, *arguments: object) -> object:
@@ -67,10 +67,10 @@ class _Inverse(Kernel):
 
     def pullback(
         self,
-        inputs: Sequence[Variable],
-        outputs: Sequence[Variable],
-        cotangents: Sequence[Variable],
-    ) -> list[Variable]:
+        inputs: Sequence[AnyVariable],
+        outputs: Sequence[AnyVariable],
+        cotangents: Sequence[AnyVariable],
+    ) -> list[AnyVariable]:
         inverted = pt.as_tensor(outputs[0])
         return [-inverted @ cotangents[0] @ inverted]
 

@@ -4,23 +4,19 @@ It stands in for `marginal.log_likelihood`, being faster to compile and to run.
 """
 
 import numpy as np
-import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.tensor.variable import TensorVariable
 
 from loadstone.core.arrays import Array
 from loadstone.models.gaussian import marginal
+from loadstone.models.gaussian.inverse import invert_in_place
 from loadstone.models.gaussian.stand_ins import StandIns
-from loadstone.models.kernels.inverse import invert_in_place
-from loadstone.models.kernels.kernel import LikelihoodKernel, Loop, compiled
-from loadstone.models.tensors import Tensors, shared
+from loadstone.models.kernels import LikelihoodKernel, Loop, compiled
+from loadstone.models.tensors import Tensor, Tensors, shared
 
 
-def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> TensorVariable:
+def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     """Return the total log-likelihood, as a node that knows its own gradient."""
-    if isinstance(stand_ins.rows, np.ndarray):
-        stand_ins = StandIns(*map(shared, stand_ins, StandIns._fields))
-    rows, weights, pattern, masks, counts = stand_ins
+    rows, weights, pattern, masks, counts = map(shared, stand_ins, StandIns._fields)
     seen = masks.astype(bool)[pattern]
     return _Gaussian().of(*parameters, rows.T, weights, pattern, masks.T, counts, seen.T)
 
@@ -29,9 +25,8 @@ class _Gaussian(LikelihoodKernel):
     def loop(self) -> Loop:
         return _value_and_gradient
 
-    def total(self, *inputs: TensorVariable) -> TensorVariable:
-        stand_ins = StandIns(*(each.T for each in inputs[3:-1]))
-        return pt.as_tensor(marginal.log_likelihood(Tensors(*inputs[:3]), stand_ins))
+    def total(self, *inputs: Tensor) -> Tensor:
+        return marginal.log_likelihood(Tensors(*inputs[:3]), [each.T for each in inputs[3:-1]])
 
 
 @compiled

@@ -8,14 +8,13 @@ import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
-from pytensor.tensor.variable import TensorVariable
 from scipy import special
 
 from loadstone.core.arrays import Array
 from loadstone.core.categories import MISSING, Categories
-from loadstone.models.kernels.kernel import LikelihoodKernel, Loop, compiled
+from loadstone.models.kernels import LikelihoodKernel, Loop, compiled
 from loadstone.models.ordinal.probit import FAR, log_density
-from loadstone.models.tensors import Tensors, shared
+from loadstone.models.tensors import Tensor, Tensors, shared
 
 _PEAK = float(1 / np.sqrt(2 * np.pi))
 _KNEE = 5.0
@@ -37,12 +36,12 @@ _EXP = 1 / special.factorial(range(6, -1, -1))
 
 
 def log_likelihood(
-    factors: TensorVariable,
+    factors: Tensor,
     parameters: Tensors,
-    bounds: TensorVariable,
+    bounds: Tensor,
     x: Array,
     categories: Categories,
-) -> TensorVariable:
+) -> Tensor:
     """Return the log-likelihood of all rows. `factors` is z, transposed."""
     loadings, noise_variance, intercept = parameters
     ordinal = shared(np.flatnonzero(categories.is_ordinal), "ordinal_columns")
@@ -65,7 +64,7 @@ class _Probit(LikelihoodKernel):
     def loop(self) -> Loop:
         return _value_and_gradient
 
-    def total(self, *inputs: TensorVariable) -> TensorVariable:
+    def total(self, *inputs: Tensor) -> Tensor:
         factors, loadings, bounds, codes = inputs
         p, missing = bounds.shape[0], bounds.shape[1] - 1
         x = pt.where(pt.eq(codes.T, missing), np.nan, 0.0)
