@@ -10,7 +10,7 @@ from loadstone.core.names import LOADINGS
 from loadstone.models.blocks import Block, Mode
 from loadstone.models.evaluation import as_free, constrained, free_behind, unconstrained
 from loadstone.models.priors.structures import structure_of
-from loadstone.models.tensors import Point, Tensor, gradients, interpret, shape_of
+from loadstone.models.tensors import Point, Tensor, gradients, interpret
 
 _MOST_STEPS = 200
 
@@ -26,12 +26,13 @@ def start_at(block: Block, point: Point, mode: Mode, n_rows: int) -> dict[str, A
     standardized = mode.loadings / block.scale[:, None]
     goals = {LOADINGS: mode.loadings} | block.observation.unknowns_at(mode)
     goals |= structure.unknowns_at(standardized, mode.factor_correlation)
-    placed = {}
+    values = constrained(model, point)
+    placed = []
     for role, value in goals.items():
         variable = as_free(model, block.get(role))
-        if variable is not None and shape_of(variable) == value.shape:
-            placed[variable] = value
-    values = constrained(model, point) | {str(each.name): value for each, value in placed.items()}
+        if variable is not None and values[str(variable.name)].shape == value.shape:
+            values[str(variable.name)] = value
+            placed.append(variable)
     (moved,) = unconstrained(model, [values])
 
     if not (sought := free_behind(model, block.parameters, known=placed)):

@@ -1,13 +1,17 @@
 """A density as PyTensor's own Python code evaluates it, with no kernel and no compiler of ours."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pytensor
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.basic import Constant, equal_computations
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from loadstone.core.arrays import Array
 from loadstone.models.kernels import without_kernels
@@ -19,13 +23,31 @@ _UNFUSED = Mode(linker="py", optimizer="fast_run").excluding("fusion", "inplace"
 _REWRITTEN = _UNFUSED.including("inline_ofg_expansion")
 
 
+type _Function = Callable[..., list[Array]]
+
+
+class _Prepared(NamedTuple):
+    """A density's graphs without their data, and the functions that were made of them."""
+
+    graphs: list[AnyVariable]
+    inputs: list[AnyVariable]
+    mode: Mode
+    with_gradient: _Function
+    outputs: _Function
+
+
+# PyTensor itself says whether a graph is one of these, so the compiler's cache has no say here.
+_recent: deque[_Prepared] = deque(maxlen=8)
+
+
 class Reference:
     """A density as it is written, which is quick to prepare; or as PyTensor rewrites it."""
 
     def __init__(self, density: Density, mode: Mode = INTERPRETED) -> None:
         self._density = density
-        self._with_gradient = self._function(density.with_gradient, mode)
-        self._outputs = self._function(list(density.outputs), mode)
+        data = [each for each in graph_inputs([density.logp, *density.outputs]) if _is_data(each)]
+        self._arrays = [each.get_value(borrow=True) for each in data]
+        self._prepared = _prepare(density, data, mode)
 
     @cached_property
     def rewritten(self) -> "Reference":
@@ -41,7 +63,7 @@ class Reference:
     def log_density(self, position: Array) -> tuple[float, Array]:
         """Return the value and the gradient; −∞ for a divergence."""
         try:
-            value, gradient = self._with_gradient(position)
+            value, gradient = self._evaluate(self._prepared.with_gradient, position)
         except NO_DENSITY:
             return -np.inf, np.zeros_like(position)
         except Exception as error:
@@ -53,7 +75,7 @@ class Reference:
     def outputs(self, position: Array) -> list[Array]:
         """Return the values of the variables that are recorded."""
         try:
-            return self._outputs(position)
+            return self._evaluate(self._prepared.outputs, position)
         except Exception as error:
             raise model_error(error) from error
 
@@ -61,18 +83,42 @@ class Reference:
         """Return the outputs as one vector."""
         return np.concatenate(self.outputs(position), axis=None)
 
-    def _function(self, graphs: list[AnyVariable], mode: Mode) -> Callable[[Array], list[Array]]:
+    def _evaluate(self, function: _Function, position: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            values = function(*self._density.split(position), *self._arrays)
+        return list(map(np.asarray, values))
+
+
+def _prepare(density: Density, data: Sequence[AnyVariable], mode: Mode) -> _Prepared:
+    """Return a density's functions, of its unknowns and its data. A recent one's may serve."""
+    graphs: list[AnyVariable] = [density.logp, *density.outputs]
+    inputs = {each: each.type() for each in (*density.unknowns, *data)}
+    arguments = list(inputs.values())
+    graphs = clone_replace(graphs, inputs)
+    for each in _recent:
+        is_alike = (each.mode, len(each.graphs), len(each.inputs)) == (
+            mode,
+            len(graphs),
+            len(inputs),
+        )
+        if is_alike and equal_computations([*each.graphs], [*graphs], each.inputs, arguments):
+            return each
+
+    def function(outputs: list[AnyVariable]) -> _Function:
         # An inner graph would go to the C compiler whatever the mode, and take seconds there.
         with pytensor.config.change_flags(cxx=""):
-            function = pytensor.function(
-                self._density.unknowns, without_kernels(graphs), mode=mode, on_unused_input="ignore"
+            found: _Function = pytensor.function(
+                arguments, without_kernels(outputs), mode=mode, on_unused_input="ignore"
             )
+        return found
 
-        def evaluate(position: Array) -> list[Array]:
-            with np.errstate(all="ignore"):
-                return [np.asarray(each) for each in function(*self._density.split(position))]
+    with_gradient = function(clone_replace(density.with_gradient, inputs))
+    _recent.append(_Prepared(graphs, arguments, mode, with_gradient, function(graphs[1:])))
+    return _recent[-1]
 
-        return evaluate
+
+def _is_data(variable: AnyVariable) -> TypeGuard[TensorSharedVariable]:
+    return isinstance(variable, TensorSharedVariable)
 
 
 def _starts_float32(variable: AnyVariable) -> bool:
