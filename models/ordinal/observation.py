@@ -46,7 +46,6 @@ class Probit:
     """Some columns are ordinal. z cannot be integrated out."""
 
     categories: Categories
-    known_thresholds: Array | None = None
 
     # Most of the unknowns are nearly independent normals, whose gradients show their scales.
     adapts_by_gradients = True
@@ -89,10 +88,7 @@ class Probit:
         self, x: Tensor, parameters: Tensors, root: Tensor | None, z_mean: Tensor | None, dims: Dims
     ) -> Tensor:
         loadings = parameters.uncorrelated(root).loadings
-        if self.known_thresholds is None:
-            standardized = thresholds.declare_thresholds(loadings, self.categories, dims)
-        else:
-            standardized = pt.constant(self.known_thresholds)
+        standardized = thresholds.declare_thresholds(loadings, self.categories, dims)
         cuts = standardized * probit.response_sd(loadings)[self.categories.column_of_threshold]
         z = declare_z(root, z_mean, dims)
         return probit.observe(x, z, parameters, cuts, self.categories, dims)
