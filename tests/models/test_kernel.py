@@ -4,7 +4,8 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
-from pytensor.graph.traversal import toposort
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import graph_inputs, toposort
 
 from loadstone import analytic
 from loadstone.models.gaussian import kernel, marginal
@@ -22,7 +23,10 @@ from tests.helpers import problems
 def both_likelihoods():
     tensors = Tensors(pt.dmatrix(), pt.dvector(), pt.dvector())
     summary = StandIns(pt.dmatrix(), pt.dvector(), pt.lvector(), pt.dmatrix(), pt.dvector())
-    totals = [each.log_likelihood(tensors, summary) for each in (kernel, marginal)]
+    of_one_table = kernel.log_likelihood(tensors, StandIns.of(np.eye(3)))
+    data = [each for each in graph_inputs([of_one_table]) if each.name in StandIns._fields]
+    fast = graph_replace(of_one_table, {each: getattr(summary, each.name) for each in data})
+    totals = [fast, marginal.log_likelihood(tensors, summary)]
     return [
         pytensor.function(
             [*tensors, *summary], [total, *pt.grad(total, list(tensors))], mode=INTERPRETED
