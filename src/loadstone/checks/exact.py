@@ -27,7 +27,7 @@ _DENSITY = "the fit's own log-likelihood and standardised values, against equati
 
 
 def can_be_verified(solution: Solution) -> bool:
-    """Tell whether the likelihood can still be evaluated: not so once incomplete rows are gone."""
+    """Tell whether the likelihood can be evaluated. A saved fit may lack the rows for that."""
     return not isinstance(solution.table.statistics, Remembered)
 
 

@@ -59,7 +59,7 @@ class Sampled(NamedTuple):
 
 
 def as_fitted(solution: Solution) -> tuple[Sampled, Target]:
-    """Return a fit's draws and their target, with the factors as the priors know them."""
+    """Return a fit's draws and their target. Any relabelling of the factors is undone."""
     solution = solution.relabelled(None)
     assert solution.convergence is not None
     priors = solution.priors_at_draws()
@@ -159,7 +159,7 @@ def _with_default_prior(loadings: Unknowns, specification: Specification) -> Unk
 
 
 def _with_own_prior(unknowns: Unknowns, prior: object) -> Unknowns | None:
-    """Add the gradient of a user's prior, in its unbounded coordinates; or return None."""
+    """Add the gradient of a user's prior, in unbounded coordinates. Return None if unknown."""
     if prior is None:
         return None
     from loadstone.models.priors.densities import add_prior_gradient  # Default priors need no PyMC.

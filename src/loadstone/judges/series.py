@@ -29,7 +29,7 @@ def batches(chains: int, length: int) -> Iterator[tuple[int, slice]]:
 
 
 def doubts_of(watched: Array, divergences: int | None) -> list[str]:
-    """Say why chains could hide an error, or could be blamed for one that is not there.
+    """Return the reasons, if any, why these chains are too poor to be judged.
 
     `watched` holds some quantities that should mix well, as (chain, draw, quantity).
     """

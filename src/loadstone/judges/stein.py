@@ -35,7 +35,7 @@ class Unknowns:
     name: str
     """The parameter, as the verdict names it."""
     labels: Sequence[str]
-    """What each entry, or each row of a matrix, is of: "column 'x1'", say."""
+    """A name for each entry, or for each row of a matrix, such as "column 'x1'"."""
     values: Array
     """Of shape (chain, draw, entry), or (chain, draw, row, factor) for loadings."""
     gradient: Array
@@ -44,11 +44,11 @@ class Unknowns:
     free: Mapping[str, Indices] | None = None
     """For loadings under a structure: the rows that are free, by each factor's name."""
     whole: str = "all columns"
-    """What the entries are of, together."""
+    """A name for all the entries together."""
 
 
 class _Statistic(NamedTuple):
-    """Some members that should each have mean zero, as (chain, draw, member)."""
+    """A family of statistics that should each have mean zero, as (chain, draw, member)."""
 
     name: str
     values: Array
@@ -102,7 +102,7 @@ def validate_gradients(
 
 
 def impossible(name: str) -> Verdict:
-    """Return the verdict on draws of which some have no density at all."""
+    """Return the failure for draws of a parameter that have zero prior density."""
     return Verdict(SUBJECT, "fail", (f"Some draws of {name} lie outside the bounds of its prior.",))
 
 

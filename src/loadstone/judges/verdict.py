@@ -23,7 +23,7 @@ _MOST_WHOLE_PARTS = 6
 
 
 class Check(NamedTuple):
-    """One family of statistics, told by the member that is farthest from its expectation."""
+    """The test of a family of statistics. It reports the member that is farthest from zero."""
 
     name: str
     unit: str
@@ -177,7 +177,10 @@ def conclude(
     notes: Sequence[str] = (),
     evidence: xr.Dataset | None = None,
 ) -> Verdict:
-    """Reach a verdict from checks, each with what to say if it failed, and doubts of the draws."""
+    """Reach a verdict from checks, each with the sentence to show if it failed.
+
+    Any `doubts` about the draws make the verdict inconclusive.
+    """
     ranked = sorted(explained, key=lambda pair: _gravity(pair[0]))
     findings = [sentence for check, sentence in ranked if check.failed]
     status: Status = "pass"
@@ -210,7 +213,7 @@ def notes_of(parts: Mapping[str, Verdict]) -> list[str]:
 
 
 def beside_other_outcomes(verdict: Verdict, outcomes: Sequence[str], target: str) -> Verdict:
-    """Withhold a failure that the model's other observations could explain."""
+    """Make a failure inconclusive if the model observes more than x, which could explain it."""
     if not outcomes:
         return verdict
     sentence = (

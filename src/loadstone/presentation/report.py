@@ -96,12 +96,11 @@ def render(contents: Contents) -> str:
         lstrip_blocks=True,
     )
     environment.filters["counted"] = counted
-    rows = solution.table.frame
     shown = contents.verdict
     if shown is not None:
         shown = with_factor_names(shown, solution.factors)
-    if shown is not None and not contents.show_rows:
-        shown = without_row_labels(shown, None if rows is None else rows.index)
+        if not contents.show_rows:
+            shown = without_row_labels(shown, solution.table.rows_in_memory.index)
     return environment.get_template("report.html").render(
         vars(contents),
         sections=contents.sections(),

@@ -29,12 +29,12 @@ def with_factor_names(verdict: Verdict, factors: Sequence[str]) -> Verdict:
     return replace(verdict, evidence=evidence, parts=parts)
 
 
-def without_row_labels(verdict: Verdict, labels: pd.Index | None) -> Verdict:
+def without_row_labels(verdict: Verdict, labels: pd.Index) -> Verdict:
     """Return a verdict whose findings name rows by position, so that it is safe to share."""
 
     def position(match: re.Match[str]) -> str:
         label = match[1] or match[2] or match[3]
-        found = [i for i, each in enumerate(() if labels is None else labels) if str(each) == label]
+        found = [i for i, each in enumerate(labels) if str(each) == label]
         return f"row {found[0] + 1} (counting from 1)" if len(found) == 1 else "one row"
 
     return replace(

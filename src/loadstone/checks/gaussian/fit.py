@@ -40,13 +40,13 @@ def check_fit(
     parts = {}
     notes = [f"The parts share alpha = {alpha:g}."]
     stages.begin("Checking the parameters")
-    if not can_be_verified(solution):
-        if rows is None:
-            raise InputError("The saved fit lacks its incomplete rows. Give some rows to validate.")
-        notes.append("The saved fit lacks its incomplete rows, so its estimate was not checked.")
-    else:
+    if can_be_verified(solution):
         parts["parameters"] = result.parameters(share, rng)
         parts["density"] = result.density()
+    elif rows is None:
+        raise InputError("The saved fit lacks its incomplete rows. Give some rows to validate.")
+    else:
+        notes.append("The saved fit lacks its incomplete rows, so its estimate was not checked.")
     if rows is None:
         notes.append("The fit has no rows in memory, so its scores and z were not checked.")
     else:

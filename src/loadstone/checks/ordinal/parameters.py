@@ -102,7 +102,7 @@ def thinned(draws: xr.Dataset, affordable: float) -> xr.Dataset:
 
 
 def outside_the_ordinal_model(draws: OrdinalDraws, target: Target) -> Verdict | None:
-    """Return a failure if some draws have no density at all."""
+    """Return a failure if some draws have parameters that an ordinal model rules out."""
     is_ordinal = draws.categories.is_ordinal
     if (draws.noise_variance[:, is_ordinal] != 1).any():
         return impossible(NOISE_VARIANCE)
