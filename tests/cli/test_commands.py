@@ -343,3 +343,9 @@ def test_choosing_the_number_of_factors_knows_which_columns_are_ordinal(holzinge
     run("fit table.csv --seed 1")
     run("fit table.csv --seed 1 --ordinal-columns x9")
     assert ["unlike the rest" in each for each in said] == [True, False]
+
+
+def test_an_ordinal_fit_is_refused_as_the_parameters_of_equation_3_7(capsys):
+    saved = str(Path(__file__).parents[1] / "data" / "fit_version_3_ordinal.nc")
+    assert main(["validate", saved, "--parameters", saved]) == 2
+    assert "does not hold for ordinal columns" in capsys.readouterr().err

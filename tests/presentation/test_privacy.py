@@ -44,7 +44,9 @@ def fit(holzinger):
     return loadstone.fit(holzinger[:200].set_axis(LABELS), 1, method="ml", seed=1)
 
 
-@pytest.mark.parametrize(("labels", "named"), [(LABELS, "row 4 (counting"), (None, "one row")])
+@pytest.mark.parametrize(
+    ("labels", "named"), [(LABELS, "row 4 (counting"), (LABELS[:0], "one row")]
+)
 def test_each_kind_of_finding_gives_a_position_in_place_of_a_label(verdict, labels, named):
     for name, part in without_row_labels(verdict, labels).parts.items():
         assert LABELS[3] in " ".join(verdict.parts[name].findings)

@@ -23,7 +23,7 @@ from loadstone.core.structure import Listing, Structure, as_lists, check_argumen
 from loadstone.core.symmetry import SIGNS
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
-from loadstone.inference.draws import stack_for
+from loadstone.inference.draws import stack_model
 from loadstone.inference.optima import find_optima
 from loadstone.inference.posterior.standardized import StandardizedModel
 from loadstone.inference.prior_groups import standard_prior_draws
@@ -116,7 +116,7 @@ def calibrate(
 
     rng = np.random.default_rng(settings.seed)
     prior = standard_prior_draws(specification, range(p), priors, runs, rng)
-    stacked = stack_for(prior, specification.categories)
+    stacked = stack_model(prior, specification)
     truths = [stacked[run : run + 1] for run in range(runs)]
     seeds = rng.integers(2**32, size=runs).tolist()
     run = partial(_run, sampler or partial(_as_fit_does, settings, priors), specification, n_rows)
@@ -175,7 +175,7 @@ def _run(
     wanted = truth.loadings.shape[1:]
     if (shape := draws[names.LOADINGS].shape[2:]) != wanted:
         raise InputError(f"The sampler's loadings have shape {shape}, not {wanted}.")
-    sampled = stack_for(draws, specification.categories)
+    sampled = stack_model(draws, specification)
     true, drawn = (
         np.column_stack(list(_quantities(each, specification, x).values()))
         for each in (truth, sampled)

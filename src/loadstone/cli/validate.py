@@ -8,6 +8,7 @@ import click
 import loadstone
 from loadstone.cli import options
 from loadstone.cli.output import say
+from loadstone.core.errors import InputError
 
 
 @click.command()
@@ -46,6 +47,7 @@ def validate(
     """
     import xarray as xr
 
+    from loadstone.analytic import Parameters
     from loadstone.cli.inputs import read_like
     from loadstone.presentation.verdicts import briefly
     from loadstone.storage import netcdf
@@ -68,6 +70,11 @@ def validate(
             )
         else:
             fixed = source.parameters if source else None
+            if not isinstance(fixed, Parameters | None):
+                raise InputError(
+                    "Equation 3.7 does not hold for ordinal columns, so --parameters cannot be an "
+                    "ordinal fit. To check that fit, give it as DRAWS."
+                )
             verdict = loadstone.validate(
                 tree, x, fixed, alpha=alpha, var_name=var_name, parameter_names=renamed
             )

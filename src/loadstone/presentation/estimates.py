@@ -12,7 +12,7 @@ from loadstone.analytic.estimation.structures import structure_of
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import has_intervals, interval, point
+from loadstone.inference.summaries import interval, point
 from loadstone.presentation.text import shortened
 from loadstone.tables.table import Table
 
@@ -35,10 +35,9 @@ class Estimates(NamedTuple):
 
 def estimates(solution: Solution, name: str, probability: float | None) -> Estimates:
     """Return a variable's estimates and, given a level, the ends of their intervals."""
-    draws = solution.with_errors if probability else solution.draws
-    value = np.asarray(point(draws, name))
-    if probability and has_intervals(draws):
-        return Estimates(value, *map(np.asarray, interval(draws, name, probability)))
+    value = np.asarray(point(solution.draws, name))
+    if probability and not solution.result.why_no_intervals:
+        return Estimates(value, *map(np.asarray, interval(solution.with_errors, name, probability)))
     return Estimates(value, value * np.nan, value * np.nan)
 
 
@@ -64,7 +63,7 @@ def grouped(solution: Solution) -> pd.Series:
 
     A structure's general factor takes only the columns that load on no other.
     """
-    sizes = by_factor(solution, point(solution.draws, names.STANDARDIZED_LOADINGS)).abs()
+    sizes = point(solution.draws, names.STANDARDIZED_LOADINGS).abs()
     held = held_at_zero(solution)
     on_group_factor = (~held.loc[:, held.any()]).any(axis=1)
     sizes.loc[on_group_factor, ~held.any()] = 0
@@ -80,7 +79,7 @@ def loadings_frame(solution: Solution, probability: float) -> pd.DataFrame:
             by_factor(solution, each) for each in estimates(solution, name, probability)
         )
         parts.append(value.add_suffix(suffix))
-        if has_intervals(solution.with_errors):
+        if not solution.result.why_no_intervals:
             parts += [lower.add_suffix(f"{suffix}_lower"), upper.add_suffix(f"{suffix}_upper")]
     shares = {name: point(solution.draws, name) for name in (names.COMMUNALITY, names.UNIQUENESS)}
     return pd.concat([*parts, pd.DataFrame(shares)], axis=1)

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from loadstone.core import names
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import has_intervals, point
+from loadstone.inference.summaries import point
 from loadstone.judges import verdict
 from loadstone.judges.verdict import Verdict
 from loadstone.presentation import overview, selection
@@ -115,7 +115,7 @@ def render(contents: Contents) -> str:
         explained=point(solution.draws, names.VARIANCE_EXPLAINED).sum(),
         missing=_missing(solution.table),
         exhibits=exhibits(solution, contents.probability),
-        has_intervals=has_intervals(solution.with_errors),
+        has_intervals=not solution.result.why_no_intervals,
         level=level(contents.probability),
         methods=methods(solution, contents.probability),
         command=contents.command or python_call(solution),

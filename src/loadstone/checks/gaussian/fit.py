@@ -11,6 +11,7 @@ from loadstone.checks.gaussian.results import result_checks
 from loadstone.core import names
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
+from loadstone.inference.draws import stack
 from loadstone.inference.solution import Solution
 from loadstone.judges.conditional import validate
 from loadstone.judges.verdict import Verdict, combine, notes_of
@@ -58,7 +59,7 @@ def check_fit(
         parts["3.7"] = by_rows.check_conditional(parameters, chosen, share, rng, stages)
         parts["3.6"] = by_rows.check_marginal(parameters, chosen.to_numpy(), share, rng)
         parts["scores"] = by_rows.check_scores(
-            solution.stacked, chosen, score(chosen), share, rng, stages
+            stack(solution.draws), chosen, score(chosen), share, rng, stages
         )
         notes.insert(0, _what_was_used(result.values, rows, chosen))
     if joint:

@@ -45,7 +45,7 @@ class Posterior:
 
     def density(self) -> Verdict:
         draws = self.solution.draws
-        record = self.solution.sampled_density
+        record = self.solution.result.sampled_density
         if record is not None:
             record = record.rename({names.RECORDED_DRAW: DRAW})
             # A user may have cut the draws since.

@@ -26,7 +26,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, INTERCEPT, LOADINGS, NOISE_VARIANCE, THRESHOLDS
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
-from loadstone.inference.draws import stack_for
+from loadstone.inference.draws import stack_model
 from loadstone.judges.series import LEAST_DRAWS
 from loadstone.judges.stein import Unknowns, impossible
 from loadstone.judges.verdict import Verdict
@@ -89,7 +89,7 @@ def quantities(draws: Draws) -> dict[str, Array]:
 
 def stack_ordinal(draws: xr.Dataset, specification: Specification) -> OrdinalDraws:
     """Stack the draws of an ordinal model, with its link."""
-    stacked = stack_for(draws, specification.categories)
+    stacked = stack_model(draws, specification)
     assert isinstance(stacked, OrdinalDraws)
     return stacked
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from loadstone.core import names
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import has_intervals, point
+from loadstone.inference.summaries import point
 from loadstone.presentation.estimates import (
     CUTOFF,
     by_factor,
@@ -94,7 +94,7 @@ def intervals(solution: Solution, probability: float) -> Figure:
     for axis in axes[:, 0]:
         _name(axis.set_yticks, labels)
     meaning = "standardised loading"
-    if has_intervals(solution.with_errors):
+    if not solution.result.why_no_intervals:
         meaning += f", with its {level(probability)} interval"
     if held.any(axis=None):
         meaning += "\nthose not shown were held at zero"

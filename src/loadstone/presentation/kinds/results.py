@@ -6,9 +6,11 @@ from typing import Protocol
 from loadstone.analytic.estimation.families import family_of
 from loadstone.core import names
 from loadstone.core.wording import counted
+from loadstone.inference.results.posterior import PosteriorDraws
+from loadstone.inference.results.result import Result
 from loadstone.inference.solution import Solution
 from loadstone.presentation.estimates import level
-from loadstone.presentation.kinds.observations import observation_words
+from loadstone.presentation.kinds.observations import ObservationWords, observation_words
 
 _PARAMETERS = {
     names.LOADINGS: "loadings",
@@ -68,7 +70,8 @@ class ResultWords(Protocol):
 class Posterior:
     """Draws by NUTS."""
 
-    solution: Solution
+    result: PosteriorDraws
+    observation: ObservationWords
 
     name = "draws of the parameters"
     objective = "log-posterior"
@@ -85,7 +88,7 @@ class Posterior:
         return ["Each draw was turned toward that solution for the mean draw (Procrustes)."]
 
     def libraries(self) -> list[str]:
-        return ["pymc", "pytensor", self.solution.settings.sampling.sampler, "arviz"]
+        return ["pymc", "pytensor", self.result.settings.sampling.sampler, "arviz"]
 
     def note(self, probability: float) -> str:
         return f"Posterior means, with {level(probability)} intervals."
@@ -94,7 +97,7 @@ class Posterior:
         return True
 
     def diagnostics(self) -> str:
-        return str(self.solution.convergence)
+        return str(self.result.convergence)
 
     def converged(self) -> tuple[str, str]:
         return "The fit converged.", f"Its chains agree: {self.diagnostics()}."
@@ -102,24 +105,22 @@ class Posterior:
     def _priors(self) -> str:
         from loadstone.models.observations import describe_defaults  # It imports PyMC.
 
-        settings = self.solution.settings
+        settings = self.result.settings
         priors = describe_defaults(settings.specification) | dict(settings.priors)
         listed = (f"{_PARAMETERS.get(name, name)}, {text}" for name, text in priors.items())
         return f"On that scale the priors were: {'; '.join(listed)}."
 
     def _sampler(self) -> str:
-        settings = self.solution.settings
-        observation = observation_words(self.solution)
-        assert self.solution.sample_stats is not None
-        run = self.solution.sample_stats.attrs  # A second run may have changed what was asked for.
-        sizes = self.solution.draws.sizes
+        settings = self.result.settings
+        run = self.result.sample_stats.attrs  # A second run may have changed what was asked for.
+        sizes = self.result.draws.sizes
         return (
             f"The posterior was sampled by the No-U-Turn sampler "
             f"({program(settings.sampling.sampler)}), with the factor scores "
-            f"{observation.scores()}: {counted(sizes[names.CHAIN], 'chain')} of "
+            f"{self.observation.scores()}: {counted(sizes[names.CHAIN], 'chain')} of "
             f"{counted(sizes[names.DRAW], 'draw')} after {run['tune']:,} of warm-up, at target "
-            f"acceptance {run['target_accept']:g}, started near {observation.starts}, with seed "
-            f"{settings.seed} ({self.diagnostics()})."
+            f"acceptance {run['target_accept']:g}, started near {self.observation.starts}, with "
+            f"seed {settings.seed} ({self.diagnostics()})."
         )
 
 
@@ -127,7 +128,7 @@ class Posterior:
 class MaximumLikelihood:
     """An estimate, with Wald's intervals if it has standard errors."""
 
-    solution: Solution
+    result: Result
 
     name = "estimates"
     objective = "log-likelihood"
@@ -135,13 +136,13 @@ class MaximumLikelihood:
     score_sd = "takes the loadings as known"
 
     def estimation(self, probability: float) -> list[str]:
-        family = family_of(self.solution.settings.specification)
+        family = family_of(self.result.settings.specification)
         whose = "the least variable's" if family.keeps_units else "its variable's"
         sentences = [
             "The parameters were estimated by maximum likelihood, with no priors and with each "
             f"noise variance at least {family.floor:g} of {whose} variance."
         ]
-        if floored := len(self.solution.optima.best.at_floor):
+        if floored := len(self.result.optima.best.at_floor):
             sentences.append(f"That bound was reached for {counted(floored, 'variable')}.")
         return [*sentences, self._intervals(probability)]
 
@@ -152,10 +153,10 @@ class MaximumLikelihood:
         return []
 
     def note(self, probability: float) -> str:
-        if isinstance(why_not := self.solution.neighbourhood, str):
+        if why_not := self.result.why_no_intervals:
             return f"Maximum-likelihood estimates. {why_not}"
         sentence = f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
-        if any(each.isnull().any() for each in self.solution.with_errors.values()):
+        if any(each.isnull().any() for each in self.result.with_errors.values()):
             sentence += (
                 " An estimate has none if the data leave it undetermined, or if it is at its "
                 "bound, where the others take it as known."
@@ -164,23 +165,23 @@ class MaximumLikelihood:
 
     def has_quick_intervals(self) -> bool:
         # Standard errors take a pass over the incomplete rows for each parameter.
-        table = self.solution.table
+        table = self.result.table
         incomplete_cells = table.statistics.n_incomplete * len(table.columns)
         if incomplete_cells and table.frame is None:
             return False
-        n_parameters = len(table.columns) * (len(self.solution.factors) + 2)
+        n_parameters = len(table.columns) * (self.result.settings.specification.n_factors + 2)
         return n_parameters <= _QUICK_PARAMETERS and n_parameters * incomplete_cells <= _QUICK_WORK
 
     def diagnostics(self) -> str:
-        return f"log-likelihood {self.solution.optima.best.log_likelihood:,.3f}"
+        return f"log-likelihood {self.result.optima.best.log_likelihood:,.3f}"
 
     def converged(self) -> tuple[str, str]:
         return "The fit converged", "to a maximum of the likelihood."
 
     def _intervals(self, probability: float) -> str:
-        if isinstance(why_not := self.solution.neighbourhood, str):
+        if why_not := self.result.why_no_intervals:
             return why_not
-        kind = "observed" if self.solution.table.statistics.n_incomplete else "expected"
+        kind = "observed" if self.result.table.statistics.n_incomplete else "expected"
         return (
             f"We report {level(probability)} Wald intervals, from the {kind} information by the "
             "delta method."
@@ -189,7 +190,9 @@ class MaximumLikelihood:
 
 def result_words(solution: Solution) -> ResultWords:
     """Return the words for a fit's kind of result."""
-    return Posterior(solution) if solution.settings.sampled else MaximumLikelihood(solution)
+    if isinstance(solution.result, PosteriorDraws):
+        return Posterior(solution.result, observation_words(solution))
+    return MaximumLikelihood(solution.result)
 
 
 def program(name: str) -> str:
