@@ -4,11 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from loadstone.api.validating import validate_fit
 from loadstone.checks.exact import can_be_verified
 from loadstone.checks.fits import checks_of
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
-from loadstone.core.progress import Stages
+from loadstone.core.progress import Stages, showing
 from loadstone.inference import predictions
 from loadstone.inference.assessment.adequacy import Assessment
 from loadstone.inference.assessment.reliability import reliability
@@ -37,32 +38,36 @@ def report_page(
     command: str | None,
     probability: float,
     show_rows: bool,
-    stages: Stages,
+    progress: bool | None,
 ) -> str:
-    """Return the report. `selection` is given if it chose the number of factors."""
+    """Return the report, with checks run now if no `verdict` is given.
+
+    `selection` is given if it chose the number of factors.
+    """
     probability = as_probability(probability, "probability")
     solution = assessment.solution
-    if verdict is None and can_be_verified(solution):
+    score = partial(predictions.scores_with_warnings, solution)
+    if verdict is None and solution.settings.sampled:
+        verdict = validate_fit(solution, None, score, _ALPHA, None, progress)
+    elif verdict is None and can_be_verified(solution):
         verdict = check_without_sampling(solution)
-    evidence = selection or _other_numbers_of_factors(solution, stages)
-    stages.begin("Writing the report")
-    rows = solution.table.frame
-    contents = Contents(
-        solution=solution,
-        verdict=verdict,
-        selection=evidence,
-        chosen=selection is not None,
-        appraisal=appraise(assessment, probability),
-        residuals=assessment.residuals(),
-        predictive_p=_predictive_p(assessment),
-        scores=None
-        if rows is None
-        else predictions.scores(solution.stacked, solution.factors, rows),
-        command=command,
-        probability=probability,
-        show_rows=show_rows,
-    )
-    return render(contents)
+    with showing(progress) as stages:
+        evidence = selection or _other_numbers_of_factors(solution, stages)
+        stages.begin("Writing the report")
+        contents = Contents(
+            solution=solution,
+            verdict=verdict,
+            selection=evidence,
+            chosen=selection is not None,
+            appraisal=appraise(assessment, probability),
+            residuals=assessment.residuals(),
+            predictive_p=_predictive_p(assessment),
+            scores=None if solution.table.frame is None else score(None),
+            command=command,
+            probability=probability,
+            show_rows=show_rows,
+        )
+        return render(contents)
 
 
 def appraise(assessment: Assessment, probability: float) -> Appraisal:
@@ -94,7 +99,8 @@ def check_without_sampling(solution: Solution) -> Verdict:
 
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:
-    if solution.settings.specification.structure or solution.table.categories:
+    """Weigh them, unless a structure fixes the number, or there is no likelihood to compare."""
+    if solution.settings.specification.structure or not solution.maxima:
         return None
     return recommend(weigh_around(solution, stages))
 

@@ -20,7 +20,6 @@ from loadstone.api.validating import validate_fit
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
-from loadstone.core.progress import showing
 from loadstone.inference import groups, predictions, summaries
 from loadstone.inference.assessment.adequacy import Assessment, PredictiveCheck
 from loadstone.inference.assessment.reliability import reliability
@@ -62,7 +61,7 @@ class Fit:
         self._table = solution.table
         self._settings = solution.settings
         self._last_assessment = Assessment(solution)
-        self._last_checksum = tree.checksum(self.idata, self._settings)
+        self._last_checksum = tree.checksum(self.idata, self._settings.method)
 
     def __reduce__(self) -> tuple[type["Fit"], tuple[Solution, xr.DataTree]]:
         # Other libraries copy a fit between processes. A PyMC model cannot go, and is rebuilt.
@@ -431,12 +430,9 @@ class Fit:
         from loadstone.api.reporting import report_page  # Only this needs matplotlib.
 
         files.check_writable(Path(path))
-        if verdict is None and self._settings.sampled:
-            verdict = self.validate(progress=progress)
-        with showing(progress) as stages:
-            page = report_page(
-                self._assessment, verdict, selection, command, probability, show_rows, stages
-            )
+        page = report_page(
+            self._assessment, verdict, selection, command, probability, show_rows, progress
+        )
         files.write(Path(path), page.encode())
 
     def _with(self, solution: Solution) -> "Fit":
@@ -449,7 +445,7 @@ class Fit:
     @property
     def _assessment(self) -> Assessment:
         """The solution and what was worked out from it, made again if `idata` has changed."""
-        checksum = tree.checksum(self.idata, self._settings)
+        checksum = tree.checksum(self.idata, self._settings.method)
         if checksum != self._last_checksum:
             solution = self._last_assessment.solution.following(self.idata)
             self._last_assessment = Assessment(solution)

@@ -10,12 +10,11 @@ import xarray as xr
 from loadstone.analytic.draws import Draws
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.observations import observation_of
-from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
-from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, OBS, THRESHOLD
+from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, OBS
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Turning
 from loadstone.tables.frames import coordinate
@@ -75,11 +74,6 @@ def stack_model(draws: xr.Dataset, specification: Specification) -> Draws:
 def stack_for(draws: xr.Dataset, categories: Categories | None) -> Draws:
     """Do as `stack_model`, for a model that has only these categories to tell of."""
     return stack_model(draws, Specification("fa", draws.sizes[FACTOR], categories=categories))
-
-
-def stack_ordinal(draws: xr.Dataset, categories: Categories) -> OrdinalDraws:
-    """Stack the draws of an ordinal model."""
-    return OrdinalDraws.cutting(stack(draws), flat(draws, names.THRESHOLDS, THRESHOLD), categories)
 
 
 def turned(

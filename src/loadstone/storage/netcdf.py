@@ -19,7 +19,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE
 from loadstone.storage import labels
 from loadstone.storage.schema import FORMAT_VERSION, Record, SavedFit
-from loadstone.storage.tree import changed, check_rows
+from loadstone.storage.tree import changed, check_rows, group_of
 from loadstone.tables.table import Table
 
 _OPTIMUM = "optimum"
@@ -112,7 +112,7 @@ def _table_group(table: Table) -> xr.Dataset:
 
 
 def _table(tree: xr.DataTree, record: Record) -> Table:
-    results = tree["estimate" if record.settings["method"] == "ml" else "posterior"]
+    results = tree[group_of(record.settings["method"])]
     table = Table(
         _columns(results[FEATURE].to_numpy()),
         has_means=record.has_means,

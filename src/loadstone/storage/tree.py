@@ -10,7 +10,6 @@ from loadstone.core import names
 from loadstone.core.errors import InputError
 from loadstone.core.limits import LEAST_DRAWS
 from loadstone.core.names import CHAIN, DRAW
-from loadstone.core.settings import Settings
 
 # Any other variable among the results is the user's own. It is saved, and otherwise left alone.
 _RESULTS = (
@@ -29,9 +28,9 @@ _RESULTS = (
 _WAY_OUT = "Undo that change, and make it on fit.idata.copy(deep=True) instead."
 
 
-def group_of(settings: Settings) -> str:
-    """Return the name of the group that holds a fit's results."""
-    return "posterior" if settings.sampled else "estimate"
+def group_of(method: str) -> str:
+    """Return the name of the group that holds the results of a method."""
+    return "posterior" if method == "nuts" else "estimate"
 
 
 def results(idata: xr.DataTree, group: str) -> xr.Dataset:
@@ -53,9 +52,9 @@ def sampled_density(idata: xr.DataTree) -> xr.Dataset | None:
     return _group(idata, names.SAMPLED_DENSITY) if names.SAMPLED_DENSITY in idata else None
 
 
-def checksum(idata: xr.DataTree, settings: Settings) -> list[Hashable]:
+def checksum(idata: xr.DataTree, method: str) -> list[Hashable]:
     """Return a value that changes whenever the results do, even if they are changed in place."""
-    groups = [results(idata, group_of(settings))]
+    groups = [results(idata, group_of(method))]
     groups += [_group(idata, k) for k in ("sample_stats", names.SAMPLED_DENSITY) if k in idata]
     return [
         (name, variable.dims, variable.shape, _checksum(variable.to_numpy()))
