@@ -62,9 +62,11 @@ class PointEstimate(Result):
         return {"estimate": self.draws}
 
     def following(self, idata: xr.DataTree) -> Self:
-        if not tree.results(idata, "estimate").equals(self.draws):
+        # The tree shares its arrays with `draws`, so a change in place has changed those too.
+        maximum = point_estimate(self.table, self.settings, self.optima.best)
+        if not tree.results(idata, "estimate").equals(maximum):
             raise tree.changed("its estimate is no longer the maximum of the likelihood")
-        return self
+        return replace(self, draws=maximum)
 
     def rotated(self, settings: Settings) -> Self:
         draws = point_estimate(self.table, settings, self.optima.best)
