@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -26,6 +26,9 @@ from loadstone.judges.stein import Unknowns, impossible, validate_gradients
 from loadstone.judges.verdict import Verdict
 from loadstone.tables.table import Table
 
+if TYPE_CHECKING:
+    from loadstone.models.tensors import Tensor
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -33,7 +36,7 @@ class Target:
 
     table: Table
     specification: Specification
-    priors: Mapping[str, object]
+    priors: Mapping[str, "Tensor | None"]
     """The priors that are not the defaults: each a PyMC distribution, or None if it is unknown."""
     priors_in_data_units: bool
     """Whether those are for x itself. The default priors are always for standardised columns."""
@@ -158,7 +161,7 @@ def _with_default_prior(loadings: Unknowns, specification: Specification) -> Unk
     return replace(loadings, gradient=gradient)
 
 
-def _with_own_prior(unknowns: Unknowns, prior: object) -> Unknowns | None:
+def _with_own_prior(unknowns: Unknowns, prior: "Tensor | None") -> Unknowns | None:
     """Add the gradient of a user's prior, in unbounded coordinates. Return None if unknown."""
     if prior is None:
         return None
