@@ -22,7 +22,7 @@ NO_DENSITY = (ArithmeticError, AssertionError, ValueError)
 """The errors by which a model says that a position is impossible. NUTS counts a divergence."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Density:
     """What NUTS samples, and what it records of each draw."""
 

@@ -1,7 +1,7 @@
 """Sample a PyMC model from chosen starts."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 import numpy as np
@@ -58,7 +58,8 @@ def sample(
             return _by_numpyro(model, [density.point(each) for each in positions], effort, seeds[0])
 
         examples = reference.outputs(positions[0])
-        density = replace(density, start=positions[0], n_recorded=sum(e.size for e in examples))
+        density.start = positions[0]
+        density.n_recorded = sum(each.size for each in examples)
         check_memory(density, effort)
         layout = _Layout(model, density, variables, [each.shape for each in examples])
         chains, route = by_best_route(

@@ -25,10 +25,13 @@ def for_any_data(
         return list(unknowns), list(graphs)
     opened = [pt.tensor(each.name, dtype=each.dtype, shape=_open(each)) for each in unknowns]
     replacements: dict[AnyVariable, AnyVariable] = dict(zip(unknowns, opened, strict=True))
+    held = {}  # Equal constants share a variable, so that what follows from them can be merged.
     for each in graph_inputs(graphs):
         if isinstance(each, pt.TensorConstant) and _is_data(each.data):
-            values = np.asarray(each.data, order="C")
-            replacements[each] = pytensor.shared(values, shape=_open(each), borrow=True)
+            if (content := each.signature()) not in held:
+                values = np.asarray(each.data, order="C")
+                held[content] = pytensor.shared(values, shape=_open(each), borrow=True)
+            replacements[each] = held[content]
     rebuilt = clone_replace(list(graphs), replacements, rebuild_strict=False)
     return opened, list(map(pt.as_tensor, rebuilt))
 

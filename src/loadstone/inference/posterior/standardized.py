@@ -109,7 +109,8 @@ class StandardizedModel:
 
         draws = in_data_units(posterior.draws, self.units)
         density = self._sampled_density(draws, posterior.sample_stats)
-        draws = with_derived(draws.drop_vars(LOG_PRIOR), self.table, settings.specification)
+        draws = draws.drop_vars(LOG_PRIOR, errors="ignore")
+        draws = with_derived(draws, self.table, settings.specification)
         convergence = posterior.convergence
         if names.INTERCEPT not in draws:  # What a fit does not report, it does not diagnose.
             convergence = diagnosis.convergence(draws, posterior.sample_stats)
@@ -140,7 +141,7 @@ class StandardizedModel:
     def sampler(self) -> Sampler:
         """The block's sampler. If z is sampled but not asked for, it keeps that of a few rows."""
         block = self.block
-        recorded = [LOG_PRIOR, *(name for name in PARAMETERS if name in block.roles)]
+        recorded = [name for name in PARAMETERS if name in block.roles]
         named = {}
         if names.Z in block.roles and self.settings.sampling.marginalize:
             kept = checked_rows(self.table.rows("Sampling z"))
@@ -148,8 +149,8 @@ class StandardizedModel:
             pm.Deterministic(CHECKED_Z, block[names.Z][kept], block.model, (CHECKED_ROW, FACTOR))
             named[CHECKED_Z] = Turning.LIKE_Z
             recorded.append(CHECKED_Z)
-        elif names.Z in block.roles:
-            recorded.append(names.Z)
+        else:  # Without every row's z, nobody could compare the density that was sampled.
+            recorded += [LOG_PRIOR, *({names.Z} & block.roles)]
         center, scale = self.units
         optima = [
             rescaled(each.parameters, -center / scale, 1 / scale) for each in self.optima.comparable
@@ -163,7 +164,7 @@ class StandardizedModel:
         It is what remains of the sampler's own record, less the priors. It is in the data's units,
         and for uncorrelated z. A fit of a matrix reports no intercept, so that is kept with it.
         """
-        if CHECKED_Z in draws:  # Nobody could compare it, without every row's z.
+        if LOG_PRIOR not in draws:
             return None
         last = {DRAW: slice(-_RECORDED_DRAWS, None)}
         draws = draws.isel(last)
