@@ -214,17 +214,8 @@ class OrdinalDraws(Draws):
         The error that they then share is measured on many rows of one draw, and removed.
         """
         draws = self.thinned(AVERAGED_DRAWS)
-        rough = np.array([draws[k : k + 1]._score_variance(_FEW_ROWS) for k in range(len(draws))])
-        return np.asarray(rough - rough[0] + draws[:1]._score_variance(_MANY_ROWS))
-
-    def _score_variance(self, n: int) -> Array:
-        """Return the mean of Var(z | y) over n rows, under a single draw."""
-        (x,) = self.simulations(n, np.random.default_rng(0))
-        total = np.zeros(self.loadings.shape[2])
-        for part in self.parts(x, ROUGH, np.random.default_rng(0)):
-            mean, products = self.moments(part)
-            total += np.sum(np.einsum("dnjj->dnj", products) - mean**2, axis=(0, 1))
-        return total / n
+        rough = np.array([_score_variance(draws[k : k + 1], _FEW_ROWS) for k in range(len(draws))])
+        return np.asarray(rough - rough[0] + _score_variance(draws[:1], _MANY_ROWS))
 
     def integrand(self, x: Array) -> Integrand:
         """Return p(row, z) for every draw and row."""
@@ -280,6 +271,16 @@ class OrdinalDraws(Draws):
         for draws in row_blocks(len(self), len(z) * self.loadings.shape[1]):
             mean, variance = self[draws]._given(z)
             yield from zip(mean, variance.mean(axis=1), strict=True)
+
+
+def _score_variance(draw: OrdinalDraws, n: int) -> Array:
+    """Return the mean of Var(z | y) over n rows, under a single draw."""
+    (x,) = draw.simulations(n, np.random.default_rng(0))
+    total = np.zeros(draw.loadings.shape[2])
+    for part in draw.parts(x, ROUGH, np.random.default_rng(0)):
+        mean, products = draw.moments(part)
+        total += np.sum(np.einsum("dnjj->dnj", products) - mean**2, axis=(0, 1))
+    return total / n
 
 
 def _distinct(x: Array) -> tuple[Array, Indices]:

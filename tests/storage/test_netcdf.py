@@ -231,7 +231,9 @@ def test_loading_runs_no_check_that_a_later_release_could_tighten(saved):
         sys.setprofile(before)
     assert "from_file" in called
     # The names of the models and methods are the only choices checked, and those are promised.
-    assert {name for name in called if name.startswith("check")} <= {"check_choice", "checksum"}
+    # A Φ must be positive definite, or nothing could be computed from it.
+    allowed = {"check_choice", "check_definite", "checksum"}
+    assert {name for name in called if name.startswith("check")} <= allowed
 
 
 def test_a_loaded_fit_with_replaced_priors_lacks_its_model(holzinger_fit, path):

@@ -83,16 +83,6 @@ class Solution:
         return self.result.with_errors
 
     @property
-    def neighbourhood(self) -> str | None:
-        """A sentence on why there are no intervals, or None if there are."""
-        return self.result.why_no_intervals
-
-    @property
-    def sample_stats(self) -> xr.Dataset | None:
-        """The sampler's statistics, if there was a sampler."""
-        return self.result.sample_stats
-
-    @property
     def sampled_density(self) -> xr.Dataset | None:
         """The log-likelihood that the sampler used at a few draws, if that was recorded."""
         return self.result.sampled_density

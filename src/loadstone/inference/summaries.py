@@ -36,11 +36,6 @@ def point(draws: xr.Dataset, name: str) -> Labelled:
     return _labelled(draws[name].mean(sample_dims(draws)))
 
 
-def has_intervals(draws: xr.Dataset) -> bool:
-    """Tell whether these are draws, or an estimate with its standard errors."""
-    return DRAW in draws.dims or names.error_of(names.LOADINGS) in draws
-
-
 def interval(draws: xr.Dataset, name: str, probability: float = 0.9) -> tuple[Labelled, Labelled]:
     """Return the ends of a variable's equal-tailed interval, or Wald's, shaped like `point`."""
     lower, upper = kind_holding(draws).interval(draws, name, probability)

@@ -62,7 +62,9 @@ class PosteriorDraws(Result):
         from loadstone.inference.posterior.standardized import StandardizedModel  # It needs PyMC.
 
         posterior, density = StandardizedModel(table, settings, optima, priors).sample(stages)
-        draws, stats, convergence, wandering = posterior
+        draws, stats, _, wandering = posterior
+        # Diagnose the very numbers that are reported, so that a loaded fit gets the same figures.
+        convergence = diagnosis.convergence(draws, stats)
         result = cls(table, settings, optima, labelled(draws, table), stats, convergence, density)
         doubts = observation_of(settings.specification).doubts(result.stacked, list(table.columns))
         return result, [*wandering, *doubts]
