@@ -13,6 +13,8 @@ from tests.promises import surface
 
 # This default became None: still varimax, unless a prior has an orientation that it would undo.
 NEW_DEFAULTS = {"release_5f08b6b": {"loadstone.fit": {"rotation"}}}
+# This counted missing cells as seen. tests/statistics holds its right value.
+CORRECTED = ["bartlett_chi_square"]
 BY_FACTOR = ["loadings", "standardized_loadings", "variance_explained"]
 
 
@@ -76,6 +78,7 @@ def test_maximum_likelihood_gives_the_released_numbers(release, model):
     now = surface.estimates(model)
     for name, values in release["estimates"][model].items():
         expected, found = (pd.json_normalize(each) for each in (values, now[name]))
+        expected = expected.drop(columns=CORRECTED, errors="ignore")
         np.testing.assert_allclose(found[expected.columns], expected, rtol=1e-5, atol=1e-5)
 
 

@@ -30,7 +30,8 @@ def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):  # The commands print a fit's own warnings.
+            warnings.filterwarnings("default", "loadstone's own compiler")
             # On Windows, click would expand the star of --columns "item*" into file names.
             sound = command.main(
                 arguments, "loadstone", standalone_mode=False, windows_expand_args=False

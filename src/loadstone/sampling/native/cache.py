@@ -37,15 +37,9 @@ def fingerprint(outputs: Sequence[AnyVariable], inputs: Sequence[AnyVariable]) -
 
 @cache
 def _of_our_source() -> str:
-    """Return a hash of the kernels, which call one another, and of how nodes are wrapped."""
-    models = Path(kernels.__file__).parent
-    paths = sorted(
-        [
-            *models.rglob("kernel*.py"),
-            *models.rglob("inverse.py"),
-            *Path(__file__).parent.glob("*.py"),
-        ]
-    )
+    """Return a hash of `models`, where the kernels are, and of how nodes are wrapped."""
+    folders = Path(kernels.__file__).parent, Path(__file__).parent
+    paths = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
     return _hash(b"".join(each.read_bytes() for each in paths))
 
 
