@@ -174,7 +174,7 @@ class OrdinalDraws(Draws):
         first, second = np.zeros((2, *x.shape))
         for part in draws.parts(x[used], ROUGH):
             z = part.nodes.z
-            mean, variance = draws[part.draws]._given(z.reshape(len(z), -1, z.shape[3]))
+            mean, variance = draws[part.draws].columns_given(z.reshape(len(z), -1, z.shape[3]))
             squares = (mean - center) ** 2 + (variance if missing_only else 0)
             for total, values in ((first, mean - center), (second, squares)):
                 expected = part.nodes.mean_of(values.reshape(*z.shape[:3], -1))
@@ -247,7 +247,7 @@ class OrdinalDraws(Draws):
                 integrand = self[draws].integrand(x[rows])
                 yield draws, rows, integrand, integrand.mode(start)
 
-    def _given(self, z: Array) -> tuple[Array, Array]:
+    def columns_given(self, z: Array) -> tuple[Array, Array]:
         """Return each column's mean and variance at uncorrelated z, as (draw, point, column)."""
         values = self.categories.values
         common = z @ self.slopes.mT
@@ -269,7 +269,7 @@ class OrdinalDraws(Draws):
         """Yield, for each draw, E[x | z] at points that stand for z's prior, and E[Var(x | z)]."""
         z = normal_points(_MARGINAL_POINTS, self.loadings.shape[2])
         for draws in row_blocks(len(self), len(z) * self.loadings.shape[1]):
-            mean, variance = self[draws]._given(z)
+            mean, variance = self[draws].columns_given(z)
             yield from zip(mean, variance.mean(axis=1), strict=True)
 
 
