@@ -1,6 +1,6 @@
 """The ways of observing x: what the rest of the package asks of one, and the place that chooses.
 
-Each has a folder of its own. Ordinal columns under another link need only a `Link`.
+Each has a folder of its own. Ordinal columns under another link need a `Link` and a point model.
 """
 
 from collections.abc import Callable, Sequence

@@ -128,7 +128,7 @@ class Record:
     keeps_symmetry: bool
     """Whether it has neither a prior of the loadings nor a mean of z that could fix a rotation."""
     non_centred: bool
-    """Whether a user's prior makes the loadings a function of other unknowns."""
+    """Whether a user's prior makes a parameter a function of other unknowns."""
 
 
 @dataclass(frozen=True, eq=False)

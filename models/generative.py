@@ -1,4 +1,10 @@
-"""The generative models Z → X (equations 3.1 and 3.2). Every block is declared here."""
+"""The generative models Z → X. Every block is declared here.
+
+    z ~ N(0, I)                (3.1)  `declare_z`, in gaussian/factors.py
+    x | z ~ N(μ + Λz, Ψ)       (3.2)  `Explicit.observe`, in gaussian/observation.py
+
+`Marginal` integrates z out, and `ordinal/` shows only the interval in which x lies.
+"""
 
 from dataclasses import replace
 
@@ -27,7 +33,7 @@ from loadstone.models.observations import observation_of
 from loadstone.models.priors.families import family_of
 from loadstone.models.priors.own import Priors, checked_priors
 from loadstone.models.priors.structures import structure_of
-from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, value_of
+from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, random_behind, value_of
 
 
 def factor_analysis(
@@ -168,7 +174,7 @@ def declare(
         roles=frozenset([*Tensors._fields, *(each.removeprefix(prefix) for each in declared)]),
         unknowns=frozenset(each.name for each in model.root.free_RVs if each.name in declared),
         keeps_symmetry=LOADINGS not in own and z_mean is None,
-        non_centred=LOADINGS in own and not is_random(own[LOADINGS]),
+        non_centred=any(random_behind([each]) for each in own.values() if not is_random(each)),
     )
     keep(record, declared_x)
     return model

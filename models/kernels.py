@@ -51,7 +51,7 @@ class Kernel(Op):
         """Return the same outputs as a readable graph."""
 
     def of(self, *inputs: TensorLike) -> Tensor:
-        """Node the kernel, and return its first output."""
+        """Apply the kernel, and return its first output."""
         return pt.as_tensor(self.make_node(*map(pt.as_tensor, inputs)).outputs[0])
 
 
@@ -70,7 +70,7 @@ class LikelihoodKernel(Kernel):
         return [total, *gradients(total, inputs[: self.n_parameters])]
 
     def make_node(self, *inputs: AnyVariable) -> Node:
-        """Node the kernel to some variables."""
+        """Apply the kernel to some variables."""
         shapes = [(), *((None,) * each.type.ndim for each in inputs[: self.n_parameters])]
         return Apply(self, inputs, [pt.tensor(dtype="float64", shape=each) for each in shapes])
 

@@ -152,8 +152,6 @@ class ProportionalNoise(CommonNoise):
 
 def family_of(specification: Specification) -> Family:
     """Return the analytic half of a model's family."""
-    families: dict[str, Family] = {
-        "fa": SeparateNoise(),
-        "ppca": ProportionalNoise() if specification.standardize else CommonNoise(),
-    }
-    return families[specification.family]
+    if not specification.has_common_noise:
+        return SeparateNoise()
+    return ProportionalNoise() if specification.standardize else CommonNoise()

@@ -81,5 +81,4 @@ class CommonNoise:
 
 def family_of(specification: Specification) -> Family:
     """Return the PyMC half of a model's family."""
-    families: dict[str, Family] = {"fa": SeparateNoise(), "ppca": CommonNoise()}
-    return families[specification.family]
+    return CommonNoise() if specification.has_common_noise else SeparateNoise()

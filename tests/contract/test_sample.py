@@ -153,6 +153,13 @@ def test_align_reverses_a_structures_own_unknowns_with_its_factors():
         assert "loadings_free" in loadstone.align(posterior, "varimax")["posterior"]
 
 
+def test_a_block_in_a_nested_model_keeps_the_dimensions_that_it_declared():
+    with pm.Model() as model, pm.Model("outer"):
+        fa(X, structure=LISTED, marginalize=True, name="a")
+    name = "outer::a::factor_correlation"
+    assert briefly(model)["posterior"][name].dims[2:] == model.named_vars_to_dims[name]
+
+
 def test_an_oblique_rotation_says_when_pymc_could_not_use_its_draws():
     model, _ = sampled("marginal")
     with pytest.raises(UserWarning, match="wrong for obliquely rotated draws"):

@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose
 import loadstone
 from benchmarks import baselines, joint, tables
 from loadstone import InputError, analytic, models
-from loadstone.core.settings import Orientation
+from loadstone.core.settings import Orientation, Sampling
 from loadstone.core.symmetry import Symmetry, Turning
+from loadstone.inference.posterior.effort import first_effort
 from loadstone.inference.posterior.sampler import Sampler
+from loadstone.models.blocks import find_blocks
 from tests.helpers import assert_same_mean, covariances
 
 TRUTH = analytic.Parameters(np.kron(np.diag([0.9, 0.8, 0.7]), np.ones((3, 1))), 0.4)
@@ -237,3 +239,29 @@ def test_bad_input_is_named(regression, call, message):
 def test_an_oblique_rotation_warns_before_sampling_of_variables_that_were_not_named(regression):
     with pytest.raises(UserWarning, match="'effects' may depend"):
         loadstone.sample(regression, like_loadings="slopes", rotation="promax")
+
+
+def test_loadings_are_rotated_as_standardised_even_where_their_noise_is_fixed():
+    units = np.array([1, 1, 1, 1, 1, 1, 1, 30, 30])
+    model = models.factor_analysis(X * units, 3, marginalize=True)
+    model = pm.do(model, {"noise_variance": 0.4 * units**2})
+    idata = loadstone.sample(model, rotation="varimax", normalize=False, seed=1)
+    mean = idata["posterior"]["loadings"].mean(("chain", "draw")).data
+    standardized = mean / np.sqrt(np.sum(mean**2, axis=1) + 0.4 * units**2)[:, None]
+    again = analytic.rotate(standardized, "varimax", normalize=False).loadings
+    assert_allclose(again, standardized, atol=0.01)
+
+
+def test_a_fit_may_hold_its_loadings_fixed():
+    loadings = TRUTH.loadings / X.std(axis=0)[:, None]
+    fit = loadstone.fit(X, 3, priors={"loadings": pt.as_tensor(loadings)}, seed=1)
+    assert fit.converged
+    assert_allclose(fit.loadings, TRUTH.loadings)
+    assert "noise_variance" in fit.model
+
+
+@pytest.mark.parametrize("name", ["noise_variance", "intercept"])
+def test_a_non_centred_prior_of_any_parameter_gets_small_steps(name):
+    priors = {name: pt.exp(pm.Normal.dist(shape=9))}
+    blocks = find_blocks(models.factor_analysis(X, 3, marginalize=True, priors=priors))
+    assert first_effort(Sampling(), blocks, turns_freely=False).target_accept == 0.99

@@ -29,10 +29,15 @@ class Specification:
     def __post_init__(self) -> None:
         check_choice(self.family, "model", FAMILIES)
         as_count(self.n_factors, "n_factors", least=0)
-        if self.categories and self.family != "fa":
+        if self.categories and self.has_common_noise:
             raise InputError(
                 'An ordinal column has no units for PPCA to keep. Use model="fa" with ordinal.'
             )
+
+    @property
+    def has_common_noise(self) -> bool:
+        """Whether all columns share one noise variance, as in PPCA."""
+        return self.family == "ppca"
 
     @property
     def title(self) -> str:

@@ -13,7 +13,6 @@ from loadstone.analytic.observations import observation_of
 from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.categories import Categories
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FACTOR_PAIR, FEATURE, OBS
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Turning
@@ -71,11 +70,6 @@ def stack_model(draws: xr.Dataset, specification: Specification) -> Draws:
     return observation_of(specification).draws(stack(draws), partial(flat, draws))
 
 
-def stack_for(draws: xr.Dataset, categories: Categories | None) -> Draws:
-    """Do as `stack_model`, for a model that has only these categories to tell of."""
-    return stack_model(draws, Specification("fa", draws.sizes[FACTOR], categories=categories))
-
-
 def turned(
     draws: xr.Dataset, matrices: Array, turnings: Mapping[str, tuple[Turning, str]]
 ) -> xr.Dataset:
@@ -99,11 +93,13 @@ def turned(
 
 
 def with_correlations(
-    draws: xr.Dataset, matrices: Array | None, block: str | None, labels: Sequence[object]
+    draws: xr.Dataset,
+    matrices: Array | None,
+    labels: Sequence[object],
+    name: str = names.FACTOR_CORRELATION,
+    dim: str = FACTOR_PAIR,
 ) -> xr.Dataset:
     """Return the draws with these correlations of the factors, as pairs; or with none."""
-    name = names.scoped(block, names.FACTOR_CORRELATION)
-    dim = names.scoped(block, FACTOR_PAIR)
     draws = draws.drop_vars([name, dim], errors="ignore")
     if matrices is None or len(labels) < 2:
         return draws

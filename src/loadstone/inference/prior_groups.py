@@ -14,7 +14,7 @@ from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry
 from loadstone.core.wording import listing
 from loadstone.inference.alignment.orientation import orient, renamed
-from loadstone.inference.draws import flat, stack, stack_for, unflat
+from loadstone.inference.draws import flat, stack, stack_model, unflat
 from loadstone.inference.posterior.standardized import in_data_units, standard_block
 from loadstone.inference.solution import Solution
 from loadstone.inference.units import units_of_priors
@@ -82,7 +82,8 @@ def prior_predictive(
     rows = solution.table.rows("The prior predictive")
     prior = prior.isel({DRAW: slice(draws)})
     limits.check_stored(prior.sizes[DRAW] * rows.size, "Ask for fewer draws.")
-    x = np.array(list(stack_for(prior, solution.table.categories).simulations(len(rows), rng)))
+    stacked = stack_model(prior, solution.settings.specification)
+    x = np.array(list(stacked.simulations(len(rows), rng)))
     labels = {dim: prior[dim] for dim in (CHAIN, DRAW, FEATURE)} | {OBS: coordinate(rows.index)}
     return xr.Dataset({names.X: unflat(prior, x, OBS, FEATURE)}, labels)
 

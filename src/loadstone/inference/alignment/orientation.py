@@ -85,7 +85,7 @@ def _oriented_points(
         }
     )
     if structure_of(specification).correlated:
-        draws = with_correlations(draws, points.factor_correlation, None, specification.factors)
+        draws = with_correlations(draws, points.factor_correlation, specification.factors)
     draws = orient(draws, table, specification, settings.alignment, best, separately=True)
     return renamed(draws, Naming.plain(specification.factors), settings.naming)
 
@@ -93,7 +93,7 @@ def _oriented_points(
 def _turned(draws: xr.Dataset, alignment: Alignment, labels: Sequence[str]) -> xr.Dataset:
     turnings = {name: (turning, FACTOR) for name, turning in _TURNINGS.items() if name in draws}
     draws = turned(draws, alignment.matrices, turnings).assign_coords({FACTOR: list(labels)})
-    return with_correlations(draws, alignment.correlations, None, labels)
+    return with_correlations(draws, alignment.correlations, labels)
 
 
 def _unit(draws: ParameterDraws, table: Table, specification: Specification) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from loadstone.analytic.estimation.families import CommonNoise, Family, SeparateNoise
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
@@ -37,6 +38,8 @@ class BlockDraws:
     name: str | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)
     """Other names for its parameters."""
+    family: Family | None = None
+    """The form of its noise, which gives the units of a rotation. If None, the draws show it."""
 
     @property
     def loadings(self) -> xr.DataArray:
@@ -70,11 +73,8 @@ class BlockDraws:
         """Return a new tree, in which the block's own and the named variables are turned."""
         parameters = self._parameters()
         draws = stack(parameters)
-        # With one noise variance the columns' units matter, and so they stay.
-        keeps_units = not np.ptp(draws.noise_variance, axis=1).any()
-        unit = np.sqrt(draws.implied_variance)
-        if keeps_units and names.THRESHOLDS not in parameters:
-            unit = np.ones_like(unit)
+        family = self.family or _likely_family(parameters)
+        unit = family.rotation_scale(draws.implied_variance, np.ones(draws.loadings.shape[1]))
         alignment = alignment_of(draws, unit, how)
         turnings = self.turnings(named)
         groups = {path: node.to_dataset() for path, node in self.tree.subtree_with_keys}
@@ -86,8 +86,12 @@ class BlockDraws:
         if isinstance(how, Symmetry) and how.markers:
             posterior = self._with_signs(posterior, alignment.matrices)
         labels = list(self.loadings[self.factor_dim].to_numpy())
+        name = names.scoped(self.name, names.FACTOR_CORRELATION)
+        dim = names.scoped(self.name, names.FACTOR_PAIR)
+        if self.factor_dim.endswith(f"::{names.FACTOR}"):  # PyMC nests names, but not dimensions.
+            dim = self.factor_dim.removesuffix(names.FACTOR) + names.FACTOR_PAIR
         groups["posterior"] = with_correlations(
-            posterior, alignment.correlations, self.name, labels
+            posterior, alignment.correlations, labels, name, dim
         )
         return xr.DataTree.from_dict(groups)
 
@@ -170,3 +174,9 @@ class BlockDraws:
         if not dims:
             raise InputError(f"{variable.name} has no dimension of length {q}, for the factors.")
         return str(dims[-1])
+
+
+def _likely_family(parameters: xr.Dataset) -> Family:
+    """Take one noise variance for PPCA's, unless ordinal columns fix theirs at 1."""
+    is_common = not np.ptp(parameters[names.NOISE_VARIANCE].to_numpy(), axis=-1).any()
+    return CommonNoise() if is_common and names.THRESHOLDS not in parameters else SeparateNoise()

@@ -22,7 +22,7 @@ from loadstone.models.evaluation import dims_of
 from loadstone.models.rewriting.gauge import pinnable
 from loadstone.models.rewriting.starts import start_at
 from loadstone.models.rewriting.symmetry import Findings, Probe, scattered
-from loadstone.models.tensors import Point
+from loadstone.models.tensors import Point, value_of
 from loadstone.tables.intake import as_table
 
 
@@ -162,8 +162,14 @@ class LearnedBlock:
 
     def _draws(self, posterior: xr.Dataset, *others: str) -> BlockDraws:
         """Set the block's variables apart, since a user's own may have any name."""
-        own = [name for name in posterior if name in (*self.block.variables, *others)]
-        return BlockDraws(xr.DataTree.from_dict({"posterior": posterior[own]}), self.block.name)
+        block = self.block
+        own = [name for name in posterior if name in (*block.variables, *others)]
+        groups = {"posterior": posterior[own]}
+        if (noise := block.name_of(names.NOISE_VARIANCE)) not in posterior:
+            (fixed,) = block.model.replace_rvs_by_values([block.parameters.noise_variance])
+            groups["constant_data"] = xr.Dataset({noise: xr.DataArray(value_of(fixed))})
+        family = family_of(block.specification)
+        return BlockDraws(xr.DataTree.from_dict(groups), block.name, family=family)
 
     def _follows(self, name: str) -> bool:
         """Tell whether a variable has this block's factors along one of its axes."""

@@ -75,7 +75,7 @@ class Sampler:
         with double_precision():
             self.point: Point = model.initial_point(0)
             for block in self.blocks:
-                if block.is_learned:
+                if guide or block.is_learned:
                     self.learned.append(self._examined(block, guide or Guide.of(block)))
         suspects = {name for each in self.learned for name in each.findings.suspects}
         if self.learned and (unfit := [name for name in named if name not in suspects]):

@@ -16,7 +16,6 @@ from loadstone.core.progress import Stages
 from loadstone.core.settings import Settings
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import MATCHED, Symmetry, Turning
-from loadstone.inference import diagnosis
 from loadstone.inference.alignment.orientation import with_derived
 from loadstone.inference.draws import stack, unflat
 from loadstone.inference.optima import Optima
@@ -111,10 +110,7 @@ class StandardizedModel:
         density = self._sampled_density(draws, posterior.sample_stats)
         draws = draws.drop_vars(LOG_PRIOR, errors="ignore")
         draws = with_derived(draws, self.table, settings.specification)
-        convergence = posterior.convergence
-        if names.INTERCEPT not in draws:  # What a fit does not report, it does not diagnose.
-            convergence = diagnosis.convergence(draws, posterior.sample_stats)
-        return posterior._replace(draws=draws, convergence=convergence), density
+        return posterior._replace(draws=draws), density
 
     def as_sampled(self, sample_stats: xr.Dataset) -> pm.Model:
         """Return the model in the coordinates in which a run sampled it."""
