@@ -91,7 +91,6 @@ def test_a_costly_result_is_sound(kind, state, name):
     outcome(name, state(kind, _DRAWS_TO_JUDGE))
 
 
-@pytest.mark.xfail(strict=True, reason="It asks for a verdict from validate, which it was given.")
 def test_a_plot_says_why_a_fits_verdict_has_nothing_for_it():
     verdict = fresh("FA, matrix, ML", _FEW_DRAWS).verdict
     with pytest.raises(loadstone.InputError, match=r"z given x|3\.7"):

@@ -115,5 +115,9 @@ def _evidence(verdict: Verdict, name: str) -> xr.Dataset:
     for each in (verdict, *sorted(verdict.parts.values(), key=bool)):
         if name in each.evidence:
             return each.evidence
-    source = "calibrate" if name == "rank" else "validate"
-    raise InputError(f"This plot needs a verdict from {source}.")
+    if name == "rank":
+        raise InputError("This plot needs a verdict from calibrate.")
+    raise InputError(
+        "This plot needs a verdict from validate that checks z given x (3.7). A fit has that part "
+        "only if it has rows, and no ordinal column."
+    )
