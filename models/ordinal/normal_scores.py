@@ -47,12 +47,6 @@ class NormalScores:
             extra_variance[j] = 1 / variance - 1
         return cls(categories, values, extra_variance, np.concatenate(thresholds))
 
-    def jittered(self) -> Array:
-        """Return the table with a little noise, so that equal columns give no singular fit."""
-        sd = np.sqrt(0.05 * self.extra_variance + 0.01) * self.categories.is_ordinal
-        noise = np.random.default_rng(0).standard_normal(self.values.shape)
-        return np.asarray(self.values + sd * noise)
-
     def to_probit(self, loadings: Array) -> Array:
         """Return what takes each column's loadings on uncorrelated factors to the probit scale."""
         common = np.sum(loadings**2, axis=1).clip(1e-12)

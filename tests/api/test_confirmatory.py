@@ -91,14 +91,6 @@ def test_the_default_priors_are_student_t_and_lkj():
         assert stats.kstest(pair, stats.beta(2.5, 2.5, -1, 2).cdf).pvalue > 0.001
 
 
-@pytest.mark.slow
-@pytest.mark.study
-def test_calibration_passes():
-    verdict = loadstone.calibrate(structure={"a": [0, 1, 2], "b": [2, 3, 4]}, runs=20, n_rows=40)
-    verdict.assert_passed()
-    assert verdict.evidence["quantity"][-1] == "the size of a factor correlation"
-
-
 def test_signs_that_differ_between_chains_are_matched_with_the_correlations(confirmatory_fit):
     tree = confirmatory_fit.idata.copy()
     right = tree["posterior"].to_dataset()[["loadings", "noise_variance", "factor_correlation"]]

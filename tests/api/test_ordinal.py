@@ -278,12 +278,6 @@ def test_neuroticism_has_the_exact_loadings(bfi, ordinal_reference):
 
 @pytest.mark.slow
 @pytest.mark.study
-def test_calibration_passes():
-    loadstone.calibrate(n_factors=1, categories=[2, 4, 3, 0], runs=20, draws=300).assert_passed()
-
-
-@pytest.mark.slow
-@pytest.mark.study
 def test_the_senate_converges_to_the_reference_ideal_points(ordinal_reference):
     votes = pd.read_csv(ROOT / "data/senate109.csv").drop(columns=["name", "party", "state"])
     fit = loadstone.fit(votes, 1, ordinal=True, drop_unusable=True, seed=1)

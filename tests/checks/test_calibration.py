@@ -24,6 +24,8 @@ def test_calibration_passes(model):
     verdict.assert_passed()
     panels = sum(axis.has_data() for axis in loadstone.plots.ranks(verdict).axes)
     assert panels == verdict.evidence.sizes["quantity"] >= 7
+    ranks_phi = "the size of a factor correlation" in verdict.evidence["quantity"]
+    assert ranks_phi == (model == "confirmatory")
 
 
 @pytest.mark.slow

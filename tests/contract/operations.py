@@ -215,7 +215,10 @@ def communalities(case):
 @operation()
 def variance_explained(case):
     shares = within(case.fit.variance_explained, 0, 1)
-    within(shares.sum(), case.fit.communalities.min(), case.fit.communalities.max())
+    # In each draw the total is a weighted mean of the communalities.
+    draws = case.fit.idata["posterior" if "draws" in case.kind.has else "estimate"]
+    ends = draws["communality"].min("feature").mean(), draws["communality"].max("feature").mean()
+    within(shares.sum(), *map(float, ends))
     return case.unsigned(shares.to_frame().T)
 
 

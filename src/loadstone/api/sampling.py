@@ -8,6 +8,7 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from loadstone.analytic.estimation.structures import Exploratory, structure_of
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.api.aligning import Names, turnings_of, warn_of_unaligned
 from loadstone.api.arguments import as_orientation
@@ -156,5 +157,6 @@ def _failures(posterior: Posterior, learned: list[LearnedBlock], chains: int) ->
     surplus = any(
         each.guide.supported_factors < each.block.specification.n_factors for each in learned
     )
-    failure = diagnosis.failure(posterior.convergence, n_modes, chains, surplus)
+    structure = structure_of(learned[0].block.specification) if learned else Exploratory
+    failure = diagnosis.failure(posterior.convergence, n_modes, chains, surplus, structure.remedies)
     return [failure, *posterior.wandering] if failure else posterior.wandering
