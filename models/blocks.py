@@ -112,7 +112,7 @@ class Observation(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class Declaration:
     """What a block is."""
 
     name: str | None
@@ -132,7 +132,7 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False)
-class Block(Record):
+class Block(Declaration):
     """A block, in the model that holds it now."""
 
     model: pm.Model
@@ -197,7 +197,7 @@ class Block(Record):
         return value
 
 
-def keep(record: Record, x: Tensor) -> None:
+def keep(record: Declaration, x: Tensor) -> None:
     """Leave a block's record on the node that makes its x, whose tag outlasts any rebuilding."""
     x.owner.tag.loadstone = record
 

@@ -18,7 +18,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE, LOADINGS, X, scoped
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing
-from loadstone.models.blocks import Observation, Record, Units, keep
+from loadstone.models.blocks import Declaration, Observation, Units, keep
 from loadstone.models.inputs import (
     Known,
     Rows,
@@ -165,7 +165,7 @@ def declare(
         declared_x = observation.observe(observed, parameters, root, mean, dims)
 
     declared = set(model.root.named_vars) - earlier
-    record = Record(
+    record = Declaration(
         name=prefix.removesuffix("::") or None,
         specification=specification,
         observation=observation,

@@ -3,7 +3,7 @@
 from loadstone.core.specification import Specification
 from loadstone.models.blocks import Observation
 from loadstone.models.gaussian.observation import Explicit, Marginal
-from loadstone.models.ordinal.observation import Probit
+from loadstone.models.ordinal.observation import ProbitObservation
 from loadstone.models.priors.families import family_of
 from loadstone.models.priors.structures import structure_of
 
@@ -11,7 +11,7 @@ from loadstone.models.priors.structures import structure_of
 def observation_of(specification: Specification, marginalize: bool = False) -> Observation:
     """Return the way of observing x. Only the Gaussian one can integrate z out."""
     if specification.categories:
-        return Probit(specification.categories)
+        return ProbitObservation(specification.categories)
     return (Marginal if marginalize else Explicit)(family_of(specification))
 
 

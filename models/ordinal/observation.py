@@ -42,7 +42,7 @@ _NUMBERS = Gaussian(SeparateNoise())  # How the continuous columns are observed.
 
 
 @dataclass(frozen=True, eq=False)
-class Probit:
+class ProbitObservation:
     """Some columns are ordinal. z cannot be integrated out."""
 
     categories: Categories

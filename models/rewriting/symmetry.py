@@ -82,7 +82,7 @@ def known_findings(block: Block, named: Collection[str]) -> Findings | None:
     return Findings(block.specification.symmetry, turnings, unchanged, list(turnings))
 
 
-class Density:
+class ProbedModel:
     """Evaluates a model's variables, and the part of its density that a rotation could change.
 
     That part leaves out the blocks' likelihoods, which are slow without compiling.
@@ -113,13 +113,13 @@ class Density:
 class Probe:
     """Tries changes of one block's factors. `named` variables have a factor axis, of any name."""
 
-    def __init__(self, block: Block, density: Density, named: Collection[str] = ()) -> None:
+    def __init__(self, block: Block, probed: ProbedModel, named: Collection[str] = ()) -> None:
         model = block.model
         self.block = block
         self.q = block.specification.n_factors
-        self.logp = density.logp
-        self.values = density.values
-        self._variables = density.variables
+        self.logp = probed.logp
+        self.values = probed.values
+        self._variables = probed.variables
         self._named = named
         entries = structure_of(block.specification).factors_of_entries()
         self._by_entry = {

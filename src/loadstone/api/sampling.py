@@ -20,7 +20,7 @@ from loadstone.core.settings import Orientation, Sampling, as_seed
 from loadstone.core.symmetry import SIGNS, SIGNS_AND_ORDER
 from loadstone.inference import diagnosis
 from loadstone.inference.posterior.learned import LearnedBlock
-from loadstone.inference.posterior.sampler import Posterior, Sampler
+from loadstone.inference.posterior.sampler import AlignedDraws, Sampler
 from loadstone.models.evaluation import plain_labels
 
 
@@ -152,7 +152,7 @@ def _data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
     return {name: tree[name].to_dataset() for name in groups if name in tree}
 
 
-def _failures(posterior: Posterior, learned: list[LearnedBlock], chains: int) -> list[str]:
+def _failures(posterior: AlignedDraws, learned: list[LearnedBlock], chains: int) -> list[str]:
     n_modes = max((len(each.modes) for each in learned), default=1)
     surplus = any(
         each.guide.supported_factors < each.block.specification.n_factors for each in learned

@@ -15,8 +15,8 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.threads import in_turn
-from loadstone.models.evaluation import dims_of, unconstrained
-from loadstone.models.tensors import Point, Tensor, double_precision, interpret
+from loadstone.models.evaluation import constrained, dims_of, unconstrained
+from loadstone.models.tensors import Point, Tensor, double_precision
 from loadstone.sampling.chains import Chains, Effort, Report, check_memory, run_chains
 from loadstone.sampling.density import Density
 from loadstone.sampling.reference import Reference
@@ -98,7 +98,7 @@ class _Layout:
         chosen = order[np.linspace(0, len(order) - 1, _N_CHECKED_DRAWS).astype(int)]
         draws = [self.by_name(each) for each in chains.recorded.reshape(len(order), -1)[chosen]]
         if any(each.name not in draws[0] for each in self.model.free_RVs):
-            (start,) = _constrained(self.model, [self.density.point(self.density.start)])
+            start = constrained(self.model, self.density.point(self.density.start))
             draws = [start | draw for draw in draws]
         points = unconstrained(self.model, draws)
         return [self.density.position(point) for point in points]
@@ -131,13 +131,6 @@ class _Layout:
         )
 
 
-def _constrained(model: pm.Model, points: list[Point]) -> list[dict[str, Array]]:
-    """Take points from the sampler's scale to values of the model's free variables."""
-    constrain = interpret(model.value_vars, model.replace_rvs_by_values(model.free_RVs))
-    names = [variable.name for variable in model.free_RVs]
-    return [dict(zip(names, constrain(**point), strict=True)) for point in points]
-
-
 def _by_numpyro(model: pm.Model, points: list[Point], effort: Effort, seed: int) -> xr.DataTree:
     try:
         import numpyro  # noqa: F401
@@ -152,7 +145,7 @@ def _by_numpyro(model: pm.Model, points: list[Point], effort: Effort, seed: int)
         chains=effort.chains,
         target_accept=effort.target_accept,
         random_seed=seed,
-        initvals=_constrained(model, points),
+        initvals=[constrained(model, point) for point in points],
         jitter=False,
         model=model,
         nuts_sampler="numpyro",

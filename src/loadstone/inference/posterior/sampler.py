@@ -26,7 +26,7 @@ from loadstone.inference.posterior.learned import Guide, LearnedBlock, favoured_
 from loadstone.models.blocks import Block, find_blocks
 from loadstone.models.evaluation import free_behind
 from loadstone.models.rewriting.rewritten import LOG_PRIOR, Rewritten
-from loadstone.models.rewriting.symmetry import Density, Probe, known_findings
+from loadstone.models.rewriting.symmetry import Probe, ProbedModel, known_findings
 from loadstone.models.tensors import Point, double_precision
 from loadstone.sampling import nuts
 from loadstone.sampling.chains import Effort, Report
@@ -37,7 +37,7 @@ type Orientations = Mapping[str | None, Orientation]
 _SPREADS = (1, 0.3, 0.1, 0.01)
 
 
-class Posterior(NamedTuple):
+class AlignedDraws(NamedTuple):
     """Aligned draws, and how well they mixed."""
 
     draws: xr.Dataset
@@ -88,7 +88,7 @@ class Sampler:
 
     def sample(
         self, orientations: Orientations, asked: Sampling, rng: np.random.Generator, stages: Stages
-    ) -> Posterior:
+    ) -> AlignedDraws:
         """Sample; and if the chains fall short, once more, with longer and finer trajectories."""
         effort = first_effort(asked, self.blocks, any(each.turns_freely for each in self.learned))
         first = self._attempt(orientations, effort, True, rng, stages.sampler("Sampling"))
@@ -115,7 +115,7 @@ class Sampler:
         """Move the point to the block's best mode, and find the block's symmetry there."""
         modes = guide.modes(block)
         findings = known_findings(block, self.named)
-        probe = None if findings else Probe(block, self._density, self.named)
+        probe = None if findings else Probe(block, self._probed, self.named)
         self.point = favoured_start(block, probe, self.point, modes[0], guide.n_rows)
         if probe:
             findings = probe.find(self.point)
@@ -129,7 +129,7 @@ class Sampler:
         may_pin: bool,
         rng: np.random.Generator,
         report: Report | None,
-    ) -> Posterior:
+    ) -> AlignedDraws:
         rewritten = self.rewritten(may_pin)
         starts = [rewritten.start(self._start(chain, rng), rng) for chain in range(effort.chains)]
         lengths = [each.guide.n_rows for each in self.learned] or [len(self.blocks[0].rows)]
@@ -146,7 +146,7 @@ class Sampler:
 
     def _aligned(
         self, draws: xr.Dataset, stats: xr.Dataset, orientations: Orientations
-    ) -> Posterior:
+    ) -> AlignedDraws:
         """Align, and diagnose the aligned variables that are not by row; or, if none are, all."""
         unwatched = [LOG_PRIOR]
         wandering = []
@@ -159,7 +159,7 @@ class Sampler:
         aligned = [str(name) for name in draws if name not in unwatched]
         watched = [name for name in aligned if set(draws[name].dims).isdisjoint(names.ROW_DIMS)]
         convergence = diagnosis.convergence(draws, stats, watched or aligned)
-        return Posterior(draws, stats, convergence, wandering)
+        return AlignedDraws(draws, stats, convergence, wandering)
 
     def _start(self, chain: int, rng: np.random.Generator) -> Point:
         """Put each block at one of its modes, and spread the other unknowns as PyMC would."""
@@ -173,7 +173,7 @@ class Sampler:
             for reach in _SPREADS:  # A potential may leave the unknowns little room.
                 moves = {k: rng.uniform(-reach, reach, point[k].shape) for k in self._spread}
                 spread = {k: value + moves.get(k, 0) for k, value in point.items()}
-                if np.isfinite(self._density.logp(spread)):
+                if np.isfinite(self._probed.logp(spread)):
                     return spread
         return point
 
@@ -186,8 +186,8 @@ class Sampler:
         return [model.rvs_to_values[each].name for each in model.free_RVs if each not in placed]
 
     @cached_property
-    def _density(self) -> Density:
-        return Density(self.model)
+    def _probed(self) -> ProbedModel:
+        return ProbedModel(self.model)
 
     def _dims(self, name: str) -> list[str | None]:
         """Return a variable's dimensions. An axis that follows the factors gets their name."""

@@ -20,7 +20,7 @@ from loadstone.inference.alignment.orientation import with_derived
 from loadstone.inference.draws import stack, unflat
 from loadstone.inference.optima import Optima
 from loadstone.inference.posterior.learned import Guide
-from loadstone.inference.posterior.sampler import Posterior, Sampler
+from loadstone.inference.posterior.sampler import AlignedDraws, Sampler
 from loadstone.inference.units import units_of_priors
 from loadstone.judges.sources import PARAMETERS
 from loadstone.models.blocks import Block, Units, find_blocks
@@ -31,7 +31,7 @@ from loadstone.models.observations import observation_of
 from loadstone.models.priors.families import family_of
 from loadstone.models.priors.own import Priors
 from loadstone.models.rewriting.rewritten import LOG_PRIOR, refuse_to_predict
-from loadstone.models.rewriting.symmetry import Density, Probe, known_findings
+from loadstone.models.rewriting.symmetry import Probe, ProbedModel, known_findings
 from loadstone.models.tensors import double_precision
 from loadstone.tables.frames import checked_rows
 from loadstone.tables.table import Table
@@ -71,7 +71,9 @@ def symmetry_under(specification: Specification, p: int, priors: Priors) -> Symm
     block = standard_block(specification, range(p), priors)
     with double_precision():
         findings = known_findings(block, ())
-        findings = findings or Probe(block, Density(block.model)).find(block.model.initial_point(0))
+        findings = findings or Probe(block, ProbedModel(block.model)).find(
+            block.model.initial_point(0)
+        )
     return findings.symmetry
 
 
@@ -98,7 +100,7 @@ class StandardizedModel:
     standardize: bool = True
     """Calibration does not standardise, since its priors must not depend on the data."""
 
-    def sample(self, stages: Stages) -> tuple[Posterior, xr.Dataset | None]:
+    def sample(self, stages: Stages) -> tuple[AlignedDraws, xr.Dataset | None]:
         """Return the posterior in the data's units, and the density that some draws were given."""
         settings = self.settings
         is_matched = settings.orientation.rotation in MATCHED
