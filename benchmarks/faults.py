@@ -47,7 +47,7 @@ FAULTS = {
     "The kernel takes a missing cell for the mean": Fault(
         "models/gaussian/kernel.py",
         "StandIns._fields)\n",
-        "StandIns._fields)\n    masks = pt.ones_like(masks)\n",
+        "StandIns._fields)\n    masks = 1 + 0 * masks\n",
         "Holzinger-Swineford with missing cells",
     ),
     "No Jacobian of the gauge": Fault(

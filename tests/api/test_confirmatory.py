@@ -111,6 +111,8 @@ def test_the_same_structure_in_a_users_model_has_the_same_posterior(holzinger, c
         models.factor_analysis(holzinger, structure=ABILITIES, marginalize=True)
         idata = loadstone.sample(seed=1)
     assert set(idata["posterior"]) == {
+        "loadings_free",
+        "factor_correlation_coordinates",
         "loadings",
         "noise_variance",
         "intercept",
