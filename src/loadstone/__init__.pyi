@@ -8,6 +8,7 @@ from .api.selecting import select
 from .api.validating import validate_parameters
 from .checks.calibration import calibrate
 from .checks.derivation import check_derivation
+from .checks.posterior.verdict import validate_posterior
 from .core.errors import ConvergenceWarning, InputError
 from .judges.conditional import validate
 from .judges.verdict import Verdict
@@ -32,4 +33,5 @@ __all__ = [
     "select",
     "validate",
     "validate_parameters",
+    "validate_posterior",
 ]

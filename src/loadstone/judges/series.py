@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from loadstone.core.arrays import Array
+from loadstone.analytic.patterns import Mask
+from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.wording import beside, counted
 from loadstone.judges.convergence import mixing
 from loadstone.judges.verdict import Check, judge
@@ -17,6 +18,8 @@ _BATCHES = 20
 LEAST_DRAWS = 400
 _LEAST_ESS = 200
 _MOST_R_HAT = 1.05
+
+_LEAST_DRAWS_IN_VARIANCE = 10
 
 
 def batches(chains: int, length: int) -> Iterator[tuple[int, slice]]:
@@ -33,25 +36,46 @@ def doubts_of(watched: Array, divergences: int | None) -> list[str]:
 
     `watched` holds some quantities that should mix well, as (chain, draw, quantity).
     """
-    doubts = []
-    if divergences:
-        doubts.append(
-            f"The sampler reported {counted(divergences, 'divergence')}, so the draws may be "
-            "biased. Raise target_accept."
-        )
-    if (total := watched.shape[0] * watched.shape[1]) < LEAST_DRAWS:
-        return [*doubts, f"{total} draws are too few. Take at least {LEAST_DRAWS}."]
+    of_chains = doubts_of_count(watched.shape[0] * watched.shape[1]) or doubts_of_mixing(watched)
+    return [*doubts_of_divergences(divergences), *of_chains]
+
+
+def doubts_of_divergences(divergences: int | None) -> list[str]:
+    """Return a doubt if the sampler diverged."""
+    if not divergences:
+        return []
+    return [
+        f"The sampler reported {counted(divergences, 'divergence')}, so the draws may be "
+        "biased. Raise target_accept."
+    ]
+
+
+def doubts_of_count(total: int) -> list[str]:
+    """Return a doubt if there are too few draws."""
+    if total >= LEAST_DRAWS:
+        return []
+    return [f"{total} draws are too few. Take at least {LEAST_DRAWS}."]
+
+
+def doubts_of_mixing(watched: Array) -> list[str]:
+    """Return a doubt if some quantity, of shape (chain, draw, quantity), mixes poorly."""
     r_hat, ess = mixing(watched)
     if np.isnan(ess).any():
-        doubts.append("The chains are stuck, or too short to tell.")
-    elif r_hat.max() > _MOST_R_HAT or ess.min() < _LEAST_ESS:
-        worst = beside(float(r_hat.max()), _MOST_R_HAT, 2)
-        least = beside(float(ess.min()), _LEAST_ESS, 0)
-        doubts.append(
-            f"The chains mix too poorly: R-hat is {worst} and the effective sample size {least}, "
-            f"where at most {_MOST_R_HAT} and at least {_LEAST_ESS} are needed. Take more draws."
-        )
-    return doubts
+        return ["The chains are stuck, or too short to tell."]
+    if r_hat.max() <= _MOST_R_HAT and ess.min() >= _LEAST_ESS:
+        return []
+    worst = beside(float(r_hat.max()), _MOST_R_HAT, 2)
+    least = beside(float(ess.min()), _LEAST_ESS, 0)
+    return [
+        f"The chains mix too poorly: R-hat is {worst} and the effective sample size {least}, "
+        f"where at most {_MOST_R_HAT} and at least {_LEAST_ESS} are needed. Take more draws."
+    ]
+
+
+def chunks(batch: slice, width: int, least: int = 1) -> Iterator[slice]:
+    """Cut a batch of draws, of `width` numbers each, into pieces small enough to work on."""
+    for block in row_blocks(batch.stop - batch.start, width, least):
+        yield slice(batch.start + block.start, min(batch.start + block.stop, batch.stop))
 
 
 class Series:
@@ -106,8 +130,11 @@ class Series:
     def ess(self) -> Array:
         """The effective number of draws; one for a statistic that never moves."""
         between = (self._between - self._sum * self.mean) / (self.batches - 1)
-        moves = self.variance > 1e-12 * self.mean**2
-        return np.where(moves, self.count * self.variance / between.clip(1e-300), 1)
+        return np.where(self._moves, self.count * self.variance / between.clip(1e-300), 1)
+
+    @property
+    def _moves(self) -> Mask:
+        return self.variance > 1e-12 * self.mean**2
 
     @property
     def standard_error(self) -> Array:
@@ -122,3 +149,39 @@ class Series:
     def judge(self, name: str, unit: str, alpha: float) -> Check:
         """Test that every member of the statistic has mean zero."""
         return judge(name, unit, self.mean, self.standard_error, self.batches - 1, alpha)
+
+
+class SkewedSeries(Series):
+    """The same for a statistic of unknown shape, which its third and fourth moments describe."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._cubes: Array = np.zeros(())
+        self._fourths: Array = np.zeros(())
+
+    def add(self, values: Array, variance: Array | float) -> None:
+        """Add some draws, with the least variance that each should have."""
+        super().add(values, variance)
+        squares = values * values
+        self._cubes = self._cubes + np.einsum("d...,d...->...", squares, values)
+        self._fourths = self._fourths + np.einsum("d...,d...->...", squares, squares)
+
+    @property
+    def is_heavy_tailed(self) -> Mask:
+        """Whether the variance rests on a few draws, so that it may not even be finite."""
+        return np.asarray(self._squares**2 < _LEAST_DRAWS_IN_VARIANCE * self._fourths)
+
+    @property
+    def standard_error(self) -> Array:
+        """The Monte Carlo error that the mean would have if its expectation were zero.
+
+        Draws that fell short in their long tail have too low a variance as well. Tilting them to a
+        mean of zero restores it: to first order, by the mean times the third moment over the
+        variance.
+        """
+        mean = self.mean
+        variance = self.variance
+        third = self._cubes / self.count - 3 * mean * variance - mean**3
+        tilted = variance + (-mean * third / variance.clip(1e-300)).clip(0)
+        ess = np.where(self._moves, self.ess, self.count)
+        return np.asarray(np.sqrt(np.maximum(tilted, self._expected / self.count) / ess))

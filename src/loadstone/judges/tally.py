@@ -11,11 +11,11 @@ import xarray as xr
 
 from loadstone.analytic import Parameters
 from loadstone.analytic.rotation import procrustes
-from loadstone.core.arrays import Array, row_blocks
+from loadstone.core.arrays import Array
 from loadstone.core.names import DRAW, FACTOR, OBS, factor_labels
 from loadstone.judges.formula import Claim, Formula, claim
 from loadstone.judges.latent_draws import LatentDraws
-from loadstone.judges.series import Series, batches
+from loadstone.judges.series import Series, batches, chunks
 
 _KEPT_DRAWS = 1000
 _KEPT_ROWS = 200
@@ -38,8 +38,7 @@ class Tally:
         if draws.fixed and draws.z_mean is None:
             fixed = claim(formula, [draws.fixed], draws.x)
         for chain, batch in batches(chains, length):
-            for block in row_blocks(batch.stop - batch.start, self.n * self.q**2 // 2):
-                chunk = slice(batch.start + block.start, min(batch.start + block.stop, batch.stop))
+            for chunk in chunks(batch, self.n * self.q**2 // 2):
                 z = draws.read(chain, chunk)
                 if fixed:
                     self._add(z, fixed)

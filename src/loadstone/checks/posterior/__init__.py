@@ -1,0 +1,1 @@
+"""Check any sampler's draws against any PyMC model, as PyTensor itself evaluates it."""

@@ -1,0 +1,170 @@
+"""A sampler's draws, matched to a model's variables and read a few at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from loadstone.checks.posterior.declared import Declared, Evaluated
+from loadstone.core.arguments import as_floats
+from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
+from loadstone.core.names import CHAIN, DRAW
+from loadstone.core.wording import listing
+from loadstone.judges.posterior import Points, Variable
+from loadstone.judges.verdict import Status
+from loadstone.models.evaluation import dims_of, plain_labels
+
+# How far a variable may lie from the model's value, as a share of its largest entry.
+_DOUBLE = 1e-6
+_SINGLE = 1e-3
+
+
+class FlawedDraw(Exception):
+    """One draw settles the verdict, with no statistics."""
+
+    def __init__(self, status: Status, finding: str) -> None:
+        self.status = status
+        self.finding = finding
+
+
+class ModelDraws:
+    """The draws of a model's free variables, and of any of its deterministics that were kept."""
+
+    def __init__(self, posterior: xr.Dataset, declared: Declared) -> None:
+        model = declared.model
+        if absent := [each.name for each in model.free_RVs if each.name not in posterior]:
+            raise InputError(
+                f"The draws hold no {listing(absent)}, only {listing(list(posterior))}. The check "
+                "needs every free variable of the model, on its own scale."
+            )
+        self.declared = declared
+        held = [name for name in declared.shapes if name in posterior]
+        self.arrays = {name: _as_declared(posterior[name], declared) for name in held}
+        self.shape = posterior.sizes.get(CHAIN, 1), posterior.sizes[DRAW]
+        dtypes = [str(each.dtype) for each in self.arrays.values()]
+        dtypes += [each.dtype for each in declared.unknowns]
+        self._tolerance = _SINGLE if "float32" in dtypes else _DOUBLE
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The free variables, as the judge names them."""
+        places = self.declared.places.items()
+        return [Variable(k, v.size, partial(self._label, k)) for k, v in places if v.size]
+
+    def values(self, chain: int, draws: slice) -> dict[str, Array]:
+        """Return some draws of each variable."""
+        return {k: as_floats(v.variable[chain, draws], k) for k, v in self.arrays.items()}
+
+    def positions(self, chain: int, draws: slice) -> Iterator[Array]:
+        """Yield some draws in unbounded coordinates."""
+        return map(self.declared.position, _one_by_one(self.values(chain, draws)))
+
+    def read(self, chain: int, draws: slice) -> Points:
+        """Return some draws with their gradients, unless one of them cannot be the model's."""
+        values = self.values(chain, draws)
+        wheres = [f"chain {chain}, draw {draw}" for draw in range(self.shape[1])[draws]]
+        position = np.array([self.declared.position(each) for each in _one_by_one(values)])
+        if not np.isfinite(position).all():
+            draw, place = np.argwhere(~np.isfinite(position))[0]
+            raise self._out_of_bounds(position[draw], place, wheres[draw])
+        evaluated = [self.declared.at(each) for each in position]
+        for each, where in zip(evaluated, wheres, strict=True):
+            _check_density(each, where)
+        for name, given in values.items():
+            self._compare(name, given, np.array([each.values[name] for each in evaluated]), wheres)
+        return Points(position, np.array([each.gradient for each in evaluated]))
+
+    def name_at(self, place: int) -> str:
+        """Return the free variable to which a place in a position belongs."""
+        return next(name for name, places in self.declared.places.items() if place in places)
+
+    def _out_of_bounds(self, position: Array, place: int, where: str) -> FlawedDraw:
+        name = self.name_at(place)
+        if np.isnan(position[place]):
+            return FlawedDraw("fail", f"In {where}, {name} is NaN or lies outside its bounds.")
+        return FlawedDraw(
+            "inconclusive",
+            f"In {where}, {name} is infinite or lies on one of its bounds, perhaps by rounding. "
+            "There it has no gradient.",
+        )
+
+    def _compare(self, name: str, given: Array, computed: Array, wheres: Sequence[str]) -> None:
+        """Refuse draws of a variable that are not what the model makes of the unknowns."""
+        computed = computed.astype(float)
+        size = np.abs(computed).max(where=np.isfinite(computed), initial=0)
+        differs = ~np.isclose(given, computed, 0, self._tolerance * size + 1e-12, equal_nan=True)
+        if not differs.any():
+            return
+        first = tuple(np.argwhere(differs)[0])
+        if name in self.declared.places:
+            finding = f"In {wheres[first[0]]}, {name} breaks its constraint, such as a fixed sum."
+        else:
+            finding = (
+                f"In {wheres[first[0]]}, the deterministic {name} holds {given[first]:.7g}, where "
+                f"the model makes {computed[first]:.7g} of that draw's free variables."
+            )
+        raise FlawedDraw("fail", finding)
+
+    def _label(self, name: str, member: int) -> str:
+        model = self.declared.model
+        shape = self.declared.places[name].shape
+        if shape != self.declared.shapes[name]:
+            return f"{name}, in its unbounded coordinate {member},"
+        index = np.unravel_index(member, shape)
+        coords = [model.coords.get(dim) for dim in dims_of(model, model[name])]
+        labels = [each[i] if each else i for each, i in zip(coords, index, strict=True)]
+        return f"{name}[{', '.join(map(str, labels))}]" if labels else name
+
+
+def _one_by_one(values: dict[str, Array]) -> Iterator[dict[str, Array]]:
+    return (dict(zip(values, each, strict=True)) for each in zip(*values.values(), strict=True))
+
+
+def _check_density(evaluated: Evaluated, where: str) -> None:
+    if evaluated.log_density == -np.inf:
+        raise FlawedDraw("fail", f"The model gives the values of {where} a density of zero.")
+    if not np.isfinite(evaluated.gradient).all():
+        raise FlawedDraw("inconclusive", f"The model's gradient is not finite in {where}.")
+
+
+def _as_declared(draws: xr.DataArray, declared: Declared) -> xr.DataArray:
+    """Return a variable's draws as (chain, draw, ...), in the model's order of axes and labels."""
+    model = declared.model
+    name = str(draws.name)
+    if DRAW not in draws.dims:
+        raise InputError(
+            f"{name} needs the dimensions chain and draw, in the order of sampling, but has "
+            f"{listing(draws.dims)}."
+        )
+    if CHAIN not in draws.dims:
+        draws = draws.drop_vars(CHAIN, errors="ignore").expand_dims(CHAIN)
+    dims = dims_of(model, model[name])
+    by_name = set(dims) == set(draws.dims) - {CHAIN, DRAW}
+    draws = draws.transpose(CHAIN, DRAW, *(dims if by_name else [...]))
+    if draws.shape[2:] != declared.shapes[name]:
+        expected = ", ".join(map(str, (CHAIN, DRAW, *declared.shapes[name])))
+        raise InputError(
+            f"The model gives {name} the shape ({expected}), but its draws have {draws.shape}."
+        )
+    for own, dim in zip(draws.dims[2:], dims, strict=True):
+        if own in draws.indexes and (labels := model.coords.get(dim)):
+            draws = draws.isel({own: _order(draws.indexes[own], labels, dim)})
+    return draws
+
+
+def _order(held: pd.Index, labels: Sequence[object], dim: str) -> slice | np.ndarray:
+    """Return where the draws hold each of the model's labels. Unrelated labels go by position."""
+    found = pd.Index(plain_labels(list(held)))
+    wanted = pd.Index(plain_labels(labels))
+    if found.equals(wanted) or not found.is_unique:
+        return slice(None)
+    order = found.get_indexer(wanted)
+    if (order >= 0).all():
+        return order
+    # Samplers number a dimension that has no labels.
+    if (order < 0).all() or found.equals(pd.RangeIndex(len(found))):
+        return slice(None)
+    raise InputError(f"The draws lack {listing(list(wanted[order < 0]))}, of the model's '{dim}'.")
