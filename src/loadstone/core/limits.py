@@ -8,6 +8,8 @@ from loadstone.core.errors import InputError
 COLUMNS = 5_000
 FACTORS = 100
 FREE_PARAMETERS = 3_000  # In a structure, or for standard errors: both invert a matrix this wide.
+STRUCTURAL_VARIABLES = 300
+GROUPS = 100
 SAMPLED_LOADINGS = 20_000
 INCOMPLETE_CELLS = 5_000_000
 SAMPLED_SCORES = 50_000
@@ -37,6 +39,19 @@ def check_factors(q: int) -> None:
 def check_structure(n_parameters: int) -> None:
     """Refuse too large a confirmatory model."""
     _check(n_parameters, FREE_PARAMETERS, "free parameters in a structure", "List fewer columns.")
+
+
+def check_paths(n_variables: int, n_groups: int) -> None:
+    """Refuse too large a structural model, whose every step inverts a matrix for each group."""
+    way_out = "A dict of factors, in one group, may be larger."
+    _check(n_variables, STRUCTURAL_VARIABLES, "factors and columns in a structural model", way_out)
+    what = "factors and columns in a structural model, over all its groups"
+    _check(n_variables * n_groups, FREE_PARAMETERS, what, "Use fewer columns, or fewer groups.")
+
+
+def check_groups(n_groups: int) -> None:
+    """Refuse too many groups."""
+    _check(n_groups, GROUPS, "groups", "Join some, or check that the column names groups.")
 
 
 def check_sampling(p: int, q: int, n_incomplete: int, n_explicit: int) -> None:

@@ -16,6 +16,9 @@ FACTOR = "factor"
 FACTOR_PAIR = "factor_pair"
 THRESHOLD = "threshold"
 CHECKED_ROW = "checked_row"
+GROUP = "group"
+PARAMETER = "parameter"
+DEFINITION = "definition"
 ROW_DIMS = (OBS, CHECKED_ROW)
 
 Z = "z"
@@ -34,6 +37,10 @@ STANDARDIZED_LOADINGS: Final = "standardized_loadings"
 UNIQUENESS: Final = "uniqueness"
 COMMUNALITY: Final = "communality"
 VARIANCE_EXPLAINED: Final = "variance_explained"
+
+# The unknowns of a table of parameters, on the scale that its text sets; and what := defines.
+PARAMETERS = "parameters"
+DEFINED = "defined"
 
 # The unknowns behind the Λ and the Φ of a confirmatory model.
 FREE_LOADINGS = "loadings_free"

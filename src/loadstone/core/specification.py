@@ -6,6 +6,7 @@ from loadstone.core.arguments import as_count, check_choice
 from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
 from loadstone.core.names import factor_labels
+from loadstone.core.structural.table import ParameterTable
 from loadstone.core.structure import Structure
 from loadstone.core.symmetry import Symmetry
 
@@ -25,6 +26,8 @@ class Specification:
     """Which loadings are free. In an exploratory model all are."""
     categories: Categories | None = None
     """The scales of any ordinal columns. Such a column shows only the interval in which x lies."""
+    paths: ParameterTable | None = None
+    """In place of `structure`, a model that says more than which loadings are free."""
 
     def __post_init__(self) -> None:
         check_choice(self.family, "model", FAMILIES)
@@ -32,6 +35,17 @@ class Specification:
         if self.categories and self.has_common_noise:
             raise InputError(
                 'An ordinal column has no units for PPCA to keep. Use model="fa" with ordinal.'
+            )
+
+        if self.paths and self.has_common_noise:
+            raise InputError(
+                'A structural model takes no model="ppca". To make its residual variances equal, '
+                "give them one label."
+            )
+        if self.paths and self.categories and len(self.paths.groups) > 1:
+            raise InputError(
+                "Groups of ordinal columns are not supported. Fit each group by itself, or the "
+                "columns as continuous."
             )
 
     @property
@@ -42,18 +56,23 @@ class Specification:
     @property
     def title(self) -> str:
         """The model's name in a sentence."""
-        structure = "confirmatory " if self.structure else ""
         scale = "ordinal " if self.categories else ""
+        if self.paths:
+            return f"{scale}structural equation modelling"
+        structure = "confirmatory " if self.structure else ""
         return f"{structure}{scale}{FAMILIES[self.family]}"
 
     @property
     def factors(self) -> tuple[str, ...]:
         """The factors' names, as they are fitted."""
-        return self.structure.factors if self.structure else tuple(factor_labels(self.n_factors))
+        named = self.structure or self.paths
+        return named.factors if named else tuple(factor_labels(self.n_factors))
 
     @property
     def symmetry(self) -> Symmetry:
         """The changes of the factors that leave the likelihood and the default priors alone."""
+        if self.paths:
+            return Symmetry(self.n_factors)
         if self.structure:
             return Symmetry.signs(self.structure.markers)
         return Symmetry.rotation(self.n_factors)

@@ -1,7 +1,7 @@
 """Which loadings a confirmatory model leaves free."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ class Structure:
     """The positions of each factor's columns, as they were listed. The first loads positively."""
     columns: tuple[Any, ...]
     correlated: bool
+    text: str | None = field(default=None, compare=False)
+    """The structure in lavaan's syntax, if it was given so."""
 
     @classmethod
     def of(cls, given: Listing, columns: Iterable[Any], correlated: bool | None) -> Self:
@@ -90,8 +92,8 @@ def as_lists(given: Listing) -> dict[str, list[Any]]:
     """Return a user's structure with its columns in lists, since a generator can be read once."""
     if not isinstance(given, Mapping) or not given:
         raise InputError(
-            'structure must map each factor\'s name to its columns, as in {"visual": ["x1", "x2", '
-            f'"x3"]}}, but is {given!r}.'
+            "structure must map each factor's name to its columns, as in "
+            f'{{"visual": ["x1", "x2", "x3"]}}, or be text in lavaan\'s syntax, but is {given!r}.'
         )
     check_factor_names([str(factor) for factor in given])
     for factor, members in given.items():
@@ -126,7 +128,7 @@ def columns_listed(given: Listing | None) -> set[str] | None:
 
 
 def check_arguments(
-    structure: Listing | None, n_factors: int | None, correlated: bool | None
+    structure: str | Listing | None, n_factors: int | None, correlated: bool | None
 ) -> None:
     """Refuse arguments that contradict a structure, or that mean nothing without one."""
     if structure is None and correlated is not None:
