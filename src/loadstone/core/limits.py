@@ -1,5 +1,6 @@
 """The sizes past which loadstone refuses at once, in place of running out of time or memory."""
 
+import math
 import sys
 from pathlib import Path
 
@@ -15,6 +16,9 @@ INCOMPLETE_CELLS = 5_000_000
 SAMPLED_SCORES = 50_000
 ORDINAL_CELLS = 1_000_000
 CATEGORIES = 50
+CORRELATED_CATEGORIES = 3_000
+CORRELATED_ROWS = 20_000_000
+SCALED_TEST = 1_000_000_000_000
 STORED_DRAWS = 500_000_000
 FILE_BYTES = 2_000_000_000
 REPETITIONS = 1_000_000
@@ -68,6 +72,21 @@ def check_ordinal(n: int, p: int, q: int) -> None:
     way_out = "Fit a random sample of the rows, and score the others with that fit."
     _check(n * p, ORDINAL_CELLS, "cells in an ordinal model", way_out)
     _check(n * q, SAMPLED_SCORES, "sampled scores (rows × factors)", way_out)
+
+
+def check_correlations(n: int, p: int, n_ordinal: int, most_categories: int) -> None:
+    """Refuse too many polychoric correlations, or too many that must pass over every row."""
+    what = "for columns × the most categories of any, in polychoric correlations"
+    _check(p * most_categories, CORRELATED_CATEGORIES, what, "Use fewer columns or categories.")
+    n_pairs = math.comb(p, 2) - math.comb(n_ordinal, 2)
+    what = "for rows × pairs with a continuous column, in polyserial correlations"
+    _check(n * n_pairs, CORRELATED_ROWS, what, "Use fewer columns, or a sample of the rows.")
+
+
+def check_scaled_test(n: int, n_statistics: int) -> None:
+    """Refuse a test that must multiply too many rows' influences on too many statistics."""
+    size = n * n_statistics * min(n, n_statistics)
+    _check(size, SCALED_TEST, "products for the scaled test", "Use fewer columns or rows.")
 
 
 def check_categories(count: int, column: str, n_cells: int | None = None) -> None:
