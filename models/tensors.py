@@ -88,10 +88,17 @@ def interpret(
     inputs: Sequence[Tensor], outputs: AnyVariable | Sequence[AnyVariable]
 ) -> Callable[..., Any]:
     """Return a graph as a Python function, without compiling it."""
-    function: Callable[..., Any] = pytensor.function(
-        inputs, outputs, mode=INTERPRETED, on_unused_input="ignore", allow_input_downcast=True
-    )
+    with without_c():
+        function: Callable[..., Any] = pytensor.function(
+            inputs, outputs, mode=INTERPRETED, on_unused_input="ignore", allow_input_downcast=True
+        )
     return function
+
+
+def without_c() -> AbstractContextManager[object]:
+    """Keep a loop's inner graph from the C compiler, where it would go whatever the mode."""
+    context: AbstractContextManager[object] = pytensor.config.change_flags(cxx="")
+    return context
 
 
 def value_of(tensor: Tensor) -> Array:

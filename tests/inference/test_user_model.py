@@ -81,7 +81,7 @@ def examined(declare):
         ),
         (with_slopes(lambda: boxed(pm.Normal("b", dims="factor"))), SIGNS_AND_ORDER),
         (with_slopes(lambda: pm.Laplace("b", 0, 1, dims="factor")), SIGNS_AND_ORDER),
-        (with_slopes(lambda: pm.Normal("b") * np.eye(3)[0]), Symmetry(3, ((1, 2),), (), (1, 2))),
+        (with_slopes(lambda: pm.Normal("b") * np.eye(3)[0]), Symmetry(3, ((1, 2),), (), (0, 1, 2))),
         (
             with_potential(lambda loadings: pt.where(loadings[0, 0] < 0, 0, -np.inf)),
             Symmetry(3, ((1, 2),), (), (1, 2)),
@@ -221,7 +221,7 @@ def test_the_horseshoe_converges_on_holzinger_and_recovers_a_sparse_pattern(holz
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: loadstone.sample(pm.Model()), "holds no block"),
+        (lambda model: loadstone.sample(pm.Model()), "no unknowns"),
         (lambda model: loadstone.sample(X), "For a table, use fit"),
         (lambda model: loadstone.sample(model, like_z=["gamma"]), "no variable 'gamma'"),
         (lambda model: loadstone.sample(model, like_z="slopes", like_loadings="slopes"), "twice"),

@@ -19,9 +19,12 @@ from loadstone.core.progress import showing
 from loadstone.core.settings import Orientation, Sampling, as_seed
 from loadstone.core.symmetry import SIGNS, SIGNS_AND_ORDER
 from loadstone.inference import diagnosis
+from loadstone.inference.posterior.factors import LearnedFactors
 from loadstone.inference.posterior.learned import LearnedBlock
 from loadstone.inference.posterior.sampler import AlignedDraws, Sampler
 from loadstone.models.evaluation import plain_labels
+
+_OF_ANY_MODEL = Exploratory.remedies._replace(easier="firmer priors, or a non-centred form")
 
 
 def sample(
@@ -39,16 +42,20 @@ def sample(
     seed: Seed = None,
     progress: bool | None = None,
 ) -> xr.DataTree:
-    """Sample a PyMC model that holds factor blocks, and return its draws aligned and diagnosed.
+    """Sample a PyMC model, and return its draws with their factors aligned, and diagnosed.
 
-    The chains start at the optima of each block's likelihood. The whole model's density is then
-    tested for symmetry. If every rotation leaves it unchanged, the gauge removes the rotation. If
-    a prior or an outcome favours an orientation, only what it leaves open is matched.
+    The factors are those of any blocks from `models`, or else whatever has the dimension "factor".
+    The whole model's density is tested for symmetry. If every rotation leaves it unchanged, the
+    draws are rotated. If a prior or an outcome favours an orientation, only what it leaves open is
+    matched. A model without factors is only sampled and diagnosed.
+
+    A block's chains start at the optima of its likelihood. Those of hand-written factors start
+    where the best of several short chains end.
 
     Parameters
     ----------
     model : pymc.Model, optional
-        With one or more blocks from `models`. By default, the model that is open.
+        With continuous unknowns. By default, the model that is open.
     like_loadings, like_z : names of variables
         As for `align`. An oblique rotation needs them; otherwise they are found if left out.
     rotation : str, optional
@@ -60,8 +67,9 @@ def sample(
     Returns
     -------
     xarray.DataTree
-        The attributes of its posterior give each block's rotation. Those of its sample_stats give
-        converged, max_r_hat, min_ess_bulk and the seed.
+        The attributes of its posterior give each rotation and, as aligned_by, the variable that was
+        taken for hand-written loadings. Those of its sample_stats give converged, max_r_hat,
+        min_ess_bulk and the seed.
 
     Warns
     -----
@@ -79,60 +87,73 @@ def sample(
     with showing(progress) as stages:
         stages.begin("Examining the model")
         sampler = Sampler(model, turnings_of(like_loadings, like_z))
+        if rotation and not (sampler.blocks or sampler.factors):
+            raise InputError(
+                'The model has nothing to rotate. Give its loadings the dimension "factor".'
+            )
         orientations = {
-            each.block.name: orientation
-            for each in sampler.learned
+            each.name: orientation
+            for each in sampler.factors
             if (orientation := _orientation(each, rotation, normalize, target))
         }
         if rotation in OBLIQUE and orientations:
-            _check_oblique(sampler.learned)
-        for each in sampler.learned:
-            warn_of_unaligned(each.unaligned(orientations.get(each.block.name)))
+            _check_oblique(sampler)
+        for each in sampler.factors:
+            warn_of_unaligned(each.unaligned(orientations.get(each.name)))
         data = _data_groups(model)
         posterior = sampler.sample(orientations, asked, np.random.default_rng(seed), stages)
 
     failures = _failures(posterior, sampler.learned, asked.chains)
     for failure in failures:
         warnings.warn(failure, ConvergenceWarning, stacklevel=2)
-    rotations = {
-        scoped(each.block.name, "rotation"): _rotation(each, orientations.get(each.block.name))
-        for each in sampler.learned
-    }
+    done = {}
+    for each in sampler.factors:
+        done[scoped(each.name, "rotation")] = _rotation(each, orientations.get(each.name))
+    for each in sampler.written:
+        done[scoped(each.name, "aligned_by")] = each.loadings
     stats = posterior.sample_stats.assign_attrs(
         converged=int(not failures),
         max_r_hat=posterior.convergence.r_hat,
         min_ess_bulk=posterior.convergence.ess_bulk,
         seed=str(seed),  # NetCDF cannot hold every integer.
     )
-    aligned = posterior.draws.assign_attrs(rotations)
+    aligned = posterior.draws.assign_attrs(done)
     return xr.DataTree.from_dict({"posterior": aligned, "sample_stats": stats, **data})
 
 
 def _orientation(
-    learned: LearnedBlock, rotation: str | None, normalize: bool | None, target: ArrayLike | None
+    learned: LearnedFactors, rotation: str | None, normalize: bool | None, target: ArrayLike | None
 ) -> Orientation | None:
-    """Return a block's rotation, or None to align it only as its symmetry allows."""
-    block = learned.block
-    if not block.specification.symmetry.is_rotation:
+    """Return the factors' rotation, or None to align them only as their symmetry allows."""
+    if not learned.may_rotate:
         return None
-    features = pd.Index(block.model.coords[block.dims.feature] or range(len(block.scale)))
     method = "varimax" if rotation is None else rotation
-    orientation = as_orientation(method, normalize, target, features, block.specification.n_factors)
+    q = learned.factors.n_factors
+    orientation = as_orientation(method, normalize, target, pd.Index(learned.features), q)
     return orientation if rotation or learned.findings.symmetry.is_rotation else None
 
 
-def _rotation(learned: LearnedBlock, orientation: Orientation | None) -> str:
-    """Name what was done to a block's draws."""
+def _rotation(learned: LearnedFactors, orientation: Orientation | None) -> str:
+    """Name what was done to the draws."""
+    symmetry = learned.findings.symmetry
     if orientation:
         return orientation.rotation
-    return SIGNS if learned.block.specification.symmetry.markers else SIGNS_AND_ORDER
+    if symmetry.rotating or symmetry.exchangeable:
+        return SIGNS_AND_ORDER
+    return SIGNS if symmetry.reversible else "as_sampled"
 
 
-def _check_oblique(learned: list[LearnedBlock]) -> None:
+def _check_oblique(sampler: Sampler) -> None:
     """Refuse an oblique rotation that would lose a variable; and warn of what it makes untrue."""
-    if len(learned) > 1:
+    if sampler.written:
+        loadings = sampler.written[0].loadings
+        raise InputError(
+            "Rotate hand-written factors obliquely afterwards, with align and "
+            f'parameter_names={{"loadings": "{loadings}"}}.'
+        )
+    if len(sampler.learned) > 1:
         raise InputError("With several blocks, rotate each obliquely afterwards, with align.")
-    block = learned[0].block
+    block = sampler.learned[0].block
     if (name := scoped(block.name, FACTOR_CORRELATION)) in block.model:
         raise InputError(f"An oblique rotation adds '{name}'. Give your variable another name.")
     if Z not in block.roles or THRESHOLDS in block.roles:
@@ -157,6 +178,6 @@ def _failures(posterior: AlignedDraws, learned: list[LearnedBlock], chains: int)
     surplus = any(
         each.guide.supported_factors < each.block.specification.n_factors for each in learned
     )
-    structure = structure_of(learned[0].block.specification) if learned else Exploratory
-    failure = diagnosis.failure(posterior.convergence, n_modes, chains, surplus, structure.remedies)
+    remedies = structure_of(learned[0].block.specification).remedies if learned else _OF_ANY_MODEL
+    failure = diagnosis.failure(posterior.convergence, n_modes, chains, surplus, remedies)
     return [failure, *posterior.wandering] if failure else posterior.wandering

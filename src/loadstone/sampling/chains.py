@@ -45,6 +45,14 @@ class Effort:
     sampler: str = "nutpie"
     min_depth: int = 0
     adaptation: str = "diag"
+    max_depth: int = 10
+    scouts: int = 0
+    """The number of short chains that look for the best mode first."""
+
+    @property
+    def n_starts(self) -> int:
+        """How many starts are needed."""
+        return self.scouts or self.chains
 
 
 class Chains(NamedTuple):
@@ -99,6 +107,7 @@ def run_chains(
             seed=seeds[chain],
             target_accept=effort.target_accept,
             mindepth=effort.min_depth,
+            maxdepth=effort.max_depth,
             # Trajectories of one length can fall in step with a near-Gaussian posterior, and
             # then explore its tails slowly.
             step_size_jitter=0.3,

@@ -18,10 +18,10 @@ from loadstone.core.threads import in_turn
 from loadstone.models.evaluation import constrained, dims_of, unconstrained
 from loadstone.models.tensors import Point, Tensor, double_precision
 from loadstone.sampling.chains import Chains, Effort, Report, check_memory, run_chains
-from loadstone.sampling.density import Density
+from loadstone.sampling.density import Compiled, Density
 from loadstone.sampling.reference import Reference
 from loadstone.sampling.routes import by_best_route
-from loadstone.sampling.starts import choose_starts
+from loadstone.sampling.starts import best_scouts, choose_starts, scouting
 
 _N_CHECKED_DRAWS = 4
 
@@ -40,7 +40,8 @@ def sample(
 
     The chains take turns among `starts`, which give a value to every unknown. Each is jittered
     uniformly by up to `jitter` on the unconstrained scale, and again if the model is impossible
-    there. `report` receives the share done. nutpie keeps no draws of the variables that are
+    there. If the effort has scouts, they take the starts, and the chains begin where the best of
+    them end. `report` receives the share done. nutpie keeps no draws of the variables that are
     `unrecorded`.
     """
     with double_precision():
@@ -50,10 +51,9 @@ def sample(
         density = Density.of(model, centers[0], model.replace_rvs_by_values(variables))
         limits.check_chains(effort.chains, effort.tune + effort.draws, density.size)
         reference = Reference(density)
-        positions = choose_starts(
-            model, density, reference, list(islice(cycle(centers), effort.chains)), jitter, rng
-        )
-        seeds = rng.integers(2**31, size=effort.chains).tolist()
+        by_turns: list[Point] = list(islice(cycle(centers), effort.n_starts))
+        positions = choose_starts(model, density, reference, by_turns, jitter, rng)
+        seeds = rng.integers(2**31, size=effort.n_starts).tolist()
         if effort.sampler == "numpyro":
             return _by_numpyro(model, [density.point(each) for each in positions], effort, seeds[0])
 
@@ -62,12 +62,19 @@ def sample(
         density.n_recorded = sum(each.size for each in examples)
         check_memory(density, effort)
         layout = _Layout(model, density, variables, [each.shape for each in examples])
-        chains, route = by_best_route(
-            density,
-            reference,
-            lambda code: run_chains(code, positions, seeds, effort, report),
-            layout.some_positions,
-        )
+
+        def run(code: Compiled) -> Chains:
+            if not effort.scouts:
+                return run_chains(code, positions, seeds, effort, report)
+            scouts = run_chains(code, positions, seeds, scouting(effort), None)
+            ends = layout.positions(scouts.recorded[best_scouts(scouts, effort.chains), -1])
+            chains = run_chains(code, ends, seeds, effort, report)
+            return chains._replace(
+                seconds=chains.seconds + scouts.seconds,
+                cpu_seconds=chains.cpu_seconds + scouts.cpu_seconds,
+            )
+
+        chains, route = by_best_route(density, reference, run, layout.some_positions)
         return layout.trace(chains, route)
 
 
@@ -90,13 +97,14 @@ class _Layout:
         }
 
     def some_positions(self, chains: Chains) -> list[Array]:
-        """Return a few draws as positions, from the least probable to the most.
-
-        An unknown that was not recorded keeps its value at the start.
-        """
+        """Return a few draws as positions, from the least probable to the most."""
         order = np.argsort(chains.statistics["lp"], axis=None)
         chosen = order[np.linspace(0, len(order) - 1, _N_CHECKED_DRAWS).astype(int)]
-        draws = [self.by_name(each) for each in chains.recorded.reshape(len(order), -1)[chosen]]
+        return self.positions(chains.recorded.reshape(len(order), -1)[chosen])
+
+    def positions(self, recorded: Array) -> list[Array]:
+        """Return draws as positions. An unknown that was not recorded is as it was at the start."""
+        draws = [self.by_name(each) for each in recorded]
         if any(each.name not in draws[0] for each in self.model.free_RVs):
             start = constrained(self.model, self.density.point(self.density.start))
             draws = [start | draw for draw in draws]

@@ -15,7 +15,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from loadstone.core.arrays import Array
 from loadstone.models.kernels import without_kernels
-from loadstone.models.tensors import INTERPRETED, AnyVariable
+from loadstone.models.tensors import INTERPRETED, AnyVariable, without_c
 from loadstone.sampling.density import NO_DENSITY, Density, model_error
 
 # Python would run a fused operation one element at a time.
@@ -105,8 +105,7 @@ def _prepare(density: Density, data: Sequence[AnyVariable], mode: Mode) -> _Prep
             return each
 
     def function(outputs: list[AnyVariable]) -> _Function:
-        # An inner graph would go to the C compiler whatever the mode, and take seconds there.
-        with pytensor.config.change_flags(cxx=""):
+        with without_c():
             found: _Function = pytensor.function(
                 arguments, without_kernels(outputs), mode=mode, on_unused_input="ignore"
             )

@@ -1,4 +1,4 @@
-"""Find a start for each chain, near a chosen point, at which the density is finite."""
+"""Find a start for each chain: near a chosen point, or where the best of some short chains end."""
 
 import numpy as np
 import pymc as pm
@@ -7,6 +7,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.models.kernels import without_kernels
 from loadstone.models.tensors import Point, interpret
+from loadstone.sampling.chains import Chains, Effort
 from loadstone.sampling.density import NO_DENSITY, Density
 from loadstone.sampling.reference import Reference
 
@@ -32,6 +33,26 @@ def choose_starts(
         raise _refusal(model, center)
 
     return [near(center) for center in centers]
+
+
+def scouting(effort: Effort) -> Effort:
+    """Return how the scouts are run: just far enough to settle in a mode.
+
+    An optimiser would not serve, since the joint density of z and the loadings often has no peak.
+    """
+    return Effort(draws=20, tune=80, chains=effort.scouts, target_accept=0.8, max_depth=6)
+
+
+def best_scouts(scouts: Chains, count: int) -> list[int]:
+    """Return a scout for each chain to follow: the highest, and any that come near its density.
+
+    So rival modes of about one height each get a chain, and R-hat shows them.
+    """
+    lp = scouts.statistics["lp"]
+    heights = lp.mean(axis=1)
+    margin = 2 * np.median(lp.std(axis=1))
+    near = [k for k in np.argsort(-heights).tolist() if heights[k] >= heights.max() - margin]
+    return [near[chain % len(near)] for chain in range(count)]
 
 
 def _refusal(model: pm.Model, center: Point) -> InputError:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from loadstone.analytic import rotation
+from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core.arrays import Array
 from loadstone.core.settings import Orientation
@@ -20,7 +21,9 @@ from loadstone.core.symmetry import Symmetry
 # How closely a draw must meet its criterion.
 _FOR_DRAWS = 1e-5
 _FOR_DERIVATIVES = 1e-8
-_LEAST_KEPT = 0.7  # The share of a factor's length that the mean of aligned draws must keep.
+# The share of a factor's length that the mean of its draws keeps.
+_IF_CLEAR = 0.9  # When each draw is turned toward the others, if the data show the factor clearly.
+_LEAST_KEPT = 0.7  # Of that, when the draws are aligned.
 
 
 class Alignment(NamedTuple):
@@ -34,19 +37,24 @@ class Alignment(NamedTuple):
 
 def alignment_of(
     draws: ParameterDraws,
-    unit: Array,
     how: Orientation | Symmetry,
+    family: Family,
+    variance: Array | None = None,
+    *,
     guide: Array | None = None,
     separately: bool = False,
     correlated: bool = False,
 ) -> Alignment:
     """Align draws to a rotation, or as far as a symmetry allows.
 
-    `unit` divides each draw's rows of loadings first. A rotation starts from `guide`, loadings of
-    uncorrelated factors, or else from the first draw. With `separately`, each draw meets even an
-    orthogonal criterion by itself, as the estimate from another sample would. `correlated` says
-    that Φ is a parameter, and so is kept even where it is exactly the identity.
+    The `family` says in which units the loadings are compared, given each column's `variance`,
+    which is 1 by default. A rotation starts from `guide`, loadings of uncorrelated factors, or else
+    from the first draw. With `separately`, each draw meets even an orthogonal criterion by itself,
+    as the estimate from another sample would. `correlated` says that Φ is a parameter, and so is
+    kept even where it is exactly the identity.
     """
+    variance = np.ones(draws.loadings.shape[1]) if variance is None else variance
+    unit = family.rotation_scale(draws.implied_variance, variance)
     noise_sd = np.mean(np.sqrt(draws.noise_variance) / unit, axis=0)
     if isinstance(how, Symmetry):
         matrices = symmetric_matrices(draws.loadings / unit[:, :, None], noise_sd, how)
@@ -62,18 +70,20 @@ def alignment_of(
     return Alignment(roots @ turns, rotation.correlation_after(turns) if oblique else None)
 
 
-def wander(stack: Array, n_strong: int) -> bool:
-    """Tell whether draws of standardised loadings, (draw, p, q), face in many directions.
+def wander(stack: Array) -> bool:
+    """Tell whether draws of loadings, (draw, p, q), face in many directions.
 
-    Their mean is then much shorter, along one of the strongest factors, than it would be if each
-    draw were first turned toward the others.
+    Their mean is then much shorter, along a factor that the data show clearly, than it would be if
+    each draw were first turned toward the others.
     """
     reference = stack[0]
     for _ in range(2):
-        reference = np.mean(stack @ rotation.procrustes(stack, reference), axis=0)
-    axes, lengths, _ = np.linalg.svd(reference, full_matrices=False)
+        turned = stack @ rotation.procrustes(stack, reference)
+        reference = turned.mean(axis=0)
+    axes, lengths, factors = np.linalg.svd(reference, full_matrices=False)
+    is_clear = lengths > _IF_CLEAR * np.linalg.norm(turned @ factors.T, axis=1).mean(axis=0)
     kept = np.linalg.norm(axes.T @ stack.mean(axis=0), axis=1)
-    return bool(np.any(kept[:n_strong] < _LEAST_KEPT * lengths[:n_strong]))
+    return bool(np.any(is_clear & (kept < _LEAST_KEPT * lengths)))
 
 
 def rotation_matrices(

@@ -1,7 +1,5 @@
 """A fit's draws in the rotation that was asked for, with the quantities derived from them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
 
@@ -10,23 +8,19 @@ from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core import names
-from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
 from loadstone.core.settings import Naming, Orientation, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry, Turning
 from loadstone.inference.alignment.matrices import Alignment, alignment_of
-from loadstone.inference.draws import stack, turned, unflat, with_correlations
+from loadstone.inference.alignment.place import OWN_TURNINGS, Place
+from loadstone.inference.draws import stack, unflat, with_correlations
 from loadstone.tables.frames import coordinate
 from loadstone.tables.table import Table
 
-_TURNINGS = {
-    names.LOADINGS: Turning.LIKE_LOADINGS,
-    names.STANDARDIZED_LOADINGS: Turning.LIKE_LOADINGS,
-    names.VARIANCE_EXPLAINED: Turning.LIKE_SCALES,
-    names.Z: Turning.LIKE_Z,
-    names.CHECKED_Z: Turning.LIKE_Z,
-}
+_PLACE = Place(
+    OWN_TURNINGS | {names.VARIANCE_EXPLAINED: Turning.LIKE_SCALES, names.CHECKED_Z: Turning.LIKE_Z}
+)
 
 
 def orient(
@@ -38,11 +32,17 @@ def orient(
     separately: bool = False,
 ) -> xr.Dataset:
     """Align a posterior, or turn a point estimate, from any orientation to the chosen one."""
-    stacked = stack(draws)
-    unit = _unit(stacked, table, specification)
-    correlated = structure_of(specification).correlated
-    alignment = alignment_of(stacked, unit, how, best.parameters.loadings, separately, correlated)
-    return with_derived(_turned(draws, alignment, specification.factors), table, specification)
+    alignment = alignment_of(
+        stack(draws),
+        how,
+        family_of(specification),
+        table.statistics.variance,
+        guide=best.parameters.loadings,
+        separately=separately,
+        correlated=structure_of(specification).correlated,
+    )
+    draws = draws.assign_coords({FACTOR: list(specification.factors)})
+    return with_derived(_PLACE.aligned(draws, alignment), table, specification)
 
 
 def renamed(draws: xr.Dataset, old: Naming, new: Naming) -> xr.Dataset:
@@ -52,7 +52,7 @@ def renamed(draws: xr.Dataset, old: Naming, new: Naming) -> xr.Dataset:
     matrices = np.broadcast_to(matrix, correlations.shape)
     correlated = names.FACTOR_CORRELATION in draws
     alignment = Alignment(matrices, matrix.T @ correlations @ matrix if correlated else None)
-    return _turned(draws, alignment, new.names)[list(draws)]
+    return _PLACE.aligned(draws.assign_coords({FACTOR: list(new.names)}), alignment)[list(draws)]
 
 
 def point_estimate(table: Table, settings: Settings, best: Estimate) -> xr.Dataset:
@@ -90,24 +90,14 @@ def _oriented_points(
     return renamed(draws, Naming.plain(specification.factors), settings.naming)
 
 
-def _turned(draws: xr.Dataset, alignment: Alignment, labels: Sequence[str]) -> xr.Dataset:
-    turnings = {name: (turning, FACTOR) for name, turning in _TURNINGS.items() if name in draws}
-    draws = turned(draws, alignment.matrices, turnings).assign_coords({FACTOR: list(labels)})
-    return with_correlations(draws, alignment.correlations, labels)
-
-
-def _unit(draws: ParameterDraws, table: Table, specification: Specification) -> Array:
-    """Return what divides each column's loadings, before they are rotated or added up."""
-    family = family_of(specification)
-    return family.rotation_scale(draws.implied_variance, table.statistics.variance)
-
-
 def with_derived(draws: xr.Dataset, table: Table, specification: Specification) -> xr.Dataset:
     """Return what a fit reports: its draws, with standardised loadings and shares of variance."""
     if not table.has_means:
         draws = draws.drop_vars(names.INTERCEPT, errors="ignore")
     stacked = stack(draws)
-    unit = _unit(stacked, table, specification)
+    unit = family_of(specification).rotation_scale(
+        stacked.implied_variance, table.statistics.variance
+    )
     # Each cell is the part of a column's variance that is credited to one factor.
     credited = stacked.loadings * (stacked.loadings @ stacked.factor_correlation)
     common = credited.sum(axis=2)

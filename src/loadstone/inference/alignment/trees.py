@@ -1,4 +1,4 @@
-"""Align one block's draws inside a whole DataTree, from any sampler."""
+"""Find one block's draws in a DataTree from any sampler, by their names alone, and align them."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -9,23 +9,17 @@ from numpy.typing import NDArray
 
 from loadstone.analytic.estimation.families import CommonNoise, Family, SeparateNoise
 from loadstone.core import names
-from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.settings import Orientation
-from loadstone.core.symmetry import Symmetry, Turning, factors_of_entries, signs_of_entries
+from loadstone.core.symmetry import Symmetry, Turning, factors_of_entries
 from loadstone.core.wording import listing
-from loadstone.inference.alignment.matrices import alignment_of, wander
-from loadstone.inference.draws import stack, turned, with_correlations
+from loadstone.inference.alignment.matrices import alignment_of
+from loadstone.inference.alignment.place import OWN_TURNINGS, Place
+from loadstone.inference.draws import stack
 from loadstone.judges.parameter_draws import collect_parameters
 from loadstone.judges.sources import groups_of, ordered
 
-OWN_TURNINGS = {
-    names.LOADINGS: Turning.LIKE_LOADINGS,
-    names.STANDARDIZED_LOADINGS: Turning.LIKE_LOADINGS,
-    names.Z: Turning.LIKE_Z,
-    names.Z_MEAN: Turning.LIKE_Z,
-}
 # These groups hold values for the posterior's own draws.
 _BY_DRAW = ("posterior", "posterior_predictive", "predictions")
 
@@ -38,8 +32,6 @@ class BlockDraws:
     name: str | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)
     """Other names for its parameters."""
-    family: Family | None = None
-    """The form of its noise, which gives the units of a rotation. If None, the draws show it."""
 
     @property
     def loadings(self) -> xr.DataArray:
@@ -72,33 +64,16 @@ class BlockDraws:
     def aligned(self, how: Orientation | Symmetry, named: Mapping[str, Turning]) -> xr.DataTree:
         """Return a new tree, in which the block's own and the named variables are turned."""
         parameters = self._parameters()
-        draws = stack(parameters)
-        family = self.family or _likely_family(parameters)
-        unit = family.rotation_scale(draws.implied_variance, np.ones(draws.loadings.shape[1]))
-        alignment = alignment_of(draws, unit, how)
-        turnings = self.turnings(named)
+        alignment = alignment_of(stack(parameters), how, _likely_family(parameters))
+        is_signs = isinstance(how, Symmetry) and how.markers
+        entries = factors_of_entries(self._free) if is_signs else {}
+        entries = {names.scoped(self.name, role): each for role, each in entries.items()}
+        place = Place(self.turnings(named), self.factor_dim, self.name, entries)
         groups = {path: node.to_dataset() for path, node in self.tree.subtree_with_keys}
-        for label in self._groups_by_draw():
-            group = groups[label]
-            own = {k: (v, self._factor_dim_of(group[k])) for k, v in turnings.items() if k in group}
-            groups[label] = turned(group, alignment.matrices, own)
-        posterior = groups["posterior"]
-        if isinstance(how, Symmetry) and how.markers:
-            posterior = self._with_signs(posterior, alignment.matrices)
-        labels = list(self.loadings[self.factor_dim].to_numpy())
-        name = names.scoped(self.name, names.FACTOR_CORRELATION)
-        dim = names.scoped(self.name, names.FACTOR_PAIR)
-        if self.factor_dim.endswith(f"::{names.FACTOR}"):  # PyMC nests names, but not dimensions.
-            dim = self.factor_dim.removesuffix(names.FACTOR) + names.FACTOR_PAIR
-        groups["posterior"] = with_correlations(
-            posterior, alignment.correlations, labels, name, dim
-        )
+        groups["posterior"] = place.aligned(groups["posterior"], alignment)
+        for label in set(self._groups_by_draw()) - {"posterior"}:
+            groups[label] = place.turned(groups[label], alignment.matrices)
         return xr.DataTree.from_dict(groups)
-
-    def wander(self, n_strong: int) -> bool:
-        """Tell whether the draws still turn along one of the block's strongest factors."""
-        draws = stack(self._parameters())
-        return wander(draws.loadings / np.sqrt(draws.implied_variance)[:, :, None], n_strong)
 
     def turnings(self, named: Mapping[str, Turning]) -> dict[str, Turning]:
         """Return how the block's own variables turn, and the named ones, which must exist."""
@@ -132,15 +107,6 @@ class BlockDraws:
     def _free(self) -> NDArray[np.bool_]:
         return np.asarray(self.loadings.any((CHAIN, DRAW)))
 
-    def _with_signs(self, posterior: xr.Dataset, matrices: Array) -> xr.Dataset:
-        """Reverse the entries of a structure's own unknowns with their factors."""
-        for role, factors in factors_of_entries(self._free).items():
-            if (name := names.scoped(self.name, role)) in posterior:
-                variable = posterior[name].transpose(CHAIN, DRAW, ...)
-                signs = signs_of_entries(factors, matrices).reshape(variable.shape)
-                posterior = posterior.assign({name: variable.copy(data=variable.data * signs)})
-        return posterior
-
     def _may_follow(self, variable: xr.DataArray) -> bool:
         """Tell whether a variable has the factor dimension, or an unnamed one that is as long."""
         q = self.loadings.shape[-1]
@@ -165,15 +131,6 @@ class BlockDraws:
         return [
             k for k in _BY_DRAW if k in sizes and (sizes[k].get(CHAIN), sizes[k].get(DRAW)) == shape
         ]
-
-    def _factor_dim_of(self, variable: xr.DataArray) -> str:
-        q = self.loadings.shape[-1]
-        if self.factor_dim in variable.dims or q == 1:
-            return self.factor_dim
-        dims = [dim for dim, n in variable.sizes.items() if n == q and dim not in (CHAIN, DRAW)]
-        if not dims:
-            raise InputError(f"{variable.name} has no dimension of length {q}, for the factors.")
-        return str(dims[-1])
 
 
 def _likely_family(parameters: xr.Dataset) -> Family:

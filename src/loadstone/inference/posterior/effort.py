@@ -11,6 +11,7 @@ from loadstone.sampling.chains import Effort
 _ALONG_A_FREE_ROTATION = 4
 _DEEPER = {0: 4, 4: 6}
 _DEEPEST = 7
+_SCOUTS_A_CHAIN = 4
 _FOR_NON_CENTRED = 0.99  # Such a prior bends the posterior, and needs small steps.
 
 
@@ -19,7 +20,9 @@ def jitter_for(n_rows: int) -> float:
     return float(min(3 / n_rows**0.5, 0.5))
 
 
-def first_effort(asked: Sampling, blocks: Sequence[Block], turns_freely: bool) -> Effort:
+def first_effort(
+    asked: Sampling, blocks: Sequence[Block], turns_freely: bool, has_unknown_modes: bool = False
+) -> Effort:
     """Return how NUTS is run at first."""
     depths = [block.observation.least_depth(block) for block in blocks]
     non_centred = any(block.non_centred for block in blocks)
@@ -30,8 +33,9 @@ def first_effort(asked: Sampling, blocks: Sequence[Block], turns_freely: bool) -
         chains=asked.chains,
         target_accept=max(asked.target_accept, _FOR_NON_CENTRED if non_centred else 0),
         sampler=asked.sampler,
-        min_depth=max(*depths, _ALONG_A_FREE_ROTATION if turns_freely else 0),
+        min_depth=max([*depths, _ALONG_A_FREE_ROTATION if turns_freely else 0]),
         adaptation="diag" if by_gradients else "draw_diag",
+        scouts=_SCOUTS_A_CHAIN * asked.chains if has_unknown_modes else 0,
     )
 
 

@@ -1,6 +1,5 @@
-"""A block whose loadings are unknown: where its chains start, and how its draws are aligned."""
+"""A block whose loadings are unknown: where its chains start, and which coordinates it gets."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -9,19 +8,19 @@ import xarray as xr
 
 from loadstone.analytic import Parameters, rotate
 from loadstone.analytic.estimation.exploratory import most_factors
-from loadstone.analytic.estimation.families import family_of
-from loadstone.analytic.rotation import OBLIQUE, procrustes
+from loadstone.analytic.estimation.families import Family, family_of
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.rotation import from_pairs, procrustes
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import Turning
-from loadstone.inference.alignment.trees import OWN_TURNINGS, BlockDraws
+from loadstone.inference.alignment.place import OWN_TURNINGS
 from loadstone.inference.optima import find_optima
-from loadstone.models.blocks import Block, Coordinates, Mode, find_blocks
-from loadstone.models.evaluation import dims_of
+from loadstone.inference.posterior.factors import LearnedFactors
+from loadstone.models.blocks import Block, Coordinates, Mode
 from loadstone.models.rewriting.gauge import pinnable
 from loadstone.models.rewriting.starts import start_at
-from loadstone.models.rewriting.symmetry import Findings, Probe, scattered
+from loadstone.models.rewriting.symmetry import Probe, scattered
 from loadstone.models.tensors import Point, value_of
 from loadstone.tables.intake import as_table
 
@@ -63,16 +62,17 @@ def favoured_start(
     """Move a point to a mode: in the orientation of most density, if there is a probe to ask."""
     if probe is None:
         return start_at(block, point, mode, n_rows)
-    modes = [mode._replace(loadings=mode.loadings @ turn) for turn in _turns(probe, point, mode)]
+    turns = _turns(block, probe, point, mode)
+    modes = [mode._replace(loadings=mode.loadings @ turn) for turn in turns]
     starts = [probe.uphill(start_at(block, point, each, n_rows)) for each in modes]
     return max(starts, key=probe.logp)
 
 
-def _turns(probe: Probe, point: Point, mode: Mode) -> list[Array]:
+def _turns(block: Block, probe: Probe, point: Point, mode: Mode) -> list[Array]:
     """Return the rotation to any fixed zeros; or else those to varimax and the prior's centre."""
-    if not probe.block.specification.symmetry.is_rotation:  # Then the mode is turned already.
+    if not block.specification.symmetry.is_rotation:  # Then the mode is turned already.
         return [np.eye(probe.q)]
-    name = probe.block.name_of(names.LOADINGS)
+    name = block.name_of(names.LOADINGS)
     sd = np.sqrt(np.sum(mode.loadings**2, axis=1) + mode.noise_variance)[:, None]
     standardized = mode.loadings / sd
     held_at_zero = probe.values(scattered(point, 0.3, np.random.default_rng(0)))[name] == 0
@@ -85,17 +85,19 @@ def _turns(probe: Probe, point: Point, mode: Mode) -> list[Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class LearnedBlock:
-    """A block whose loadings are unknown, with what is known of it before sampling."""
+class LearnedBlock(LearnedFactors):
+    """A block's factors. More is known of them: where their modes are, and how to pin them."""
 
     block: Block
     guide: Guide
     modes: list[Mode]
     probe: Probe | None
     """None if the block knows its symmetry without one."""
-    findings: Findings
-    named: Mapping[str, Turning]
-    """The variables that the user named, for this block or another."""
+
+    @property
+    def may_rotate(self) -> bool:
+        """Whether a rotation that is asked for by name is applied: never under a structure."""
+        return self.block.specification.symmetry.is_rotation
 
     @property
     def n_pinnable(self) -> int:
@@ -119,62 +121,26 @@ class LearnedBlock:
         mode = self.modes[number]
         return favoured_start(self.block, self.probe, point, mode, self.guide.n_rows)
 
-    def turnings(self, orientation: Orientation | None) -> dict[str, Turning]:
-        """Return how each variable turns with the block: under a rotation, or else its symmetry."""
-        found = {name: turning for name, (turning, _) in self.findings.turnings.items()}
-        if orientation is None:
-            return found
-        own = {
-            self.block.name_of(role): how
-            for role, how in OWN_TURNINGS.items()
-            if role in self.block.roles
-        }
-        given = {name: how for name, how in (own | dict(self.named)).items() if self._follows(name)}
-        # Under an oblique rotation it matters which way a variable turns, and only the user knows.
-        if self.findings.symmetry.is_rotation and orientation.rotation not in OBLIQUE:
-            return found | given
-        return given
-
-    def unaligned(self, orientation: Orientation | None) -> list[str]:
-        """Name the variables that change with the block's factors, but will not be turned."""
-        model = self.block.model
-        variables = [each.name for each in (*model.free_RVs, *model.deterministics)]
-        changing = [name for name in variables if name not in self.findings.unchanged]
-        if orientation is not None:
-            changing += [name for name in variables if self._follows(name)]
-            if not self.findings.symmetry.is_rotation:  # Then the probe could not tell which turn.
-                changing += self.findings.suspects
-        turnings = self.turnings(orientation)
-        return [name for name in dict.fromkeys(changing) if name not in turnings]
-
-    def aligned(self, posterior: xr.Dataset, orientation: Orientation | None) -> xr.Dataset:
-        """Return the draws with this block aligned: to a rotation, or as its symmetry allows."""
-        if self.block.specification.n_factors == 0:  # `select` tries that too.
-            return posterior
-        turnings = {k: v for k, v in self.turnings(orientation).items() if k in posterior}
-        draws = self._draws(posterior, *turnings)
-        aligned = draws.aligned(orientation or self.findings.symmetry, turnings)
-        return posterior.assign(aligned["posterior"].data_vars)
-
-    def wanders(self, posterior: xr.Dataset) -> bool:
-        """Tell whether the aligned loadings still turn so far that their mean says nothing."""
-        return self._draws(posterior).wander(self.guide.supported_factors)
-
-    def _draws(self, posterior: xr.Dataset, *others: str) -> BlockDraws:
-        """Set the block's variables apart, since a user's own may have any name."""
+    @property
+    def _own_turnings(self) -> dict[str, Turning]:
         block = self.block
-        own = [name for name in posterior if name in (*block.variables, *others)]
-        groups = {"posterior": posterior[own]}
-        if (noise := block.name_of(names.NOISE_VARIANCE)) not in posterior:
-            (fixed,) = block.model.replace_rvs_by_values([block.parameters.noise_variance])
-            groups["constant_data"] = xr.Dataset({noise: xr.DataArray(value_of(fixed))})
-        family = family_of(block.specification)
-        return BlockDraws(xr.DataTree.from_dict(groups), block.name, family=family)
+        return {block.name_of(k): how for k, how in OWN_TURNINGS.items() if k in block.roles}
 
-    def _follows(self, name: str) -> bool:
-        """Tell whether a variable has this block's factors along one of its axes."""
-        model = self.block.model
-        if name in self.findings.turnings or self.block.dims.factor in dims_of(model, model[name]):
-            return True
-        is_only_block = sum(each.is_learned for each in find_blocks(model)) == 1
-        return is_only_block and name in self.named
+    @property
+    def _family(self) -> Family:
+        return family_of(self.block.specification)
+
+    def _parameters(self, posterior: xr.Dataset) -> ParameterDraws:
+        block = self.block
+        parameters = super()._parameters(posterior)
+        count, p, _ = parameters.loadings.shape
+        if (name := block.name_of(names.NOISE_VARIANCE)) in posterior:
+            noise = posterior[name].to_numpy().reshape(count, -1)
+        else:
+            noise = value_of(*block.model.replace_rvs_by_values([block.parameters.noise_variance]))
+        correlation = parameters.factor_correlation
+        name = block.name_of(names.FACTOR_CORRELATION)
+        if name in posterior and name in block.variables:
+            correlation = from_pairs(posterior[name].to_numpy().reshape(count, -1))
+        noise = np.broadcast_to(noise, (count, p))
+        return replace(parameters, noise_variance=noise, factor_correlation=correlation)

@@ -22,17 +22,19 @@ from loadstone.core.symmetry import Turning
 from loadstone.core.wording import listing
 from loadstone.inference import diagnosis
 from loadstone.inference.posterior.effort import first_effort, jitter_for, with_more_care
+from loadstone.inference.posterior.factors import written
 from loadstone.inference.posterior.learned import Guide, LearnedBlock, favoured_start
 from loadstone.models.blocks import Block, find_blocks
 from loadstone.models.evaluation import free_behind
+from loadstone.models.rewriting.factors import Factors, written_dims
 from loadstone.models.rewriting.rewritten import LOG_PRIOR, Rewritten
 from loadstone.models.rewriting.symmetry import Probe, ProbedModel, known_findings
-from loadstone.models.tensors import Point, double_precision
+from loadstone.models.tensors import Point, double_precision, without_c
 from loadstone.sampling import nuts
 from loadstone.sampling.chains import Effort, Report
 
 type Orientations = Mapping[str | None, Orientation]
-"""The rotation of each block, by its name. Any other is aligned only as its symmetry allows."""
+"""The rotation of each set of factors, by name. Any other is aligned as its symmetry allows."""
 
 _SPREADS = (1, 0.3, 0.1, 0.01)
 
@@ -44,7 +46,7 @@ class AlignedDraws(NamedTuple):
     sample_stats: xr.Dataset
     convergence: diagnosis.Convergence
     wandering: list[str]
-    """A sentence for each block whose draws could not be brought to one orientation."""
+    """A sentence for each set of factors whose draws could not be brought to one orientation."""
 
 
 class Sampler:
@@ -56,6 +58,11 @@ class Sampler:
     named : how some variables turn with the factors, if the user has said
     guide : the optima of the model's only block, if they are known already
     recorded : the variables to keep; by default all
+
+    Attributes
+    ----------
+    factors : each set of factors with unknown loadings: those of the `learned` blocks, and then
+        those that are `written` by hand
     """
 
     def __init__(
@@ -68,18 +75,22 @@ class Sampler:
         self.model = model
         self.named = named
         self.blocks = find_blocks(model)
-        _check(model, self.blocks, named)
+        _check(model, named)
         variables = [each.name for each in (*model.free_RVs, *model.deterministics)]
         self._recorded = variables if recorded is None else recorded
         self.learned: list[LearnedBlock] = []
-        with double_precision():
+        with double_precision(), without_c():
             self.point: Point = model.initial_point(0)
             for block in self.blocks:
                 if guide or block.is_learned:
                     self.learned.append(self._examined(block, guide or Guide.of(block)))
-        suspects = {name for each in self.learned for name in each.findings.suspects}
-        if self.learned and (unfit := [name for name in named if name not in suspects]):
-            raise InputError(f"{listing(unfit)} has no axis as long as a block has factors.")
+            probes = [Probe(dim, self._probed, named) for dim in written_dims(model)]
+            self.written = [*filter(None, (written(each, self.point, named) for each in probes))]
+        self.factors = [*self.learned, *self.written]
+        suspects = {name for each in self.factors for name in each.findings.suspects}
+        unfit = [name for name in named if name not in suspects]
+        if unfit and (self.factors or not self.blocks):
+            raise InputError(f"{listing(unfit)} has no axis as long as the model has factors.")
         probes = [each.probe for each in self.learned if each.probe]
         if probes and not np.isfinite(probes[0].logp(self.point)):
             raise InputError(
@@ -90,7 +101,8 @@ class Sampler:
         self, orientations: Orientations, asked: Sampling, rng: np.random.Generator, stages: Stages
     ) -> AlignedDraws:
         """Sample; and if the chains fall short, once more, with longer and finer trajectories."""
-        effort = first_effort(asked, self.blocks, any(each.turns_freely for each in self.learned))
+        turns_freely = any(each.turns_freely for each in self.factors)
+        effort = first_effort(asked, self.blocks, turns_freely, bool(self.written))
         first = self._attempt(orientations, effort, True, rng, stages.sampler("Sampling"))
         if first.convergence.sound or not first.convergence.curable:
             return first
@@ -120,7 +132,10 @@ class Sampler:
         if probe:
             findings = probe.find(self.point)
         assert findings
-        return LearnedBlock(block, guide, modes, probe, findings, self.named)
+        loadings = block.name_of(names.LOADINGS)
+        return LearnedBlock(
+            Factors.of_block(block), loadings, findings, self.named, block, guide, modes, probe
+        )
 
     def _attempt(
         self,
@@ -131,9 +146,9 @@ class Sampler:
         report: Report | None,
     ) -> AlignedDraws:
         rewritten = self.rewritten(may_pin)
-        starts = [rewritten.start(self._start(chain, rng), rng) for chain in range(effort.chains)]
-        lengths = [each.guide.n_rows for each in self.learned] or [len(self.blocks[0].rows)]
-        jitter = jitter_for(min(lengths))
+        starts = [rewritten.start(self._start(chain, rng), rng) for chain in range(effort.n_starts)]
+        lengths = [each.guide.n_rows for each in self.learned]
+        jitter = jitter_for(min(lengths or [len(each.rows) for each in self.blocks] or [1]))
         # The compiler's guard needs the flat unknowns, but those of z would double the memory.
         trace = nuts.sample(rewritten.model, starts, effort, rng, jitter, report, rewritten.by_row)
         pinned = {
@@ -150,12 +165,12 @@ class Sampler:
         """Align, and diagnose the aligned variables that are not by row; or, if none are, all."""
         unwatched = [LOG_PRIOR]
         wandering = []
-        for each in self.learned:
-            orientation = orientations.get(each.block.name)
+        for each in self.factors:
+            orientation = orientations.get(each.name)
             draws = each.aligned(draws, orientation)
             unwatched += each.unaligned(orientation)
             if orientation is None and each.wanders(draws):
-                wandering.append(diagnosis.wandering(each.block.name_of(names.LOADINGS)))
+                wandering.append(diagnosis.wandering(each.loadings))
         aligned = [str(name) for name in draws if name not in unwatched]
         watched = [name for name in aligned if set(draws[name].dims).isdisjoint(names.ROW_DIMS)]
         convergence = diagnosis.convergence(draws, stats, watched or aligned)
@@ -194,16 +209,14 @@ class Sampler:
         if name == LOG_PRIOR:
             return []
         dims = list(self.model.named_vars_to_dims.get(name) or [None] * self.model[name].ndim)
-        for each in self.learned:
-            if name in each.findings.turnings and each.block.specification.n_factors > 1:
+        for each in self.factors:
+            if name in each.findings.turnings and each.factors.n_factors > 1:
                 _, axis = each.findings.turnings[name]
-                dims[axis] = each.block.dims.factor
+                dims[axis] = each.factors.dim
         return dims
 
 
-def _check(model: pm.Model, blocks: list[Block], named: Mapping[str, Turning]) -> None:
-    if not blocks:
-        raise InputError("The model holds no block from models.factor_analysis or models.ppca.")
+def _check(model: pm.Model, named: Mapping[str, Turning]) -> None:
     if not model.free_RVs:
         raise InputError("The model has no unknowns to sample.")
     way_out = "Use pm.sample, and then align."
