@@ -1,34 +1,30 @@
 """A model as it was declared, evaluated by PyTensor alone: with no kernel or compiler of ours."""
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pymc.distributions import transforms
 from pymc.model.transform.conditioning import change_value_transforms
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile.mode import Mode
 from pytensor.gradient import NullTypeGradError
 
+from loadstone.checks.posterior.function import Function
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.wording import listing
 from loadstone.models.kernels import without_kernels
-from loadstone.models.tensors import INTERPRETED, Point, Tensor, random_behind, replaced, shape_of
-from loadstone.sampling.density import NO_DENSITY, model_error
-
-_WORTH_COMPILING = 3.0  # seconds of interpreting
+from loadstone.models.tensors import Point, Tensor, interpret, random_behind, replaced, shape_of
 
 
 class Evaluated(NamedTuple):
-    """A model at one position."""
+    """A model at some positions, which lie along the first axis of each array."""
 
-    log_density: float
-    """With the Jacobian of PyMC's transforms; −∞ where the position is impossible."""
+    log_density: Array
+    """With the Jacobian of PyMC's transforms; −∞ where a position is impossible."""
     gradient: Array
     values: Mapping[str, Array]
     """Its free variables and its deterministics."""
@@ -37,91 +33,61 @@ class Evaluated(NamedTuple):
 class Declared:
     """A model's density in PyMC's unbounded coordinates. A position holds them one after another.
 
-    `calls` says about how often it will be evaluated, which decides whether that is compiled.
+    Only the deterministics that are `kept` are evaluated. `calls` says at about how many draws.
     """
 
-    def __init__(self, model: pm.Model, calls: int) -> None:
+    def __init__(self, model: pm.Model, kept: Collection[object], calls: int) -> None:
         _refuse_what_has_no_gradient(model)
         self.model = model = _with_angles_unrolled(model)
-        fixed = [v for v in model.deterministics if not _is_random(v, model)]
-        self.variables: list[Tensor] = [*model.free_RVs, *fixed]
+        fixed = [v for v in model.deterministics if v.name in kept and not _is_random(v, model)]
+        variables = [*model.free_RVs, *fixed]
+        self.shapes = {str(each.name): shape_of(each) for each in variables}
         self.unknowns: list[Tensor] = [model.rvs_to_values[each] for each in model.free_RVs]
+
         free, unbounded = _forward(model)
-        self._forward = _Function(free, unbounded, calls)
-        graphs = [
-            *_with_gradient(model, self.unknowns),
-            *model.replace_rvs_by_values(self.variables),
-        ]
-        self._backward = _Function(self.unknowns, graphs, calls)
-        self.shapes = {str(each.name): shape_of(each) for each in self.variables}
-        zeros = [np.zeros(self.shapes[each.name]) for each in model.free_RVs]
-        self._shapes = [each.shape for each in self._forward.interpreted(zeros)]
-        self._ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
-
-    def position(self, values: Point) -> Array:
-        """Return the position at which the free variables have these values."""
-        unbounded = self._forward([values[each.name] for each in self.model.free_RVs])
-        return np.concatenate(unbounded, axis=None, dtype=float)
-
-    def split[T: np.generic](self, position: np.typing.NDArray[T]) -> list[np.typing.NDArray[T]]:
-        """Return each free variable's part of a position."""
-        starts = [0, *self._ends[:-1]]
-        parts = zip(starts, self._ends, self._shapes, strict=True)
-        return [position[start:end].reshape(shape) for start, end, shape in parts]
-
-    @property
-    def places(self) -> dict[str, np.typing.NDArray[np.intp]]:
+        with np.errstate(all="ignore"):
+            zeros = interpret(free, unbounded)(*(np.zeros(shape_of(v)) for v in model.free_RVs))
+        places = _places([each.shape for each in zeros])
+        self.places = {str(v.name): each for v, each in zip(model.free_RVs, places, strict=True)}
         """Where in a position each free variable's coordinates lie."""
-        parts = self.split(np.arange(self._ends[-1]))
-        return {each.name: part for each, part in zip(self.model.free_RVs, parts, strict=True)}
+        size = sum(each.size for each in places)
+        self._forward = Function(free, unbounded, size, calls)
 
-    def at(self, position: Array) -> Evaluated:
-        """Evaluate the model."""
-        try:
-            log_density, gradient, *values = self._backward(self.split(position))
-        except NO_DENSITY:
-            return Evaluated(-np.inf, np.full_like(position, np.nan), {})
-        except Exception as error:
-            raise model_error(error) from error
-        height = float(log_density) if np.isfinite(log_density) else -np.inf
-        return Evaluated(height, gradient, dict(zip(self.shapes, values, strict=True)))
+        values = without_kernels(model.replace_rvs_by_values(variables))
+        logp, *gradients = _with_gradient(model, self.unknowns)
+        graphs = [logp, *gradients, *map(pt.as_tensor, values)]
+        self._results = _places([(), (size,), *self.shapes.values()])
+        self._backward = Function(self.unknowns, graphs, sum(v.size for v in self._results), calls)
+        self._height = Function(self.unknowns, [logp], 1, 0)
+
+    def positions(self, values: Point) -> Array:
+        """Return the positions at which the free variables have some draws' values."""
+        return self._forward([values[name] for name in self.places])
+
+    def at(self, positions: Array) -> Evaluated:
+        """Evaluate the model at some positions."""
+        rows = self._backward([positions[:, each] for each in self.places.values()])
+        heights, gradient, *values = (rows[:, each] for each in self._results)
+        heights = np.where(np.isfinite(heights), heights, -np.inf)
+        return Evaluated(heights, gradient, dict(zip(self.shapes, values, strict=True)))
+
+    def point(self, position: Array) -> Point:
+        """Return one position by the names of the unknowns, as PyMC holds a point."""
+        places = zip(self.unknowns, self.places.values(), strict=True)
+        return {str(unknown.name): np.asarray(position[each]) for unknown, each in places}
+
+    def log_density(self, point: Point) -> float:
+        """Evaluate the density alone, at such a point. It may be NaN."""
+        return float(
+            self._height([np.asarray(point[str(v.name)])[None] for v in self.unknowns]).item()
+        )
 
 
-class _Function:
-    """A graph that is interpreted, unless its first calls show that compiling it would pay."""
-
-    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], calls: int) -> None:
-        self._inputs = inputs
-        self._outputs = outputs
-        self._calls = calls
-        self._seconds: list[float] = []
-        self._function = self._interpreted = self._made(INTERPRETED)
-
-    def interpreted(self, arguments: Sequence[Array]) -> list[Array]:
-        with np.errstate(all="ignore"):
-            return list(self._interpreted(*arguments))
-
-    def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        started = time.thread_time()
-        with np.errstate(all="ignore"):
-            results: list[Array] = self._function(*arguments)
-        if len(self._seconds) < 3:
-            self._seconds.append(time.thread_time() - started)
-            if len(self._seconds) == 3 and min(self._seconds) * self._calls > _WORTH_COMPILING:
-                self._function = self._made("NUMBA")
-        return results
-
-    def _made(self, mode: Mode | str) -> pytensor.compile.Function:
-        # An inner graph would go to the C compiler whatever the mode, and take seconds there.
-        with pytensor.config.change_flags(cxx=""):
-            function: pytensor.compile.Function = pytensor.function(
-                self._inputs,
-                self._outputs,
-                mode=mode,
-                on_unused_input="ignore",
-                allow_input_downcast=True,
-            )
-        return function
+def _places(shapes: Sequence[tuple[int, ...]]) -> list[NDArray[np.intp]]:
+    """Return where the entries of some arrays lie, if they are laid one after another."""
+    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
+    parts = np.split(np.arange(ends[-1]), ends[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def _forward(model: pm.Model) -> tuple[list[Tensor], list[Tensor]]:
@@ -151,7 +117,7 @@ def _with_gradient(model: pm.Model, unknowns: list[Tensor]) -> list[Tensor]:
             f"one of its operations: {error}"
         ) from error
     assert isinstance(parts, list)
-    return [logp, pt.concatenate([pt.as_tensor(each).ravel() for each in parts]).astype("float64")]
+    return [logp, *map(pt.as_tensor, parts)]
 
 
 def _refuse_what_has_no_gradient(model: pm.Model) -> None:

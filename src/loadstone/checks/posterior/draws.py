@@ -1,6 +1,6 @@
 """A sampler's draws, matched to a model's variables and read a few at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -21,9 +21,12 @@ from loadstone.models.evaluation import dims_of, plain_labels
 _DOUBLE = 1e-6
 _SINGLE = 1e-3
 
+type Correction = Callable[[Mapping[str, Array], int, slice], dict[str, Array]]
+"""Undoes what was done to some draws of one chain after sampling."""
 
-class FlawedDraw(Exception):
-    """One draw settles the verdict, with no statistics."""
+
+class FlawedDraws(Exception):
+    """Something about the draws settles the verdict, with no statistics."""
 
     def __init__(self, status: Status, finding: str) -> None:
         self.status = status
@@ -40,7 +43,10 @@ class ModelDraws:
                 f"The draws hold no {listing(absent)}, only {listing(list(posterior))}. The check "
                 "needs every free variable of the model, on its own scale."
             )
+        self.posterior = posterior
         self.declared = declared
+        self.corrections: list[Correction] = []
+        self.unchecked: list[str] = []
         held = [name for name in declared.shapes if name in posterior]
         self.arrays = {name: _as_declared(posterior[name], declared) for name in held}
         self.shape = posterior.sizes.get(CHAIN, 1), posterior.sizes[DRAW]
@@ -56,36 +62,40 @@ class ModelDraws:
 
     def values(self, chain: int, draws: slice) -> dict[str, Array]:
         """Return some draws of each variable."""
-        return {k: as_floats(v.variable[chain, draws], k) for k, v in self.arrays.items()}
-
-    def positions(self, chain: int, draws: slice) -> Iterator[Array]:
-        """Yield some draws in unbounded coordinates."""
-        return map(self.declared.position, _one_by_one(self.values(chain, draws)))
+        values = {k: as_floats(v.variable[chain, draws], k) for k, v in self.arrays.items()}
+        for correction in self.corrections:
+            values = correction(values, chain, draws)
+        return values
 
     def read(self, chain: int, draws: slice) -> Points:
         """Return some draws with their gradients, unless one of them cannot be the model's."""
         values = self.values(chain, draws)
         wheres = [f"chain {chain}, draw {draw}" for draw in range(self.shape[1])[draws]]
-        position = np.array([self.declared.position(each) for each in _one_by_one(values)])
-        if not np.isfinite(position).all():
-            draw, place = np.argwhere(~np.isfinite(position))[0]
-            raise self._out_of_bounds(position[draw], place, wheres[draw])
-        evaluated = [self.declared.at(each) for each in position]
-        for each, where in zip(evaluated, wheres, strict=True):
-            _check_density(each, where)
+        positions = self.declared.positions(values)
+        if not np.isfinite(positions).all():
+            draw, place = np.argwhere(~np.isfinite(positions))[0]
+            raise self._out_of_bounds(positions[draw], place, wheres[draw])
+        evaluated = self.declared.at(positions)
+        _check_density(evaluated, wheres)
         for name, given in values.items():
-            self._compare(name, given, np.array([each.values[name] for each in evaluated]), wheres)
-        return Points(position, np.array([each.gradient for each in evaluated]))
+            self._compare(name, given, evaluated.values[name], wheres)
+        return Points(positions, evaluated.gradient)
+
+    def set_aside_all_but(self, names: Collection[str]) -> None:
+        """Leave every other deterministic unchecked."""
+        for name in [k for k in self.arrays if k not in names and k not in self.declared.places]:
+            self.unchecked.append(name)
+            del self.arrays[name]
 
     def name_at(self, place: int) -> str:
         """Return the free variable to which a place in a position belongs."""
         return next(name for name, places in self.declared.places.items() if place in places)
 
-    def _out_of_bounds(self, position: Array, place: int, where: str) -> FlawedDraw:
+    def _out_of_bounds(self, position: Array, place: int, where: str) -> FlawedDraws:
         name = self.name_at(place)
         if np.isnan(position[place]):
-            return FlawedDraw("fail", f"In {where}, {name} is NaN or lies outside its bounds.")
-        return FlawedDraw(
+            return FlawedDraws("fail", f"In {where}, {name} is NaN or lies outside its bounds.")
+        return FlawedDraws(
             "inconclusive",
             f"In {where}, {name} is infinite or lies on one of its bounds, perhaps by rounding. "
             "There it has no gradient.",
@@ -93,7 +103,6 @@ class ModelDraws:
 
     def _compare(self, name: str, given: Array, computed: Array, wheres: Sequence[str]) -> None:
         """Refuse draws of a variable that are not what the model makes of the unknowns."""
-        computed = computed.astype(float)
         size = np.abs(computed).max(where=np.isfinite(computed), initial=0)
         differs = ~np.isclose(given, computed, 0, self._tolerance * size + 1e-12, equal_nan=True)
         if not differs.any():
@@ -106,7 +115,7 @@ class ModelDraws:
                 f"In {wheres[first[0]]}, the deterministic {name} holds {given[first]:.7g}, where "
                 f"the model makes {computed[first]:.7g} of that draw's free variables."
             )
-        raise FlawedDraw("fail", finding)
+        raise FlawedDraws("fail", finding)
 
     def _label(self, name: str, member: int) -> str:
         model = self.declared.model
@@ -119,15 +128,13 @@ class ModelDraws:
         return f"{name}[{', '.join(map(str, labels))}]" if labels else name
 
 
-def _one_by_one(values: dict[str, Array]) -> Iterator[dict[str, Array]]:
-    return (dict(zip(values, each, strict=True)) for each in zip(*values.values(), strict=True))
-
-
-def _check_density(evaluated: Evaluated, where: str) -> None:
-    if evaluated.log_density == -np.inf:
-        raise FlawedDraw("fail", f"The model gives the values of {where} a density of zero.")
-    if not np.isfinite(evaluated.gradient).all():
-        raise FlawedDraw("inconclusive", f"The model's gradient is not finite in {where}.")
+def _check_density(evaluated: Evaluated, wheres: Sequence[str]) -> None:
+    if len(impossible := np.flatnonzero(evaluated.log_density == -np.inf)):
+        where = wheres[impossible[0]]
+        raise FlawedDraws("fail", f"The model gives the values of {where} a density of zero.")
+    if len(steep := np.flatnonzero(~np.isfinite(evaluated.gradient).all(axis=1))):
+        where = wheres[steep[0]]
+        raise FlawedDraws("inconclusive", f"The model's gradient is not finite in {where}.")
 
 
 def _as_declared(draws: xr.DataArray, declared: Declared) -> xr.DataArray:

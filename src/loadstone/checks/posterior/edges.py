@@ -4,7 +4,6 @@ On a smooth stretch, the change in the log-density is what its slopes at the two
 ever more closely as the stretch is halved. At a jump it is not, however short the stretch.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,8 @@ from loadstone.core.arrays import Array
 _REACH = 2  # sds of the draws
 _HALVINGS = 24
 _LEAST_JUMP = 0.01
-_NEGLIGIBLE = 8  # Where the log-density lies this far below a draw's, an edge does no harm.
+# An edge does no harm if the density falls to zero there at least as fast as the distance to it.
+_NEGLIGIBLE = _HALVINGS * np.log(2)
 
 
 class _End(NamedTuple):
@@ -26,9 +26,9 @@ class _End(NamedTuple):
     slope: float
 
 
-def has_edge(declared: Declared, positions: Sequence[Array], place: int) -> bool:
+def has_edge(declared: Declared, positions: Array, place: int) -> bool:
     """Tell whether the density jumps along one unknown, within reach of some of these draws."""
-    reach = _REACH * float(np.std([each[place] for each in positions]))
+    reach = _REACH * float(positions[:, place].std())
     steps = np.resize([reach, -reach], len(positions))
     return any(_jumps(declared, *each, place) for each in zip(positions, steps, strict=True))
 
@@ -37,8 +37,8 @@ def _jumps(declared: Declared, position: Array, step: float, place: int) -> bool
     def end(value: float) -> _End:
         moved = position.copy()
         moved[place] = value
-        found = declared.at(moved)
-        return _End(value, found.log_density, float(found.gradient[place]))
+        found = declared.at(moved[None])
+        return _End(value, float(found.log_density[0]), float(found.gradient[0, place]))
 
     near = start = end(position[place])
     far = end(position[place] + step)
@@ -48,8 +48,7 @@ def _jumps(declared: Declared, position: Array, step: float, place: int) -> bool
             return False
         middle = end((near.value + far.value) / 2)
         near, far = max([(near, middle), (middle, far)], key=lambda ends: _unexplained(*ends))
-    # A density that falls to zero or rises to a peak is steep even over so short a stretch.
-    return abs(near.slope * (far.value - near.value)) < _LEAST_JUMP
+    return True
 
 
 def _unexplained(near: _End, far: _End) -> float:

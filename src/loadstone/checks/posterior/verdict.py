@@ -8,8 +8,9 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from loadstone.checks.posterior.alignment import folds_of
 from loadstone.checks.posterior.declared import Declared
-from loadstone.checks.posterior.draws import FlawedDraw, ModelDraws
+from loadstone.checks.posterior.draws import FlawedDraws, ModelDraws
 from loadstone.checks.posterior.edges import has_edge
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
@@ -71,8 +72,9 @@ def validate_posterior(
             f"model must be the PyMC model that was sampled, not {type(model).__name__}."
         )
     groups = groups_of(draws)
-    sizes = groups["posterior"].sizes
-    declared = Declared(model.root, calls=sizes.get(CHAIN, 1) * sizes.get(DRAW, 1))
+    posterior = groups["posterior"]
+    calls = posterior.sizes.get(CHAIN, 1) * posterior.sizes.get(DRAW, 1)
+    declared = Declared(model.root, posterior.data_vars, calls)
     return check_draws(groups, declared, alpha)
 
 
@@ -81,11 +83,13 @@ def check_draws(groups: Mapping[str, xr.Dataset], declared: Declared, alpha: flo
     draws = ModelDraws(groups["posterior"], declared)
     try:
         with single_threaded():
+            folds = folds_of(draws)
             verdict = judge_posterior(
-                draws.read, draws.shape, draws.variables, [], count_divergences(groups), alpha
+                draws.read, draws.shape, draws.variables, folds, count_divergences(groups), alpha
             )
-    except FlawedDraw as flaw:
+    except FlawedDraws as flaw:
         return Verdict(SUBJECT, flaw.status, (flaw.finding,))
+    verdict = replace(verdict, unchecked=tuple(draws.unchecked))
     if verdict.passed:
         return replace(verdict, notes=(*verdict.notes, _LIMIT))
     if verdict.evidence:
@@ -96,7 +100,7 @@ def check_draws(groups: Mapping[str, xr.Dataset], declared: Declared, alpha: flo
 def _refuse_edges(draws: ModelDraws, scores: np.ndarray) -> None:
     """Look for an edge along the unknowns that fared worst, since it would fail right draws too."""
     step = -(-draws.shape[1] // _DRAWS_NEAR_EDGES)
-    positions = list(draws.positions(0, slice(None, None, step)))
+    positions = draws.declared.positions(draws.values(0, slice(None, None, step)))
     for place in np.argsort(-np.abs(scores).max(axis=0))[:_SUSPECTS]:
         if has_edge(draws.declared, positions, place):
             raise InputError(
