@@ -1,8 +1,9 @@
-"""Many draws of the parameters, and what each way of observing x must be able to do with them.
+"""Many draws of a model's parameters, and what every model must be able to do with them.
 
-Behind every column is a Gaussian response, x | z ~ N(μ + Λz, Ψ). A way of observing x says what a
-table shows of it. Each has a folder with one subclass of `Draws`: `gaussian` shows the response
-itself, and `ordinal` the interval that it lies in.
+In a factor model there is a Gaussian response behind every column, x | z ~ N(μ + Λz, Ψ). A way of
+observing x says what a table shows of it. Each has a folder with one subclass of `Draws`:
+`gaussian` shows the response itself, and `ordinal` the interval that it lies in. `structural` has
+the draws of a table of parameters.
 """
 
 from abc import ABC, abstractmethod
@@ -12,27 +13,35 @@ from typing import Self
 
 import numpy as np
 
+from loadstone.analytic.equations import posterior
 from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.patterns import Indices, Mask
-from loadstone.analytic.sufficient.moments import Moments
+from loadstone.analytic.sufficient.moments import Moments, correlation_or_zero
 from loadstone.analytic.sufficient.statistics import pairwise_of_each
 from loadstone.core.arrays import Array
+from loadstone.core.structural.syntax import COVARIANCE, LOADING, MEAN
+from loadstone.core.structural.table import ParameterTable
 
 # Each pattern of missing cells costs a q × q inverse a draw, and each density a pass over the row.
 _THINNED = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Draws(ABC):
+class ModelDraws(ABC):
     """Equally weighted sets of parameters, stacked along a first axis. One set is a point.
 
-    A subclass may add fields. Those that are arrays must have the same first axis.
+    Every field of a subclass that is an array must have that first axis.
     """
 
-    loadings: Array
-    noise_variance: Array
-    intercept: Array
-    factor_correlation: Array
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def cells(self, table: ParameterTable) -> tuple[Array, Array]:
+        """Return the cells of the model's table, with its factors on any scale, as (draw, cell).
+
+        Return also the variance of each variable on that scale, as (draw, group, variable).
+        """
 
     @abstractmethod
     def scores(self, x: Array) -> tuple[Array, Array]:
@@ -66,6 +75,18 @@ class Draws(ABC):
     def variance_of_sum(self, weights: Array) -> tuple[Array, Array]:
         """Return the variance of a weighted sum of the columns: that of E[sum | z], and all."""
 
+    @abstractmethod
+    def variance_from_factor(self, weights: Array, factor: int) -> Array:
+        """Return the variance of a weighted sum's expectation given one factor."""
+
+    @abstractmethod
+    def correlations_with_factors(self) -> Array:
+        """Return the correlation of each column's response with each factor."""
+
+    @abstractmethod
+    def distance(self, covariance: Array, moments: Moments, known: Mask) -> float:
+        """Measure how far the `known` pairs of a table lie from one draw, of this covariance."""
+
     def simulated_moments(
         self, n: int, seen: Mask | None, rng: np.random.Generator
     ) -> Iterator[Moments]:
@@ -73,13 +94,40 @@ class Draws(ABC):
         tables = self.simulations(n, rng)
         return map(Moments.of, tables) if seen is None else pairwise_of_each(tables, seen)
 
-    def __len__(self) -> int:
-        return len(self.loadings)
+    def for_rows(self, groups: Indices | None) -> Self:
+        """Return the model of new rows, which belong to these groups if it has any."""
+        return self
+
+    def in_group(self, group: int) -> Self:
+        """Return the model of one group's rows."""
+        return self
 
     def __getitem__(self, which: slice | Indices) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {name: each for name, each in values.items() if isinstance(each, np.ndarray)}
         return replace(self, **{name: each[which] for name, each in arrays.items()})
+
+    @property
+    def stride(self) -> int:
+        """The step between the draws that `thinned` keeps by default."""
+        return -(-len(self) // _THINNED)
+
+    def thinned(self, most: int = _THINNED) -> Self:
+        """Return at most this many draws, evenly spaced."""
+        return self[:: -(-len(self) // most)]
+
+
+@dataclass(frozen=True, eq=False)
+class Draws(ModelDraws):
+    """Draws of a factor model, whose noise is diagonal."""
+
+    loadings: Array
+    noise_variance: Array
+    intercept: Array
+    factor_correlation: Array
+
+    def __len__(self) -> int:
+        return len(self.loadings)
 
     def __iter__(self) -> Iterator[Parameters]:
         for draw in range(len(self)):
@@ -101,14 +149,42 @@ class Draws(ABC):
         loadings = self.uncorrelated_loadings
         return np.asarray(np.einsum("sij,sij->si", loadings, loadings) + self.noise_variance)
 
-    @property
-    def stride(self) -> int:
-        """The step between the draws that `thinned` keeps by default."""
-        return -(-len(self) // _THINNED)
+    def cells(self, table: ParameterTable) -> tuple[Array, Array]:
+        """Return the cells of a table of loadings, variances, correlations and intercepts."""
+        op, _, row, column, _, _ = table.places
+        q = len(table.factors)
+        values = np.zeros((len(self), len(op)))
+        here = op == LOADING
+        values[:, here] = self.loadings[:, row[here] - q, column[here]]
+        here = (op == COVARIANCE) & (row < q)
+        values[:, here] = self.factor_correlation[:, row[here], column[here]]
+        here = (op == COVARIANCE) & (row >= q)
+        values[:, here] = self.noise_variance[:, row[here] - q]
+        here = (op == MEAN) & (row >= q)
+        values[:, here] = self.intercept[:, row[here] - q]
+        return values, np.hstack([np.ones((len(self), q)), self.implied_variance])[:, None]
 
-    def thinned(self, most: int = _THINNED) -> Self:
-        """Return at most this many draws, evenly spaced."""
-        return self[:: -(-len(self) // most)]
+    def correlations_with_factors(self) -> Array:
+        """Return ΛΦ, for standardised responses."""
+        return self.loadings @ self.factor_correlation / np.sqrt(self.implied_variance)[:, :, None]
+
+    def variance_from_factor(self, weights: Array, factor: int) -> Array:
+        """Return the factors' part of a sum's variance, in the model of that factor alone."""
+        return self.with_one_factor(factor).variance_of_sum(weights)[0]
+
+    def distance(self, covariance: Array, moments: Moments, known: Mask) -> float:
+        """Return tr((R⁻¹E)²), for the responses' correlations R and the residual correlations E.
+
+        Without these weights, chance variation along the strong factors would hide a weak one.
+        """
+        errors = known * (correlation_or_zero(moments.covariance) - correlation_or_zero(covariance))
+        (variance,) = self.implied_variance
+        loadings = self.uncorrelated_loadings[0] / np.sqrt(variance)[:, None]
+        standard = Parameters(loadings, self.noise_variance[0] / variance)
+        # R⁻¹e = Ψ⁻¹(e − Λ E[z | e]), which needs no p × p inverse.
+        explained = posterior(standard, errors).mean @ loadings.T
+        weighted = (errors - explained) / standard.noise_variance
+        return float(np.sum(weighted * weighted.T))
 
     def with_one_factor(self, j: int) -> Self:
         """Return the model of each column given factor j alone. What is left counts as noise."""

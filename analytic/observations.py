@@ -6,18 +6,19 @@ Each has a folder of its own. Ordinal columns under another link need a `Link` a
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import Draws, ModelDraws
 from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.gaussian.observation import Continuous
 from loadstone.analytic.ordinal.link import PROBIT
 from loadstone.analytic.ordinal.observation import Ordinal
 from loadstone.analytic.ordinal.probit import Probit
 from loadstone.analytic.parameters import Parameters
+from loadstone.analytic.structural.equations import Paths
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
 from loadstone.core.specification import Specification
 
-type PointModel = Parameters | Probit
+type PointModel = Parameters | Probit | Paths
 """A model at one value of its parameters, as users get it."""
 
 
@@ -45,7 +46,7 @@ class Observation(Protocol):
     def maxima(self, best: Estimate) -> list[Estimate]:
         """Return the maxima of the model's own likelihood that the search found, the best first."""
 
-    def doubts(self, draws: Draws, columns: Sequence[object]) -> list[str]:
+    def doubts(self, draws: ModelDraws, columns: Sequence[object]) -> list[str]:
         """Return a sentence for each weakness that only the fitted draws show."""
 
 

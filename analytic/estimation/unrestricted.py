@@ -21,8 +21,9 @@ _SINGULAR = 1e-6
 
 
 class Unrestricted(NamedTuple):
-    """A full covariance matrix, and its log-likelihood."""
+    """A mean and a full covariance matrix, and their log-likelihood."""
 
+    mean: Array
     covariance: Array
     log_likelihood: float
 
@@ -35,19 +36,19 @@ def unrestricted(statistics: Statistics) -> Unrestricted | None:
     mean = statistics.mean
     covariance = np.diag(statistics.variance)
     for _ in range(_MAX_STEPS):
-        step, following, log_likelihood = _em_step(statistics, mean, covariance)
+        step, following, log_likelihood = em_step(statistics, mean, covariance)
         if np.linalg.eigvalsh(correlation_of(following))[0] < _SINGULAR:
             return None
         sd = np.sqrt(np.diag(following))
         change = np.vstack([step, (following - covariance) / sd[:, None]]) / sd
         if np.abs(change).max() < _SETTLED:
-            return Unrestricted(covariance, log_likelihood)
+            return Unrestricted(mean, covariance, log_likelihood)
         mean = mean + step
         covariance = following
     return None
 
 
-def _em_step(statistics: Statistics, mean: Array, covariance: Array) -> tuple[Array, Array, float]:
+def em_step(statistics: Statistics, mean: Array, covariance: Array) -> tuple[Array, Array, float]:
     """Return the mean's step, the next covariance, and the log-likelihood of the present ones."""
     n = statistics.n_rows
     sd = np.sqrt(np.diag(covariance))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import Draws, ModelDraws
 from loadstone.analytic.estimate import Estimate, comparable_optima
 from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.sufficient.statistics import Statistics
@@ -33,5 +33,5 @@ class Continuous:
     def maxima(self, best: Estimate) -> list[Estimate]:
         return comparable_optima(best)
 
-    def doubts(self, draws: Draws, columns: Sequence[object]) -> list[str]:
+    def doubts(self, draws: ModelDraws, columns: Sequence[object]) -> list[str]:
         return []

@@ -18,19 +18,16 @@ def saturated_log_likelihood(covariance: Array, n: int) -> float:
     return float(-n * (len(covariance) * (LOG_2PI + 1) + np.linalg.slogdet(covariance)[1]) / 2)
 
 
-def likelihood_ratio_indices(
-    fitted: float, saturated: float, independent: float, n: int, p: int, n_parameters: int
+def chi_square_indices(
+    statistic: float, df: int, null: float, null_df: int, n: float
 ) -> dict[str, float]:
-    """Return the chi-square test, RMSEA, TLI and CFI from three maximised log-likelihoods.
+    """Return the test, RMSEA, TLI and CFI, from the chi-squares of a model and of independence.
 
-    A model with no degrees of freedom fits any table, and so gets no test.
+    n is the mean number of rows in a group. A model with no degrees of freedom gets no test.
     """
-    df = p * (p + 1) // 2 - n_parameters
-    null_df = p * (p - 1) // 2
     if df <= 0:
         return {}
-    statistic = max(2 * (saturated - fitted), 0)
-    null = 2 * (saturated - independent)
+    statistic = max(statistic, 0)
     excess = max(statistic - df, 0)
     return {
         "chi_square": statistic,
@@ -51,11 +48,13 @@ def corrected_test(statistic: float, df: float, n: int, p: int, q: int) -> dict[
     return {"corrected_chi_square": corrected, "corrected_p_value": p_value}
 
 
-def srmr(observed: Array, implied: Array) -> float:
-    """Return the root mean square of the residual covariances, in units of the observed sds."""
+def srmr(observed: Array, implied: Array, mean_residuals: Array | None = None) -> float:
+    """Return the root mean square of the residual covariances and any means, in observed sds."""
     sd = np.sqrt(np.diag(observed))
-    residuals = (observed - implied) / np.outer(sd, sd)
-    return float(np.sqrt(np.mean(residuals[np.tril_indices(len(sd))] ** 2)))
+    residuals = ((observed - implied) / np.outer(sd, sd))[np.tril_indices(len(sd))]
+    if mean_residuals is not None:
+        residuals = np.append(residuals, mean_residuals / sd)
+    return float(np.sqrt(np.mean(residuals**2)))
 
 
 def kmo_by_column(covariance: Array) -> Array:

@@ -6,14 +6,14 @@ is reversed first, and 0 for all others.
 
 import numpy as np
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import ModelDraws
 from loadstone.core.arrays import Array
 
 _DRAWS = 1000
 _MOST_CELLS = 50_000_000
 
 
-def omega(draws: Draws, keys: Array) -> Array:
+def omega(draws: ModelDraws, keys: Array) -> Array:
     """Return the share of a scale's variance that is not noise: wᵀΛΦΛᵀw over wᵀΣw.
 
     It is the squared correlation of the sum with its expectation given all the factors.
@@ -22,16 +22,15 @@ def omega(draws: Draws, keys: Array) -> Array:
     return common / total
 
 
-def factor_share(draws: Draws, keys: Array, factor: int) -> Array:
+def factor_share(draws: ModelDraws, keys: Array, factor: int) -> Array:
     """Return the share of a scale's variance that one factor accounts for: (wᵀΛΦ)ₖ² over wᵀΣw.
 
     It is the squared correlation of the sum with its expectation given that factor alone.
     """
-    own, _ = draws.with_one_factor(factor).variance_of_sum(keys)
-    return own / draws.variance_of_sum(keys)[1]
+    return draws.variance_from_factor(keys, factor) / draws.variance_of_sum(keys)[1]
 
 
-def determinacy(draws: Draws) -> Array:
+def determinacy(draws: ModelDraws) -> Array:
     """Return the correlation of each factor with its scores, √(1 − Vₖₖ), under each draw."""
     return np.sqrt((1 - draws.score_variances()).clip(0))
 

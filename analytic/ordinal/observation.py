@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy import special
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import Draws, ModelDraws
 from loadstone.analytic.estimate import Estimate
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.ordinal.draws import OrdinalDraws
@@ -56,7 +56,8 @@ class Ordinal[Model]:
     def maxima(self, best: Estimate) -> list[Estimate]:
         return []  # Those of the normal scores only guide the chains.
 
-    def doubts(self, draws: Draws, columns: Sequence[object]) -> list[str]:
+    def doubts(self, draws: ModelDraws, columns: Sequence[object]) -> list[str]:
+        assert isinstance(draws, Draws)
         least = np.quantile(draws.noise_variance / draws.implied_variance, 0.05, axis=0)
         is_split = (least < _NO_NOISE) & self.categories.is_ordinal
         if not is_split.any():

@@ -108,6 +108,12 @@ def correlation_of(covariance: Array) -> Array:
     return covariance / (sd[..., :, None] * sd[..., None, :])
 
 
+def correlation_or_zero(covariance: Array) -> Array:
+    """Return the correlations, with zeros for a constant column, as a simulation may have."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.nan_to_num(correlation_of(covariance))
+
+
 def inverses(matrices: Array) -> tuple[Array, Array]:
     """Return the inverses and log-determinants of matrices that are stacked along the last axis.
 

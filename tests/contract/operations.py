@@ -236,6 +236,18 @@ def structure_matrix(case):
 
 
 @operation()
+def parameter_table(case):
+    table = case.fit.parameter_table()
+    within(table[["estimate", "standardized"]])
+    loadings = table[table["op"] == "=~"].pivot(index="rhs", columns="lhs", values="standardized")
+    loadings = loadings.fillna(0).loc[COLUMNS, case.factors]
+    assert_allclose(loadings, case.fit.standardized_loadings, atol=1e-12)
+    noise = table[table["lhs"].isin(COLUMNS) & (table["op"] == "~~")].set_index("lhs")
+    assert_allclose(noise.loc[COLUMNS, "standardized"], case.fit.uniquenesses)
+    return noise.loc[COLUMNS, ["estimate", "se", "lower", "upper"]]
+
+
+@operation()
 def summary(case):
     table = case.fit.summary()
     value = within(table["mean" if "draws" in case.kind.has else "estimate"])

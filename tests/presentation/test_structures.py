@@ -8,7 +8,6 @@ import loadstone
 from loadstone import plots
 from loadstone.api.reporting import appraise
 from loadstone.api.result import solution_of
-from loadstone.inference.assessment.adequacy import Assessment
 from loadstone.presentation.overview import with_appraisal
 from loadstone.presentation.repeating import python_call
 from tests.helpers import ABILITIES, parameters, rows
@@ -24,7 +23,7 @@ def abilities(holzinger):
 
 def printed(fit):
     solution = solution_of(fit)
-    output = with_appraisal(solution, 0.9, appraise(Assessment(solution), 0.9))
+    output = with_appraisal(solution, 0.9, appraise(solution, 0.9))
     return " ".join(output.split())
 
 

@@ -66,7 +66,7 @@ def test_each_index_follows_its_definition(arguments, n_parameters):
 
 @given(st.floats(0, 1e9), st.floats(0, 1e9), st.integers(20, 10**9), st.integers(1, 44))
 def test_rmsea_lies_in_its_interval_and_cfi_between_zero_and_one(loss, more, n, df):
-    found = indices.likelihood_ratio_indices(-loss, 0, -loss - more, n, 10, 55 - df)
+    found = indices.chi_square_indices(2 * loss, df, 2 * (loss + more), 45, n)
     assert 0 <= found["rmsea_lower"] <= found["rmsea"] <= found["rmsea_upper"]
     assert 0 <= found["cfi"] <= 1
     assert 0 <= found["p_value"] <= 1

@@ -1,6 +1,6 @@
 """Checks of the arguments that several public calls share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from loadstone.analytic.rotation import METHODS, checked_target
 from loadstone.core.arguments import check_choice
 from loadstone.core.errors import InputError
 from loadstone.core.names import LOADINGS
-from loadstone.core.settings import Orientation
+from loadstone.core.settings import Naming, Orientation
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import MATCHED, SIGNS, SIGNS_AND_ORDER
 from loadstone.core.wording import listing
@@ -49,10 +49,22 @@ def other_orientation(
     solution: Solution, rotation: str, normalize: bool | None, target: ArrayLike | None
 ) -> Orientation:
     """Check the rotation to which a finished fit is to be turned."""
-    if solution.settings.specification.structure:
+    if solution.settings.specification.has_structure:
         raise InputError(_NOT_ROTATED)
     columns = solution.table.columns
     return as_orientation(rotation, normalize, target, columns, len(solution.factors))
+
+
+def other_naming(
+    solution: Solution, names: Mapping[str, str], flip: Iterable[str], order: Iterable[str] | None
+) -> Naming:
+    """Check how a finished fit's factors are to be named, signed and ordered."""
+    if solution.settings.specification.paths:
+        raise InputError(
+            "A structural model's text gives its factors their names, signs and order. Change it "
+            "there: a first loading of -1, as in 'f =~ -1*x1 + x2 + x3', reverses a factor."
+        )
+    return solution.settings.naming.changed(names, flip, order)
 
 
 def fit_orientation(
@@ -64,7 +76,7 @@ def fit_orientation(
     priors: Mapping[str, Any],
 ) -> Orientation:
     """Check a fit's rotation, or choose it."""
-    if specification.structure and rotation not in (None, SIGNS):
+    if specification.has_structure and rotation not in (None, SIGNS):
         raise InputError(_NOT_ROTATED)
     if rotation is None:
         rotation = _default_rotation(priors, specification, len(columns))
@@ -77,7 +89,7 @@ def fit_orientation(
 
 def _default_rotation(priors: Mapping[str, Any], specification: Specification, p: int) -> str:
     """Return varimax, unless a structure or the prior of the loadings has fixed the rotation."""
-    if specification.structure:
+    if specification.has_structure:
         return SIGNS
     if LOADINGS not in priors:
         return "varimax"

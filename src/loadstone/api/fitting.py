@@ -10,17 +10,19 @@ from numpy.typing import ArrayLike
 from loadstone.analytic.estimation.families import family_of
 from loadstone.api.arguments import describe_priors, fit_orientation
 from loadstone.api.result import Fit
+from loadstone.api.structures import specified
 from loadstone.core.arguments import Seed, as_count
 from loadstone.core.categories import Ordinal
 from loadstone.core.errors import ConvergenceWarning, InputError
 from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
-from loadstone.core.structure import Listing, Structure, as_lists, check_arguments, columns_listed
+from loadstone.core.specifying import Names, as_request, columns_named
+from loadstone.core.structure import Listing, check_arguments
 from loadstone.core.threads import in_turn
 from loadstone.inference.solution import solve
 from loadstone.tables.frames import Data
-from loadstone.tables.intake import OrdinalColumns, listed_table, lost_markers, without_dropped
+from loadstone.tables.intake import OrdinalColumns, listed_table, lost_markers
 from loadstone.tables.screening import usable
 from loadstone.tables.table import Table
 
@@ -36,8 +38,12 @@ def fit(
     chains: int = Sampling.chains,
     seed: Seed = None,
     *,
-    structure: Listing | None = None,
+    structure: str | Listing | None = None,
     correlated: bool | None = None,
+    group: str | None = None,
+    equal: Names = (),
+    free: Names = (),
+    weights: None = None,
     ordinal: Ordinal = False,
     n_rows: int | None = None,
     drop_unusable: bool = False,
@@ -51,7 +57,7 @@ def fit(
     target_accept: float = Sampling.target_accept,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit factor analysis or probabilistic PCA.
+    """Fit factor analysis, probabilistic PCA or a structural model.
 
     Parameters
     ----------
@@ -71,12 +77,23 @@ def fit(
         The number of draws in each chain, and of chains.
     seed : int, optional
         The same seed gives the same result. One is drawn and recorded if none is given.
-    structure : dict, optional
+    structure : dict or str, optional
         For a confirmatory model: each factor's name, with the columns that load on it, as in
         ``{"visual": ["x1", "x2", "x3"], ...}``. All other loadings are zero, and a column that is
-        not listed is left out. Each factor's first column loads positively.
+        not listed is left out. Each factor's first column loads positively. Or else text in
+        lavaan's syntax, with the meaning that its ``sem()`` gives it, as in
+        ``"visual =~ x1 + x2 + x3; visual ~ age; x1 ~~ x2"``.
     correlated : bool, optional
         Whether the structure's factors correlate, as they do by default. A bifactor model's do not.
+    group : str, optional
+        The column that divides the rows into groups, each of which gets its own parameters.
+    equal : str or list of str
+        What to hold equal across the groups: any of "loadings", "intercepts", "residuals",
+        "residual.covariances", "means", "lv.variances", "lv.covariances" and "regressions".
+    free : str or list of str
+        The exceptions to `equal`, such as ``"x3 ~ 1"`` or ``"visual =~ x2"``.
+    weights : None
+        Sampling weights are not supported, and any are refused.
     ordinal : bool or list
         The columns that are ratings, votes or other ordered categories: True for all. They get a
         probit model, and the others stay continuous. A column's categories are its distinct
@@ -110,8 +127,10 @@ def fit(
         If the fit did not converge. It is returned all the same.
     """
     check_arguments(structure, n_factors, correlated)
-    structure = None if structure is None else as_lists(structure)
-    if structure is None and n_factors is None:
+    request = as_request(structure, correlated, group, equal, free)
+    if weights is not None:
+        raise InputError("Sampling weights are not supported: every row counts once.")
+    if request is None and n_factors is None:
         raise InputError("Give n_factors, or a structure. loadstone.select helps to choose.")
     q = 0 if n_factors is None else as_count(n_factors, "n_factors")
     specification = Specification(model, q, bool(standardize))
@@ -123,20 +142,21 @@ def fit(
         chains=chains,
         target_accept=target_accept,
     )
-    scales = OrdinalColumns.of(data, ordinal, n_rows, columns_listed(structure))
-    table = listed_table(scales.as_numbers(data), n_rows, structure)
+    scales = OrdinalColumns.of(
+        data, ordinal, n_rows, set(columns_named(request)) if request else None
+    )
+    table = listed_table(scales.as_numbers(data), n_rows, request)
     table = scales.recorded_in(usable(table, family_of(specification), drop_unusable, scales.names))
     specification = replace(specification, categories=table.categories)
-    if structure is not None:
-        listed = Structure.of(without_dropped(structure, table), list(table.columns), correlated)
-        specification = replace(specification, n_factors=len(listed.factors), structure=listed)
+    if request is not None:
+        specification = specified(specification, request, table)
     priors = dict(priors or {})
     described = describe_priors(priors, specification, len(table.columns))
     orientation = fit_orientation(rotation, normalize, target, table.columns, specification, priors)
     settings = Settings(specification, method, as_seed(seed), orientation, sampling, described)
     with showing(progress) as stages:
         solution = solve(table, settings, priors, stages)
-    cautions = (*solution.cautions, *lost_markers(structure or {}, table))
+    cautions = (*solution.cautions, *lost_markers(request, table))
     result = Fit(replace(solution, cautions=cautions))
     if not result.converged:
         warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=3)

@@ -11,7 +11,7 @@ from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
 from loadstone.inference import predictions
-from loadstone.inference.assessment.adequacy import Assessment
+from loadstone.inference.assessment import adequacy
 from loadstone.inference.assessment.reliability import reliability
 from loadstone.inference.selection.weighing import weigh_around
 from loadstone.inference.solution import Solution
@@ -32,7 +32,7 @@ _MOST_SIMULATED_CELLS = 100_000_000
 
 
 def report_page(
-    assessment: Assessment,
+    solution: Solution,
     verdict: Verdict | None,
     selection: Selection | None,
     command: str | None,
@@ -45,7 +45,6 @@ def report_page(
     `selection` is given if it chose the number of factors.
     """
     probability = as_probability(probability, "probability")
-    solution = assessment.solution
     score = partial(predictions.scores_with_warnings, solution)
     if verdict is None and solution.settings.sampled:
         verdict = validate_fit(solution, None, score, _ALPHA, None, progress)
@@ -59,9 +58,9 @@ def report_page(
             verdict=verdict,
             selection=evidence,
             chosen=selection is not None,
-            appraisal=appraise(assessment, probability),
-            residuals=assessment.residuals(),
-            predictive_p=_predictive_p(assessment),
+            appraisal=appraise(solution, probability),
+            residuals=adequacy.residuals(solution),
+            predictive_p=_predictive_p(solution),
             scores=None if solution.table.frame is None else score(None),
             command=command,
             probability=probability,
@@ -70,26 +69,28 @@ def report_page(
         return render(contents)
 
 
-def appraise(assessment: Assessment, probability: float) -> Appraisal:
+def appraise(solution: Solution, probability: float) -> Appraisal:
     """Gather the indices, the reliabilities and whatever else this model and this table have."""
     indices = kmo = modifications = None
     with suppress(InputError):  # An ordinal model has none.
-        indices = assessment.indices()
+        indices = solution.structure.indices()
     with suppress(InputError):  # The indices say why.
-        kmo = assessment.kmo()
+        kmo = adequacy.kmo(solution)
     with suppress(InputError):  # There is no structure, or it is past the limit.
-        modifications = modifications_exhibit(assessment.modification_indices())
+        modifications = modifications_exhibit(
+            solution.structure.modification_indices(solution.settings)
+        )
     return Appraisal(
         indices=indices,
         kmo=kmo,
-        reliability=reliability_exhibit(reliability(assessment, probability), probability),
+        reliability=reliability_exhibit(reliability(solution, probability), probability),
         modifications=modifications,
     )
 
 
 def check_without_sampling(solution: Solution) -> Verdict:
     """Check the estimate and its likelihood, and leave out the parts that compile and sample."""
-    score = partial(predictions.scores, solution.stacked, solution.factors)
+    score = partial(predictions.scores, solution.stacked, factors=solution.factors)
     checks = checks_of(solution.settings.specification)
     verdict = checks.check_fit(solution, None, score, _ALPHA, solution.rng(), Stages())
     if solution.table.frame is None:
@@ -100,16 +101,16 @@ def check_without_sampling(solution: Solution) -> Verdict:
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:
     """Weigh them, unless a structure fixes the number, or there is no likelihood to compare."""
-    if solution.settings.specification.structure or not solution.maxima:
+    if solution.settings.specification.structure or not solution.structure.maxima:
         return None
     return recommend(weigh_around(solution, stages))
 
 
-def _predictive_p(assessment: Assessment) -> float | None:
+def _predictive_p(solution: Solution) -> float | None:
     """Return the predictive p-value, unless it needs rows that are not at hand, or too many."""
-    table = assessment.table
+    table = solution.table
     p = len(table.columns)
-    n = assessment.solution.observation.n_simulated_rows(table.statistics)
+    n = solution.observation.n_simulated_rows(table.statistics)
     if n > len(table.rows_in_memory) or _REPLICATES * (n + p) * p > _MOST_SIMULATED_CELLS:
         return None
-    return assessment.predictive_check(_REPLICATES, assessment.solution.rng()).p_value
+    return adequacy.predictive_check(solution, _REPLICATES, solution.rng()).p_value

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,13 +15,15 @@ from loadstone.analytic import Estimate
 from loadstone.analytic.observations import PointModel
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.api import manuscript
-from loadstone.api.arguments import other_orientation
+from loadstone.api.arguments import other_naming, other_orientation
 from loadstone.api.validating import validate_fit
 from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
 from loadstone.inference import groups, predictions, summaries
-from loadstone.inference.assessment.adequacy import Assessment, PredictiveCheck
+from loadstone.inference.assessment import adequacy
+from loadstone.inference.assessment.adequacy import PredictiveCheck
+from loadstone.inference.assessment.parameters import parameter_table
 from loadstone.inference.assessment.reliability import reliability
 from loadstone.inference.predictions import Prediction
 from loadstone.inference.solution import Solution
@@ -46,7 +48,8 @@ class Fit:
 
     Its tables hold posterior means, or maximum-likelihood estimates; `summary` adds their
     intervals. Methods that take `new` use the fitted rows by default, match a DataFrame's columns
-    by name, and accept missing cells.
+    by name, and accept missing cells. With groups, new rows need the column that made them, and
+    each table by column or by factor has the group as the first level of its index.
     """
 
     idata: xr.DataTree
@@ -60,7 +63,7 @@ class Fit:
         self.idata = xr.DataTree.from_dict(solution.groups()) if idata is None else idata
         self._table = solution.table
         self._settings = solution.settings
-        self._last_assessment = Assessment(solution)
+        self._last_solution = solution
         self._last_checksum = tree.checksum(self.idata, self._settings.method)
 
     def __reduce__(self) -> tuple[type["Fit"], tuple[Solution, xr.DataTree]]:
@@ -110,16 +113,20 @@ class Fit:
     @property
     def estimate(self) -> Estimate:
         """The maximum-likelihood solution, not rotated or relabelled, with its rival optima."""
-        if not (maxima := self._solution.maxima):
+        if not (maxima := self._solution.structure.maxima):
             raise _LackingError(
-                "An ordinal fit has no maximum-likelihood solution. Use parameters."
+                "An ordinal or a structural fit has no maximum-likelihood solution of that form. "
+                "Use parameters, or parameter_table."
             )
         return maxima[0]
 
     @property
-    def parameters(self) -> PointModel:
-        """The point estimate: an `analytic.Parameters` or, if ordinal, an `analytic.Probit`."""
-        return self._solution.point_model
+    def parameters(self) -> PointModel | dict[str, PointModel]:
+        """The point estimate: an `analytic.Parameters` or, if ordinal, an `analytic.Probit`.
+
+        A structural model has an `analytic.Paths`; with groups, a dict of one for each.
+        """
+        return self._solution.structure.point_model(self._solution.draws)
 
     @property
     def thresholds(self) -> pd.DataFrame:
@@ -159,7 +166,18 @@ class Fit:
     @property
     def structure_matrix(self) -> pd.DataFrame:
         """The correlation of each column with each factor: the standardised loadings times Φ."""
-        return summaries.structure_matrix(self._solution.draws)
+        return summaries.structure_matrix(self._solution.draws, self._solution.stacked)
+
+    def parameter_table(self, probability: float = 0.9) -> pd.DataFrame:
+        """Return a row for each parameter, as lavaan's parameterEstimates does.
+
+        lhs, op, rhs and group name it, and parameters that are held equal share a label. estimate
+        is the posterior mean or the estimate, se the posterior sd or the standard error, and lower
+        and upper end its interval. They are on the scale that the structure sets, by default with
+        each factor's first loading at 1. standardized is for variables of unit variance, where a
+        covariance becomes the correlation of two residuals (lavaan's std.all).
+        """
+        return parameter_table(self._solution, as_probability(probability, "probability"))
 
     def summary(
         self, var_names: str | Sequence[str] | None = None, probability: float = 0.9
@@ -199,7 +217,7 @@ class Fit:
         order : list of str, optional
             Every factor, likewise, in the new order.
         """
-        naming = self._settings.naming.changed(names or {}, flip, order)
+        naming = other_naming(self._solution, names or {}, flip, order)
         return self._with(self._solution.relabelled(naming))
 
     def scores(self, new: Data | None = None) -> pd.DataFrame:
@@ -213,31 +231,29 @@ class Fit:
 
     def log_density(self, new: Data | None = None) -> pd.Series:
         """Return the log predictive density of each row's observed cells, from equation 3.6."""
-        density = partial(predictions.log_density, self._solution.stacked)
-        return predictions.map_rows(density, self._table, new, "The log-density")
+        return predictions.map_rows(predictions.log_density, self._solution, new, "The log-density")
 
     def score_draws(self, new: Data | None = None, *, seed: Seed = None) -> xr.DataArray:
         """Draw z from equation 3.7, once for each draw of the parameters.
 
         They come from the formula, so `validate` refuses them.
         """
-        rows = self._rows(new, "Drawing scores")
-        return predictions.score_draws(self._solution, rows, seed)
+        return predictions.score_draws(self._solution, new, seed)
 
     def impute(self, new: Data | None = None) -> Prediction:
         """Fill each missing cell with its predictive mean and sd. Observed cells have sd 0."""
-        rows = self._rows(new, "Imputing")
-        return predictions.predict(self._solution.stacked, rows, missing_only=True)
+        return predictions.predict(*self._solution.for_rows(new, "Imputing"), missing_only=True)
 
     def category_probabilities(self, new: Data | None = None) -> pd.DataFrame:
         """Return the probability of each category, for each missing cell of an ordinal column."""
         draws = self._ordinal("Category probabilities")
-        return predictions.category_probabilities(draws, self._rows(new, "Predicting"))
+        return predictions.category_probabilities(draws, self._table.rows_or_new(new, "Predicting"))
 
     def reconstruct(self, new: Data | None = None) -> Prediction:
         """Return the mean and sd of μ + Λz for each row: the row without its noise."""
-        rows = self._rows(new, "Reconstructing")
-        return predictions.predict(self._solution.stacked, rows, missing_only=False)
+        return predictions.predict(
+            *self._solution.for_rows(new, "Reconstructing"), missing_only=False
+        )
 
     def fit_indices(self) -> pd.Series:
         """Return log-likelihood, AIC, BIC, chi-square, RMSEA, TLI, CFI, SRMR, KMO and Bartlett's.
@@ -246,11 +262,11 @@ class Fit:
         matrix are left out if the table cannot determine one, as with more columns than rows.
         ``attrs["unavailable"]`` then says why. An ordinal fit has none.
         """
-        return self._assessment.indices()
+        return self._solution.structure.indices()
 
     def kmo(self) -> pd.Series:
         """Return each column's Kaiser-Meyer-Olkin measure of sampling adequacy."""
-        return self._assessment.kmo()
+        return adequacy.kmo(self._solution)
 
     def modification_indices(self) -> pd.DataFrame:
         """Return, for each loading held at zero, about how far freeing it would lower chi-square.
@@ -258,8 +274,12 @@ class Fit:
         They describe the maximum-likelihood solution, and the largest is first. expected_loading is
         about the standardised value that it would take. Both are NaN if it would not be identified,
         or if its factor has vanished. All are NaN if some factors are not distinct.
+
+        A structure in lavaan's syntax, or with groups, gets lavaan's table instead. It has a row
+        for each fixed or absent loading, slope, covariance and mean that could be freed, with the
+        columns lhs, op, rhs, group, modification_index, expected_change and expected_standardized.
         """
-        return self._assessment.modification_indices()
+        return self._solution.structure.modification_indices(self._settings)
 
     def reliability(self, probability: float = 0.9) -> pd.DataFrame:
         """Return omega, alpha and the determinacy of scores for each factor, with intervals.
@@ -273,7 +293,7 @@ class Fit:
         ordinal columns, both are of the sum of the categories' numbers. alpha is of the table
         itself, and uses no model.
         """
-        return reliability(self._assessment, as_probability(probability, "probability"))
+        return reliability(self._solution, as_probability(probability, "probability"))
 
     def congruence(self, other: "Fit | pd.DataFrame") -> pd.DataFrame:
         """Return Tucker's congruence of each factor (rows) with each of another fit's (columns).
@@ -286,16 +306,17 @@ class Fit:
 
     def residual_correlations(self) -> pd.DataFrame:
         """Return the observed correlations less the model's."""
-        return self._assessment.residuals()
+        return adequacy.residuals(self._solution)
 
     def predictive_check(self, replicates: int = 400, *, seed: Seed = None) -> PredictiveCheck:
         """Compare the observed correlations with those of tables simulated from the fit.
 
         The distance is tr((R⁻¹E)²), for the model's correlations R and the residuals E. The
         p-value is lenient, since the fit has seen the real table and not the simulated ones, and
-        more so under maximum likelihood.
+        more so under maximum likelihood. In a structural model the distance takes in the means and
+        the variances too, and adds up over the groups.
         """
-        return self._assessment.predictive_check(replicates, self._solution.rng(seed))
+        return adequacy.predictive_check(self._solution, replicates, self._solution.rng(seed))
 
     def add_log_likelihood(self) -> xr.DataTree:
         """Add each row's marginal log-likelihood to `idata`, for ArviZ's loo and compare."""
@@ -431,7 +452,7 @@ class Fit:
 
         files.check_writable(Path(path))
         page = report_page(
-            self._assessment, verdict, selection, command, probability, show_rows, progress
+            self._solution, verdict, selection, command, probability, show_rows, progress
         )
         files.write(Path(path), page.encode())
 
@@ -440,20 +461,12 @@ class Fit:
 
     @property
     def _solution(self) -> Solution:
-        return self._assessment.solution
-
-    @property
-    def _assessment(self) -> Assessment:
-        """The solution and what was worked out from it, made again if `idata` has changed."""
+        """The values behind the fit, made again if `idata` has changed."""
         checksum = tree.checksum(self.idata, self._settings.method)
         if checksum != self._last_checksum:
-            solution = self._last_assessment.solution.following(self.idata)
-            self._last_assessment = Assessment(solution)
+            self._last_solution = self._last_solution.following(self.idata)
             self._last_checksum = checksum
-        return self._last_assessment
-
-    def _rows(self, new: Data | None, purpose: str) -> pd.DataFrame:
-        return self._table.rows_or_new(new, purpose)
+        return self._last_solution
 
     def _ordinal(self, what: str) -> OrdinalDraws:
         if not isinstance(draws := self._solution.stacked, OrdinalDraws):

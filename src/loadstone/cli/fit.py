@@ -82,7 +82,6 @@ def fit(
     from loadstone.api.reporting import appraise, check_without_sampling
     from loadstone.api.result import solution_of
     from loadstone.cli.request import Request
-    from loadstone.inference.assessment.adequacy import Assessment
     from loadstone.presentation.overview import with_appraisal
     from loadstone.presentation.verdicts import briefly
 
@@ -125,7 +124,7 @@ def fit(
         for sentence in (*result.warnings, *verdict.findings):
             say(f"Warning: {sentence}", error=True)
     else:
-        appraisal = appraise(Assessment(solution), probability)
+        appraisal = appraise(solution, probability)
         say(f"{with_appraisal(solution, probability, appraisal)}\n")
         say(f"{verdict if details else briefly(verdict)}\n")
         if data.rows_in_memory.empty:

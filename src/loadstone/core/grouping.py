@@ -59,4 +59,4 @@ def _as_text(frame: pd.DataFrame, name: str) -> NDArray[np.object_]:
             f"is {listing([frame.index[empty[0]]])}. Fill it in, or remove those rows."
         )
     labels = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
-    return np.array(labels, dtype=object).take(codes)
+    return np.asarray(np.array(labels, dtype=object)[codes])

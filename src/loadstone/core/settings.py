@@ -158,6 +158,10 @@ class Settings:
             for_nuts.append("priors")
         if for_nuts and not self.sampled:
             raise InputError(f'{listing(for_nuts)} can be given only to method="nuts".')
+        if self.specification.categories and self.specification.paths:
+            raise InputError(
+                "With ordinal columns, a structure can only list each factor's columns."
+            )
         if self.specification.categories and (
             not self.sampled or self.sampling.sampler != "nutpie"
         ):
@@ -181,13 +185,11 @@ class Settings:
 
     def arguments(self) -> dict[str, Any]:
         """Return the settings under the names of `fit`'s arguments, with the versions."""
-        structure = self.specification.structure
         categories = self.specification.categories
         return {
             "n_factors": self.specification.n_factors,
             "model": self.specification.family,
-            "structure": structure and structure.as_listing(),
-            "correlated": structure and structure.correlated,
+            **self.specification.structure_arguments(),
             "ordinal": categories and categories.as_listing(),
             "method": self.method,
             "seed": self.seed,

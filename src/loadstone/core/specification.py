@@ -1,6 +1,7 @@
 """Which model is meant, apart from how it is fitted and how its factors are turned."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from loadstone.core.arguments import as_count, check_choice
 from loadstone.core.categories import Categories
@@ -54,6 +55,11 @@ class Specification:
         return self.family == "ppca"
 
     @property
+    def has_structure(self) -> bool:
+        """Whether the user has said what each factor is, so that none can be rotated."""
+        return bool(self.structure or self.paths)
+
+    @property
     def title(self) -> str:
         """The model's name in a sentence."""
         scale = "ordinal " if self.categories else ""
@@ -67,6 +73,17 @@ class Specification:
         """The factors' names, as they are fitted."""
         named = self.structure or self.paths
         return named.factors if named else tuple(factor_labels(self.n_factors))
+
+    def structure_arguments(self) -> dict[str, Any]:
+        """Return the arguments of `fit` that ask for this structure."""
+        if self.paths:
+            structure, group, equal, free, correlated, _ = self.paths.request
+            by_group = {"group": group, "equal": list(equal), "free": list(free)}
+            return {"structure": structure, "correlated": correlated, **by_group}
+        if self.structure:
+            given = self.structure.text or self.structure.as_listing()
+            return {"structure": given, "correlated": self.structure.correlated}
+        return {"structure": None, "correlated": None}
 
     @property
     def symmetry(self) -> Symmetry:

@@ -1,6 +1,6 @@
 """Which loadings a confirmatory model leaves free."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -118,13 +118,6 @@ def positions_listed(given: Listing, columns: Sequence[Any]) -> dict[str, tuple[
             raise InputError(f"Factor '{factor}' lists {listing(repeated)} twice.")
         listed[factor] = tuple(place[name] for name in names)
     return listed
-
-
-def columns_listed(given: Listing | None) -> set[str] | None:
-    """Return the names of all the columns that a structure lists, if it is one."""
-    if not isinstance(given, Mapping):
-        return None
-    return {str(name) for each in given.values() if isinstance(each, Collection) for name in each}
 
 
 def check_arguments(

@@ -13,22 +13,29 @@ from loadstone.tables.warnings.scales import few_values, unchosen_categories
 from loadstone.tables.warnings.suspicions import suspicions
 
 
-def cautions(table: Table, specification: Specification, optima: Optima) -> list[str]:
+def cautions(table: Table, of_the_model: list[str]) -> list[str]:
     """Return a plain sentence for each thing that needs attention.
 
     Doubts about the data come first, since they may be the cause of the rest.
     """
-    structure = structure_of(specification)
     others = (
-        *structure.doubts(optima.best, table.statistics, family_of(specification)),
-        _heywood_cases(table, optima, structure.remedies.heywood),
-        _several_modes(observation_of(specification).maxima(optima.best), structure.remedies.modes),
-        _surplus_factors(optima),
         _duplicated_columns(table),
         _empty_rows(table),
         unchosen_categories(table) if table.scales else few_values(table),
     )
-    return [*suspicions(table), *(sentence for sentence in others if sentence)]
+    return [*suspicions(table), *of_the_model, *filter(None, others)]
+
+
+def cautions_of_optima(table: Table, specification: Specification, optima: Optima) -> list[str]:
+    """Return a sentence for each way in which its optima do not bear a factor model out."""
+    structure = structure_of(specification)
+    sentences = (
+        *structure.doubts(optima.best, table.statistics, family_of(specification)),
+        _heywood_cases(table, optima, structure.remedies.heywood),
+        _several_modes(observation_of(specification).maxima(optima.best), structure.remedies.modes),
+        _surplus_factors(optima),
+    )
+    return list(filter(None, sentences))
 
 
 def _heywood_cases(table: Table, optima: Optima, remedy: str) -> str | None:

@@ -16,6 +16,7 @@ MOST_R_HAT = 1.01
 LEAST_ESS = 400
 
 _WATCHED = (
+    names.PARAMETERS,
     names.LOADINGS,
     names.NOISE_VARIANCE,
     names.INTERCEPT,

@@ -1,6 +1,6 @@
 """Named draws: as stacked arrays for the closed forms, and turned with their factors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import xarray as xr
 from loadstone.analytic.draws import Draws
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.observations import observation_of
+from loadstone.analytic.parameters import Parameters
 from loadstone.analytic.rotation import from_pairs, to_pairs
 from loadstone.core import names
 from loadstone.core.arrays import Array
@@ -63,6 +64,19 @@ def stack(draws: xr.Dataset) -> ParameterDraws:
     if names.FACTOR_CORRELATION in draws:
         correlation = from_pairs(flat(draws, names.FACTOR_CORRELATION, FACTOR_PAIR))
     return ParameterDraws(loadings, noise, intercept, correlation)
+
+
+def mean_parameters(draws: xr.Dataset, features: Iterable[Hashable]) -> Parameters:
+    """Return the posterior means, or the estimate; for ordinal columns, of their responses."""
+    stacked = stack(draws)
+    correlated = names.FACTOR_CORRELATION in draws
+    return Parameters(
+        stacked.loadings.mean(axis=0),
+        stacked.noise_variance.mean(axis=0),
+        stacked.intercept.mean(axis=0),
+        factor_correlation=stacked.factor_correlation.mean(axis=0) if correlated else None,
+        features=features,
+    )
 
 
 def stack_model(draws: xr.Dataset, specification: Specification) -> Draws:

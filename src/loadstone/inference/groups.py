@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import ModelDraws
 from loadstone.core import limits
 from loadstone.core.arguments import Seed
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS, X
@@ -111,7 +111,7 @@ def _fitted_rows(solution: Solution, purpose: str) -> pd.DataFrame:
 
 def _replicates(
     solution: Solution, rows: pd.DataFrame, draws: int, seed: Seed
-) -> tuple[np.ndarray, Draws, xr.DataArray]:
+) -> tuple[np.ndarray, ModelDraws, xr.DataArray]:
     """Return evenly spaced positions in a chain, the draws there, and a new table from each."""
     chains, length = solution.draws.sizes[CHAIN], solution.draws.sizes[DRAW]
     kept = np.unique(np.linspace(0, length - 1, min(draws, length)).astype(int))

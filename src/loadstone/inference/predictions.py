@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import ModelDraws
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.ordinal.draws import OrdinalDraws
+from loadstone.analytic.structural.draws import StructuralDraws
 from loadstone.core import limits, names
 from loadstone.core.arguments import Seed
 from loadstone.core.errors import InputError
@@ -19,7 +20,6 @@ from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE, OBS
 from loadstone.inference.draws import by_chain
 from loadstone.inference.solution import Solution
 from loadstone.tables.frames import coordinate, is_dask
-from loadstone.tables.table import Table
 from loadstone.tables.warnings.suspicions import suspicions_of_new_rows
 
 
@@ -32,7 +32,7 @@ class Prediction(NamedTuple):
     """Its standard deviation, which under NUTS includes the uncertainty of the parameters."""
 
 
-def scores(stacked: Draws, factors: Sequence[str], rows: pd.DataFrame) -> pd.DataFrame:
+def scores(stacked: ModelDraws, rows: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
     """Return the mean and sd of each row's z."""
     columns = names.score_labels(factors)
     return pd.DataFrame(np.hstack(stacked.scores(rows.to_numpy())), rows.index, columns, copy=False)
@@ -40,23 +40,22 @@ def scores(stacked: Draws, factors: Sequence[str], rows: pd.DataFrame) -> pd.Dat
 
 def scores_with_warnings(solution: Solution, new: object) -> pd.DataFrame:
     """Score new rows, or the fitted ones. Warn the caller of `Fit.scores` of odd new cells."""
-    table = solution.table
-    score = partial(scores, solution.stacked, solution.factors)
+    score = partial(scores, factors=solution.factors)
     if new is None or is_dask(new):
-        return map_rows(score, table, new, "Scoring")
-    rows = table.rows_or_new(new, "Scoring")
-    found = score(rows)
-    for sentence in suspicions_of_new_rows(table, rows):
+        return map_rows(score, solution, new, "Scoring")
+    stacked, rows = solution.for_rows(new, "Scoring")
+    found = score(stacked, rows)
+    for sentence in suspicions_of_new_rows(solution.table, rows):
         warnings.warn(sentence, stacklevel=3)
     return found
 
 
-def log_density(stacked: Draws, rows: pd.DataFrame) -> pd.Series:
+def log_density(stacked: ModelDraws, rows: pd.DataFrame) -> pd.Series:
     """Return each row's log predictive density."""
     return pd.Series(stacked.log_density(rows.to_numpy()), rows.index, name="log_density")
 
 
-def predict(stacked: Draws, rows: pd.DataFrame, missing_only: bool) -> Prediction:
+def predict(stacked: ModelDraws, rows: pd.DataFrame, missing_only: bool) -> Prediction:
     """Return the rows reconstructed, or with their missing cells filled."""
     parts = stacked.predictions(rows.to_numpy(), missing_only)
     return Prediction(*(pd.DataFrame(each, rows.index, rows.columns, copy=False) for each in parts))
@@ -82,10 +81,10 @@ def category_probabilities(stacked: OrdinalDraws, rows: pd.DataFrame) -> pd.Data
     return pd.DataFrame(table, index, pd.Index(labels, name="category"))
 
 
-def score_draws(solution: Solution, rows: pd.DataFrame, seed: Seed) -> xr.DataArray:
+def score_draws(solution: Solution, new: object, seed: Seed) -> xr.DataArray:
     """Return draws of z from equation 3.7, marked as such."""
-    stacked = solution.stacked
-    if not isinstance(stacked, ParameterDraws):
+    stacked, rows = solution.for_rows(new, "Drawing scores")
+    if not isinstance(stacked, ParameterDraws | StructuralDraws):
         raise InputError(
             "An ordinal model has no formula to draw z from. Fit it with marginalize=False, and "
             "idata then holds the sampler's own draws of z."
@@ -99,13 +98,16 @@ def score_draws(solution: Solution, rows: pd.DataFrame, seed: Seed) -> xr.DataAr
 
 
 def map_rows[T](
-    function: Callable[[pd.DataFrame], T], table: Table, new: object, purpose: str
+    function: Callable[[ModelDraws, pd.DataFrame], T], solution: Solution, new: object, purpose: str
 ) -> T:
     """Apply a function to new rows, or else to the table's own: lazily, if Dask holds them."""
+    table = solution.table
     new = table.blocks if new is None else new
-    if is_dask(new) and table.has_means:
+    if is_dask(new) and table.has_means and table.grouping is None:
         from loadstone.tables import dask_blocks
 
-        lazy: T = dask_blocks.map_rows(function, new, table)
+        lazy: T = dask_blocks.map_rows(
+            partial(function, solution.stacked.for_rows(None)), new, table
+        )
         return lazy
-    return function(table.rows_or_new(new, purpose))
+    return function(*solution.for_rows(new, purpose))

@@ -2,29 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from loadstone.analytic import Estimate, Parameters
-from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimate import labelled as with_features
-from loadstone.analytic.estimation.structures import structure_of
-from loadstone.analytic.observations import Observation, PointModel, observation_of
+from loadstone.analytic import Parameters
+from loadstone.analytic.draws import ModelDraws
+from loadstone.analytic.observations import Observation, observation_of
 from loadstone.core import names
 from loadstone.core.arguments import Seed
-from loadstone.core.names import FACTOR, FEATURE, OBS
+from loadstone.core.names import FEATURE, OBS
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Naming, Orientation, Settings
 from loadstone.core.symmetry import MATCHED
 from loadstone.inference.cautions import cautions
 from loadstone.inference.diagnosis import Convergence
-from loadstone.inference.draws import flat, labelled
-from loadstone.inference.optima import Optima, find_optima
+from loadstone.inference.draws import labelled, mean_parameters
+from loadstone.inference.optima import Optima
 from loadstone.inference.results.kinds import kind_of
 from loadstone.inference.results.result import Result
+from loadstone.inference.structures.factors import FactorStructure
+from loadstone.inference.structures.kinds import as_saved, searched
+from loadstone.inference.structures.structure import Structure
 from loadstone.storage.schema import SavedFit
 from loadstone.tables.table import Table
 
@@ -41,16 +42,17 @@ class Solution:
     @classmethod
     def from_saved(cls, saved: SavedFit) -> Self:
         """Return the solution that a file holds."""
-        optima = Optima(saved.estimate, saved.supported_factors)
-        result = kind_of(saved.settings).from_tree(saved.table, saved.settings, optima, saved.idata)
+        result = kind_of(saved.settings).from_tree(as_saved(saved), saved.settings, saved.idata)
         return cls(result, saved.cautions)
 
     def to_saved(self, idata: xr.DataTree) -> SavedFit:
         """Return what a file holds of this solution, with the groups of `idata`."""
-        optima = self.optima
-        return SavedFit(
-            self.table, self.settings, optima.best, optima.supported_factors, self.cautions, idata
-        )
+        return SavedFit(self.table, self.settings, self.structure.saved, self.cautions, idata)
+
+    @property
+    def structure(self) -> Structure:
+        """The model, with the optimum that its search found."""
+        return self.result.structure
 
     @property
     def table(self) -> Table:
@@ -64,8 +66,9 @@ class Solution:
 
     @property
     def optima(self) -> Optima:
-        """What the search of the Gaussian likelihood found."""
-        return self.result.optima
+        """What the search found, for code that serves only factor models."""
+        assert isinstance(self.structure, FactorStructure)
+        return self.structure.optima
 
     @property
     def draws(self) -> xr.Dataset:
@@ -73,7 +76,7 @@ class Solution:
         return self.result.draws
 
     @property
-    def stacked(self) -> Draws:
+    def stacked(self) -> ModelDraws:
         """The draws, for the closed forms."""
         return self.result.stacked
 
@@ -113,26 +116,14 @@ class Solution:
         return observation_of(self.settings.specification)
 
     @property
-    def maxima(self) -> list[Estimate]:
-        """The known maxima of the model's own likelihood, the best first. There may be none."""
-        return self.observation.maxima(with_features(self.optima.best, tuple(self.table.columns)))
-
-    @property
     def parameters(self) -> Parameters:
-        """The posterior means, or the estimate. For ordinal columns, those of their responses."""
-        correlated = names.FACTOR_CORRELATION in self.draws
-        return Parameters(
-            self.stacked.loadings.mean(axis=0),
-            self.stacked.noise_variance.mean(axis=0),
-            self.stacked.intercept.mean(axis=0),
-            factor_correlation=self.stacked.factor_correlation.mean(axis=0) if correlated else None,
-            features=self.table.columns,
-        )
+        """A factor model's posterior means, or its estimate; if ordinal, those of the responses."""
+        return mean_parameters(self.draws, self.table.columns)
 
-    @property
-    def point_model(self) -> PointModel:
-        """The whole model at the posterior means, or at the estimate."""
-        return self.observation.point_model(self.parameters, partial(flat, self.draws))
+    def for_rows(self, new: object, purpose: str) -> tuple[ModelDraws, pd.DataFrame]:
+        """Return the draws as a model of new rows, or else of the fitted ones; and those rows."""
+        rows = self.table.rows_or_new(new, purpose)
+        return self.stacked.for_rows(self.table.groups_of(new)), rows
 
     def rng(self, seed: Seed = None) -> np.random.Generator:
         """Return a generator for work after the fit: by default, one that follows from its seed."""
@@ -141,11 +132,8 @@ class Solution:
     def groups(self) -> dict[str, xr.Dataset]:
         """Return the result, and whatever it has of a structure and of rows, as ArviZ's groups."""
         groups = self.result.groups()
-        dims = FEATURE, FACTOR
-        order = self.settings.naming.order
-        if constants := structure_of(self.settings.specification).constants:
-            held = {name: (dims, cells[:, order]) for name, cells in constants.items()}
-            groups["constant_data"] = xr.Dataset(held, {dim: self.draws[dim] for dim in dims})
+        if constants := self.structure.constants(self.draws, self.settings.naming):
+            groups["constant_data"] = constants
         if self.table.frame is not None:
             observed = xr.Dataset({names.X: ((OBS, FEATURE), self.table.frame.to_numpy())})
             groups["observed_data"] = labelled(observed, self.table)
@@ -184,7 +172,7 @@ def solve(table: Table, settings: Settings, priors: Mapping[str, Any], stages: S
     kind = kind_of(settings)
     kind.check_size(table, settings)
     stages.begin("Searching the likelihood")
-    optima = find_optima(table, settings.specification)
-    before = cautions(table, settings.specification, optima)
-    result, after = kind.fitted(table, settings, optima, priors, stages)
+    structure = searched(table, settings.specification)
+    before = cautions(table, structure.doubts())
+    result, after = kind.fitted(structure, settings, priors, stages)
     return Solution(result, (*before, *after), priors)

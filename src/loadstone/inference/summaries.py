@@ -10,13 +10,15 @@ import pandas as pd
 import xarray as xr
 
 from loadstone.analytic import rotation
+from loadstone.analytic.draws import ModelDraws
 from loadstone.core import names
 from loadstone.core.arguments import as_finite, as_probability, check_choice
+from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.errors import InputError
-from loadstone.core.names import CHAIN, DRAW
+from loadstone.core.names import CHAIN, DRAW, GROUP
 from loadstone.core.wording import listing
-from loadstone.inference.draws import flat, sample_dims, stack
+from loadstone.inference.draws import flat, sample_dims
 from loadstone.inference.results.kinds import kind_holding
 from loadstone.tables.frames import check_names
 
@@ -45,14 +47,27 @@ def interval(draws: xr.Dataset, name: str, probability: float = 0.9) -> tuple[La
 def factor_correlation(draws: xr.Dataset) -> pd.DataFrame:
     """Return the mean of Φ over the draws."""
     labels = draws.indexes[names.FACTOR]
-    return pd.DataFrame(stack(draws).factor_correlation.mean(axis=0), labels, labels)
+    matrices: Array = np.tile(np.eye(len(labels)), (draws.sizes.get(GROUP, 1), 1, 1))
+    if names.FACTOR_CORRELATION in draws:
+        pairs = flat(draws, names.FACTOR_CORRELATION, GROUP, names.FACTOR_PAIR)
+        matrices = rotation.from_pairs(pairs.mean(axis=0))
+    return of_groups([pd.DataFrame(each, labels, labels) for each in matrices], draws)
 
 
-def structure_matrix(draws: xr.Dataset) -> pd.DataFrame:
-    """Return the mean over the draws of the standardised loadings times Φ."""
-    standardized = flat(draws, names.STANDARDIZED_LOADINGS, names.FEATURE, names.FACTOR)
-    values = np.mean(standardized @ stack(draws).factor_correlation, axis=0)
-    return pd.DataFrame(values, draws.indexes[names.FEATURE], draws.indexes[names.FACTOR])
+def structure_matrix(draws: xr.Dataset, stacked: ModelDraws) -> pd.DataFrame:
+    """Return the mean over the draws of each column's correlation with each factor."""
+    groups = map(stacked.in_group, range(draws.sizes.get(GROUP, 1)))
+    axes = draws.indexes[names.FEATURE], draws.indexes[names.FACTOR]
+    parts = [pd.DataFrame(each.correlations_with_factors().mean(axis=0), *axes) for each in groups]
+    return of_groups(parts, draws)
+
+
+def of_groups[T: (pd.Series, pd.DataFrame)](parts: Sequence[T], draws: xr.Dataset) -> T:
+    """Join a table for each group, under a first level of labels. Without groups there is one."""
+    if GROUP not in draws.dims:
+        return parts[0]
+    joined: T = pd.concat(parts, keys=list(draws.indexes[GROUP]), names=[GROUP])
+    return joined
 
 
 def thresholds(draws: xr.Dataset, categories: Categories) -> pd.DataFrame:
@@ -66,6 +81,8 @@ def congruence(one: pd.DataFrame, other: object) -> pd.DataFrame:
     """Return Tucker's coefficients between two tables of loadings, over the rows they share."""
     if not isinstance(other, pd.DataFrame):
         raise InputError(f"Give a Fit or a DataFrame of loadings, not {type(other).__name__}.")
+    if GROUP in (*one.index.names, *other.index.names):
+        raise InputError("Congruence is of one group's loadings, but this fit has several groups.")
     one, other = one.rename(index=str), other.rename(index=str)
     check_names(other.index)
     shared = one.index.intersection(other.index)
@@ -102,6 +119,8 @@ def summary(
 
 
 def _labelled(values: xr.DataArray) -> Labelled:
+    if GROUP in values.dims:
+        values = values.stack(row=[GROUP, values.dims[1]]).transpose("row", ...)
     table = values.to_pandas()
     assert isinstance(table, pd.Series | pd.DataFrame)  # Every variable has a dimension.
     return table

@@ -12,17 +12,21 @@ import xarray as xr
 
 from loadstone.analytic import Estimate, Parameters
 from loadstone.analytic.rotation import from_pairs, to_pairs
+from loadstone.analytic.structural.search import Optimum
 from loadstone.analytic.sufficient.moments import Moments
 from loadstone.analytic.sufficient.statistics import Remembered, Statistics
 from loadstone.core import names
 from loadstone.core.errors import InputError
-from loadstone.core.names import FACTOR, FEATURE
+from loadstone.core.grouping import Grouping
+from loadstone.core.names import FACTOR, FEATURE, OBS
+from loadstone.core.structural.table import ParameterTable
 from loadstone.storage import labels
-from loadstone.storage.schema import FORMAT_VERSION, Record, SavedFit
+from loadstone.storage.schema import FORMAT_VERSION, Record, SavedFit, SavedOptimum
 from loadstone.storage.tree import changed, check_rows, group_of
 from loadstone.tables.table import Table
 
 _OPTIMUM = "optimum"
+_UNKNOWNS = "unknowns"
 _OWN_GROUPS = ("optima", "table")
 
 
@@ -35,7 +39,7 @@ def to_bytes(saved: SavedFit) -> memoryview:
     tree = saved.idata.map_over_datasets(labels.escaped)
     record = {"loadstone_format": FORMAT_VERSION, "loadstone": Record.of(saved).to_json()}
     tree.attrs = saved.idata.attrs | record
-    tree["optima"] = xr.DataTree(_optima_group(saved.estimate))
+    tree["optima"] = xr.DataTree(_optima_group(saved.optimum.best))
     tree["table"] = xr.DataTree(_table_group(saved.table))
     # With checksums, damaged numbers are an error on reading and not a wrong result.
     checksums = {
@@ -82,11 +86,12 @@ def from_file(path: Path) -> SavedFit:
     record = Record.from_json(tree.attrs.pop("loadstone"))
     table = _table(tree, record)
     settings = record.as_settings(list(table.columns))
+    specification = settings.specification
+    grouping = _grouping(tree["table"].to_dataset(), specification.paths)
     return SavedFit(
-        replace(table, categories=settings.specification.categories),
+        replace(table, categories=specification.categories, grouping=grouping),
         settings,
-        _estimate(tree["optima"].to_dataset()),
-        record.supported_factors,
+        SavedOptimum(_estimate(tree["optima"].to_dataset()), record.supported_factors),
         tuple(record.cautions),
         tree.drop_nodes(_OWN_GROUPS),
     )
@@ -95,7 +100,10 @@ def from_file(path: Path) -> SavedFit:
 def _table_group(table: Table) -> xr.Dataset:
     """Return the rows' labels, whose values are in observed_data; or else the rows' statistics."""
     if table.frame is not None:
-        return xr.Dataset({"row_labels": ("byte", labels.index_to_bytes(table.frame.index))})
+        groups = {"row_groups": (OBS, table.grouping.codes)} if table.grouping else {}
+        return xr.Dataset(
+            {"row_labels": ("byte", labels.index_to_bytes(table.frame.index)), **groups}
+        )
     statistics = table.statistics
     variables = {
         "mean": (FEATURE, statistics.mean),
@@ -130,6 +138,12 @@ def _table(tree: xr.DataTree, record: Record) -> Table:
     return replace(table, frame=pd.DataFrame(values, index, table.columns, copy=False))
 
 
+def _grouping(stored: xr.Dataset, paths: ParameterTable | None) -> Grouping | None:
+    if paths is None or paths.request.group is None:
+        return None
+    return Grouping(paths.request.group, paths.groups, stored["row_groups"].to_numpy())
+
+
 def _statistics(stored: xr.Dataset) -> Statistics:
     moments = Moments(int(stored.attrs["n_rows"]), stored["mean"].data, stored["root"].data)
     if stored.attrs["n_incomplete"] == 0:
@@ -148,7 +162,10 @@ def _columns(stored: np.ndarray) -> pd.Index:
     return pd.RangeIndex(len(stored)) if unnamed else pd.Index(stored.tolist())
 
 
-def _optima_group(best: Estimate) -> xr.Dataset:
+def _optima_group(best: Estimate | Optimum) -> xr.Dataset:
+    if isinstance(best, Optimum):
+        found = {"log_likelihood": best.height, "converged": best.converged}
+        return xr.Dataset({_UNKNOWNS: (names.PARAMETER, best.point), **found})
     optima = [best, *best.rivals]
     features = np.arange(best.parameters.n_features)
     by_feature = (_OPTIMUM, FEATURE)
@@ -168,7 +185,10 @@ def _optima_group(best: Estimate) -> xr.Dataset:
     return group
 
 
-def _estimate(stored: xr.Dataset) -> Estimate:
+def _estimate(stored: xr.Dataset) -> Estimate | Optimum:
+    if _UNKNOWNS in stored:
+        point = stored[_UNKNOWNS].to_numpy()
+        return Optimum(point, float(stored["log_likelihood"]), bool(stored["converged"]))
     best, *rivals = (
         Estimate(
             _parameters(each),

@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
 
 import xarray as xr
 
 from loadstone.analytic import Estimate
+from loadstone.analytic.structural.search import Optimum
 from loadstone.core.categories import Categories
 from loadstone.core.settings import Naming, Orientation, Sampling, Settings
 from loadstone.core.specification import Specification
+from loadstone.core.structural.table import ParameterTable
 from loadstone.core.structure import Structure
 from loadstone.tables.table import Table
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _NEW_IN_FORMAT_3: dict[str, Any] = {
     "structure": None,
@@ -24,14 +26,20 @@ _NEW_IN_FORMAT_3: dict[str, Any] = {
 }
 
 
+class SavedOptimum(NamedTuple):
+    """What the search found, for a factor model or for a table of parameters."""
+
+    best: Estimate | Optimum
+    supported_factors: int
+
+
 @dataclass(frozen=True, eq=False)
 class SavedFit:
     """All that is written, and all that is read back."""
 
     table: Table
     settings: Settings
-    estimate: Estimate
-    supported_factors: int
+    optimum: SavedOptimum
     cautions: tuple[str, ...]
     idata: xr.DataTree
 
@@ -49,19 +57,26 @@ class Record:
     has_means: bool
     labels: dict[str, str] = field(default_factory=dict)
     """Format 1 has none."""
+    listed: dict[str, list[Any]] | None = None
+    """Each factor's columns. Before format 4, only the settings hold them."""
+    paths: dict[str, Any] | None = None
+    """A table of parameters. Format 4 is the first with any."""
 
     @classmethod
     def of(cls, saved: SavedFit) -> Self:
         """Return the record of a fit."""
+        specification = saved.settings.specification
         return cls(
             settings=saved.settings.arguments(),
-            supported_factors=saved.supported_factors,
+            supported_factors=saved.optimum.supported_factors,
             cautions=list(saved.cautions),
             left_out=dict(saved.table.left_out),
             notes=list(saved.table.notes),
             missing_codes=list(saved.table.missing_codes),
             has_means=saved.table.has_means,
             labels=dict(saved.table.labels),
+            listed=specification.structure.as_listing() if specification.structure else None,
+            paths=specification.paths.as_record() if specification.paths else None,
         )
 
     @classmethod
@@ -79,16 +94,26 @@ class Record:
         They are not checked again, so that a later and stricter check cannot lock a file.
         """
         given = _NEW_IN_FORMAT_3 | self.settings
-        structure = given["structure"] and Structure.from_listing(
-            given["structure"], columns, given["correlated"]
-        )
+        paths = ParameterTable.from_record(self.paths) if self.paths else None
+        structure = None
+        if given["structure"] and not paths:
+            listed = self.listed or given["structure"]
+            text = given["structure"] if isinstance(given["structure"], str) else None
+            structure = replace(
+                Structure.from_listing(listed, columns, given["correlated"]), text=text
+            )
         categories = given["ordinal"] and Categories.from_listing(given["ordinal"], columns)
         naming = given["relabelled"] and Naming(
             **{name: tuple(values) for name, values in given["relabelled"].items()}
         )
         return Settings(
             Specification(
-                given["model"], given["n_factors"], given["standardize"], structure, categories
+                given["model"],
+                given["n_factors"],
+                given["standardize"],
+                structure,
+                categories,
+                paths,
             ),
             given["method"],
             given["seed"],

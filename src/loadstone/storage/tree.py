@@ -13,6 +13,8 @@ from loadstone.core.names import CHAIN, DRAW
 
 # Any other variable among the results is the user's own. It is saved, and otherwise left alone.
 _RESULTS = (
+    names.PARAMETERS,
+    names.DEFINED,
     names.LOADINGS,
     names.STANDARDIZED_LOADINGS,
     names.NOISE_VARIANCE,
@@ -72,7 +74,7 @@ def check_posterior(idata: xr.DataTree, fitted: xr.Dataset) -> None:
                 f"its posterior needs '{name}' with the dimensions {variable.dims}. To keep one "
                 "chain, give it in a list: sel(chain=[0])"
             )
-        if not np.isfinite(draws[name]).all():
+        if name != names.DEFINED and not np.isfinite(draws[name]).all():
             raise changed(f"its draws of '{name}' are not all finite")
     for dim, labels in fitted.indexes.items():
         if dim not in (CHAIN, DRAW) and not labels.equals(draws.indexes.get(dim)):

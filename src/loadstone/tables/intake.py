@@ -5,7 +5,7 @@ The record of how a file was read travels from the reader to the fit in its Data
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,10 @@ from loadstone.core.categories import (
     ordinal_names,
 )
 from loadstone.core.errors import InputError
-from loadstone.core.structure import Listing, positions_listed
+from loadstone.core.grouping import Grouping
+from loadstone.core.specifying import positions_named
+from loadstone.core.structural.table import Request
+from loadstone.core.structure import Listing
 from loadstone.core.wording import listing
 from loadstone.tables.frames import as_frame, check_names, checked_columns, is_dask, numeric
 from loadstone.tables.matrices import check_not_matrix, covariance_of, with_named_rows
@@ -127,37 +130,43 @@ class OrdinalColumns:
         return replace(table, categories=categories)
 
 
-def listed_table(data: object, n_rows: int | None, structure: Listing | None) -> Table:
-    """Read only the columns that a structure lists, and record the others as left out."""
+def listed_table(data: object, n_rows: int | None, request: Request | None) -> Table:
+    """Read only the columns that a structure uses, and record the others as left out."""
     # The commands give a Table, and have read no other columns into it.
-    if structure is None or isinstance(data, Table):
+    if request is None or isinstance(data, Table):
         return as_table(data, n_rows)
+    if request.group is not None and (n_rows is not None or is_dask(data)):
+        raise InputError("Groups need the rows in memory, and not a matrix or a Dask collection.")
     if is_dask(data) and n_rows is None:
         from loadstone.tables import dask_blocks
 
         columns = dask_blocks.column_labels(data)
-        kept = _positions(structure, columns)
+        kept = _positions(request, columns)
         table = dask_blocks.as_table(data, kept)
     else:
         frame = with_named_rows(as_frame(data), is_matrix=n_rows is not None)
         columns = frame.columns
-        kept = _positions(structure, columns)
+        kept = _positions(request, columns)
         table = as_table(frame.iloc[:, kept], n_rows)
-    others = dict.fromkeys(map(str, columns.delete(kept)), NOT_LISTED)
+        if request.group is not None:
+            table = replace(table, grouping=Grouping.of(frame, request.group))
+    others = {name: NOT_LISTED for name in map(str, columns.delete(kept)) if name != request.group}
     return replace(table, left_out={**table.left_out, **others})
 
 
-def without_dropped(structure: Listing, table: Table) -> dict[str, list[object]]:
+def without_dropped(structure: Listing, table: Table) -> dict[str, list[Any]]:
     """Return a structure less the columns that proved unusable."""
     gone = table.left_out
     return {factor: [c for c in each if str(c) not in gone] for factor, each in structure.items()}
 
 
-def lost_markers(structure: Listing, table: Table) -> list[str]:
+def lost_markers(request: Request | None, table: Table) -> list[str]:
     """Return a sentence for each factor whose first column, which sets its sign, was unusable."""
+    if request is None or isinstance(request.structure, str):
+        return []
     sentences = []
-    kept = without_dropped(structure, table)
-    for factor, (first, *_) in structure.items():
+    kept = without_dropped(request.structure, table)
+    for factor, (first, *_) in request.structure.items():
         if str(first) in table.left_out:
             sentences.append(
                 f"Column {listing([first])} was left out, so {listing(kept[factor][:1])} "
@@ -167,8 +176,7 @@ def lost_markers(structure: Listing, table: Table) -> list[str]:
     return sentences
 
 
-def _positions(structure: Listing, columns: pd.Index) -> list[int]:
-    listed = positions_listed(structure, list(columns))
-    kept = sorted({position for members in listed.values() for position in members})
+def _positions(request: Request, columns: pd.Index) -> list[int]:
+    kept = positions_named(request, list(columns))
     check_names(columns[columns.isin(columns[kept])])
     return kept

@@ -13,6 +13,7 @@ from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, Scale, as_numbers
 from loadstone.core.errors import InputError
+from loadstone.core.grouping import Grouping
 from loadstone.core.wording import listing
 from loadstone.tables.frames import Blocks, as_frame, check_names, numeric
 
@@ -49,11 +50,26 @@ class Table:
     non_answers: tuple[NonAnswer, ...] = ()
     categories: Categories | None = None
     """The scales of any ordinal columns. In the rows, a number stands for each category."""
+    grouping: Grouping | None = None
 
     @cached_property
     def statistics(self) -> Statistics:
         """What the likelihood needs."""
         return self.reduced or Statistics.of(self.rows("The likelihood").to_numpy())
+
+    @cached_property
+    def by_group(self) -> list["Table"]:
+        """A table for each group; without groups, this one alone."""
+        if self.grouping is None:
+            return [self]
+        groups = self.rows("Grouping").groupby(self.grouping.codes)
+        return [replace(self, frame=rows, grouping=None) for _, rows in groups]
+
+    def groups_of(self, new: object) -> Indices | None:
+        """Return the group of each new row, or else of each of the table's own, if it has any."""
+        if self.grouping is None:
+            return None
+        return self.grouping.codes if new is None else self.grouping.codes_in(_as_rows(new))
 
     @property
     def rows_in_memory(self) -> pd.DataFrame:
@@ -115,7 +131,7 @@ class Table:
 
     def matching(self, new: object) -> pd.DataFrame:
         """Return new rows with this table's columns: by name if both have names."""
-        frame = as_frame(new.to_frame().T if isinstance(new, pd.Series) else new, row_ok=True)
+        frame = _as_rows(new)
         wanted = self.columns.map(str)
         given = frame.columns.map(str)
         if self._matches_by_name(frame.columns):
@@ -146,3 +162,7 @@ class Table:
         frame = self.rows("Leaving out columns").drop(columns=list(reasons))
         left_out = {**self.left_out, **{str(name): why for name, why in reasons.items()}}
         return replace(self, columns=frame.columns, frame=numeric(frame), left_out=left_out)
+
+
+def _as_rows(new: object) -> pd.DataFrame:
+    return as_frame(new.to_frame().T if isinstance(new, pd.Series) else new, row_ok=True)

@@ -141,14 +141,16 @@ class _Roles:
 def _cells(terms: list[Term], roles: _Roles, request: Request, n_groups: int) -> list[Cell]:
     """Return each term's cell in each group, with the cells that are held equal tied together."""
     equal = {term.key for term in terms if roles.kind(term) in request.equal}
-    equal -= _released(request.free, equal)
+    released = _released(request.free, equal)
+    equal -= released
     cells = []
     ties: list[list[Hashable]] = []
     for group in range(n_groups):
         for term in terms:
             label, value = _modified(term, group, n_groups)
             is_marker = roles.markers.get(term.lhs) == term.key and not request.unit_variance
-            if value is None and is_marker:
+            # Where the other loadings are equal, the first group alone can set the scale.
+            if value is None and is_marker and (group == 0 or term.key not in released):
                 value = 1.0
             ties.append([label] if label else [])
             if isinstance(value, float):
@@ -157,6 +159,9 @@ def _cells(terms: list[Term], roles: _Roles, request: Request, n_groups: int) ->
             cells.append(Cell(term.lhs, term.op, term.rhs, group, label, unknown=0))
             if term.key in equal:
                 ties[-1].append(term.key)
+    for i, term in enumerate(terms):
+        if term.key in released and all(each.unknown == FIXED for each in cells[i :: len(terms)]):
+            raise InputError(f"free has '{cells[i].name}', but the structure fixes that.")
     return _tied(cells, ties)
 
 

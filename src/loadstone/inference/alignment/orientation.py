@@ -8,7 +8,7 @@ from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core import names
-from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
+from loadstone.core.names import FACTOR, FEATURE
 from loadstone.core.settings import Naming, Orientation, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.symmetry import Symmetry, Turning
@@ -55,28 +55,15 @@ def renamed(draws: xr.Dataset, old: Naming, new: Naming) -> xr.Dataset:
     return _PLACE.aligned(draws.assign_coords({FACTOR: list(new.names)}), alignment)[list(draws)]
 
 
-def point_estimate(table: Table, settings: Settings, best: Estimate) -> xr.Dataset:
-    """Return the maximum-likelihood estimate in the chosen rotation."""
-    return _oriented_points(ParameterDraws.of(best.parameters), {}, table, settings, best)
-
-
-def neighbours(
-    table: Table, settings: Settings, best: Estimate, points: ParameterDraws
+def oriented_points(
+    points: ParameterDraws, empty: xr.Dataset, table: Table, settings: Settings, best: Estimate
 ) -> xr.Dataset:
-    """Return points near the estimate, as two chains. Each is rotated as the estimate was."""
-    sizes = {CHAIN: range(2), DRAW: range(len(points) // 2)}
-    return _oriented_points(points, sizes, table, settings, best)
+    """Return the estimate, or points near it, each rotated by itself as the settings ask.
 
-
-def _oriented_points(
-    points: ParameterDraws,
-    coords: dict[str, range],
-    table: Table,
-    settings: Settings,
-    best: Estimate,
-) -> xr.Dataset:
+    `empty` has the chains and draws along which several points are to lie.
+    """
     specification = settings.specification
-    empty = xr.Dataset(coords={**coords, FEATURE: coordinate(table.columns)})
+    empty = empty.assign_coords({FEATURE: coordinate(table.columns)})
     draws = empty.assign(
         {
             names.LOADINGS: unflat(empty, points.loadings, FEATURE, FACTOR),

@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimation.structures import structure_of
+from loadstone.analytic.draws import ModelDraws
 from loadstone.analytic.measures import reliability as formulas
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.inference.assessment.adequacy import Assessment
+from loadstone.core.errors import InputError
+from loadstone.core.names import FACTOR, FEATURE, GROUP
+from loadstone.inference.draws import flat
+from loadstone.inference.observed import Observed
 from loadstone.inference.results.posterior import tails
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import point
+from loadstone.inference.summaries import of_groups
 
 
 class _Measured(NamedTuple):
@@ -26,16 +28,22 @@ class _Measured(NamedTuple):
     upper: float = np.nan
 
 
-def reliability(assessment: Assessment, probability: float) -> pd.DataFrame:
-    """Return a row for each factor."""
-    solution = assessment.solution
+def reliability(solution: Solution, probability: float) -> pd.DataFrame:
+    """Return a row for each factor, in each group."""
+    if not solution.factors:
+        raise InputError("Reliability is of a factor's scale, but this model has no factor.")
+    groups = range(len(solution.table.by_group))
+    return of_groups([_in_group(solution, each, probability) for each in groups], solution.draws)
+
+
+def _in_group(solution: Solution, group: int, probability: float) -> pd.DataFrame:
+    structure = solution.structure
     columns = solution.table.columns
-    structure = structure_of(solution.settings.specification)
-    order = list(solution.settings.naming.order)
-    loadings = point(solution.draws, names.STANDARDIZED_LOADINGS).to_numpy()
-    # The structure knows its factors in the order in which they were fitted.
-    all_keys = structure.keys(loadings[:, np.argsort(order)])[:, order]
-    measure = partial(_measured, solution, probability)
+    loadings = flat(solution.draws, names.STANDARDIZED_LOADINGS, GROUP, FEATURE, FACTOR)[:, group]
+    correlations = solution.stacked.in_group(group).correlations_with_factors()
+    naming = solution.settings.naming
+    all_keys = structure.keys(loadings.mean(axis=0), correlations.mean(axis=0), naming)
+    measure = partial(_measured, solution, group, probability)
     determinacies = measure(formulas.determinacy)
     rows = []
     for j, keys in enumerate(all_keys.T):
@@ -46,7 +54,7 @@ def reliability(assessment: Assessment, probability: float) -> pd.DataFrame:
         found = {"omega": omega}
         if structure.is_bifactor:
             found["omega_hierarchical"] = share
-        found["alpha"] = _alpha(assessment, keys, probability)
+        found["alpha"] = _alpha(structure.observed[group], keys, probability, solution.rng())
         found["determinacy"] = determinacies[j]
         found["factor_share"] = share
         row: dict[str, object] = {
@@ -62,19 +70,22 @@ def reliability(assessment: Assessment, probability: float) -> pd.DataFrame:
 
 
 def _measured(
-    solution: Solution, probability: float, quantity: Callable[[Draws], Array]
+    solution: Solution, group: int, probability: float, quantity: Callable[[ModelDraws], Array]
 ) -> list[_Measured]:
     """Measure each entry of a quantity that is a share or a correlation, and so lies in [0, 1]."""
-    found = solution.result.measure(quantity, probability).clip(0, 1)
-    return [_Measured(*each) for each in found.reshape(3, -1).T.tolist()]
+    found = solution.result.measure(lambda draws: quantity(draws.in_group(group)), probability)
+    by_entry = found.clip(0, 1).reshape(len(found), -1).T.tolist()
+    return [_Measured(value, lower, upper) for value, _, lower, upper in by_entry]
 
 
-def _alpha(assessment: Assessment, keys: Array, probability: float) -> _Measured:
+def _alpha(
+    observed: Observed, keys: Array, probability: float, rng: np.random.Generator
+) -> _Measured:
     used = np.flatnonzero(keys)
-    if len(used) < 2 or not assessment.observed_together(used):
+    if len(used) < 2 or not observed.are_together(used):
         return _Measured()
-    covariance = (assessment.observed_covariance * np.outer(keys, keys))[np.ix_(used, used)]
-    n = int(assessment.table.statistics.counts[used].mean())
-    draws = formulas.alpha_draws(covariance, n, assessment.solution.rng())
+    covariance = (observed.covariance * np.outer(keys, keys))[np.ix_(used, used)]
+    n = int(observed.table.statistics.counts[used].mean())
+    draws = formulas.alpha_draws(covariance, n, rng)
     ends = [] if draws is None else np.quantile(draws, tails(probability)).tolist()
     return _Measured(float(formulas.alpha(covariance)), *ends)

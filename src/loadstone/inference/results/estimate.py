@@ -9,17 +9,14 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimation.structures import structure_of
+from loadstone.analytic.draws import ModelDraws
 from loadstone.core import limits, names
 from loadstone.core.arrays import Array
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Settings
-from loadstone.inference.alignment.orientation import point_estimate
-from loadstone.inference.draws import stack_model
-from loadstone.inference.optima import Optima
-from loadstone.inference.results import standard_errors
 from loadstone.inference.results.result import Result
+from loadstone.inference.structures.neighbours import Neighbours
+from loadstone.inference.structures.structure import Structure
 from loadstone.storage import tree
 from loadstone.tables.table import Table
 
@@ -43,43 +40,35 @@ class PointEstimate(Result):
 
     @classmethod
     def fitted(
-        cls,
-        table: Table,
-        settings: Settings,
-        optima: Optima,
-        priors: Mapping[str, Any],
-        stages: Stages,
+        cls, structure: Structure, settings: Settings, priors: Mapping[str, Any], stages: Stages
     ) -> tuple[Self, list[str]]:
-        return cls(table, settings, optima, point_estimate(table, settings, optima.best)), []
+        return cls(structure, settings, structure.estimate(settings)), []
 
     @classmethod
-    def from_tree(
-        cls, table: Table, settings: Settings, optima: Optima, idata: xr.DataTree
-    ) -> Self:
-        return cls(table, settings, optima, tree.results(idata, "estimate"))
+    def from_tree(cls, structure: Structure, settings: Settings, idata: xr.DataTree) -> Self:
+        return cls(structure, settings, tree.results(idata, "estimate"))
 
     def groups(self) -> dict[str, xr.Dataset]:
         return {"estimate": self.draws}
 
     def following(self, idata: xr.DataTree) -> Self:
         # The tree shares its arrays with `draws`, so a change in place has changed those too.
-        maximum = point_estimate(self.table, self.settings, self.optima.best)
+        maximum = self.structure.estimate(self.settings)
         if not tree.results(idata, "estimate").equals(maximum):
             raise tree.changed("its estimate is no longer the maximum of the likelihood")
         return replace(self, draws=maximum)
 
     def rotated(self, settings: Settings) -> Self:
-        draws = point_estimate(self.table, settings, self.optima.best)
-        return replace(self, settings=settings, draws=draws)
+        return replace(self, settings=settings, draws=self.structure.estimate(settings))
 
     def sampled_model(self, priors: Mapping[str, Any]) -> None:
         return None
 
     @property
     def failure(self) -> str | None:
-        if self.optima.best.converged:
+        if self.structure.converged:
             return None
-        easier = structure_of(self.settings.specification).remedies.easier
+        easier = self.structure.remedies.easier
         return f"The search for the maximum likelihood did not converge. Try {easier}."
 
     @property
@@ -88,22 +77,27 @@ class PointEstimate(Result):
 
     @cached_property
     def with_errors(self) -> xr.Dataset:
-        if isinstance(near := self._neighbourhood, str):
+        if isinstance(near := self._neighbours, str):
             return self.draws
-        return standard_errors.with_standard_errors(self.draws, near, self.optima.best)
+        at_bounds = self.structure.at_bounds(self.draws)
+        errors = {}
+        for name, variable in self.draws.items():
+            error = near.standard_error(np.concatenate(near.draws[name].to_numpy()))
+            error[at_bounds.get(str(name), False)] = np.nan
+            errors[names.error_of(str(name))] = variable.dims, error
+        return self.draws.assign(errors)
 
     @property
     def why_no_intervals(self) -> str | None:
-        return near if isinstance(near := self._neighbourhood, str) else None
+        return near if isinstance(near := self._neighbours, str) else None
 
-    def measure(self, quantity: Callable[[Draws], Array], probability: float) -> Array:
+    def measure(self, quantity: Callable[[ModelDraws], Array], probability: float) -> Array:
         (value,) = quantity(self.stacked)
         error = np.full_like(value, np.nan)
-        if not isinstance(near := self._neighbourhood, str):
-            around = quantity(stack_model(near, self.settings.specification))
-            error = standard_errors.standard_error(around, near)
+        if not isinstance(near := self._neighbours, str):
+            error = near.standard_error(quantity(self.structure.stack(near.draws)))
         reach = _reach(probability) * error
-        return np.array([value, value - reach, value + reach])
+        return np.array([value, error, value - reach, value + reach])
 
     @staticmethod
     def interval(
@@ -123,8 +117,8 @@ class PointEstimate(Result):
         return {heading: values.to_numpy() for heading, values in columns.items()}
 
     @cached_property
-    def _neighbourhood(self) -> xr.Dataset | str:
-        return standard_errors.neighbourhood(self.table, self.settings, self.optima.best)
+    def _neighbours(self) -> Neighbours | str:
+        return self.structure.neighbours(self.settings)
 
 
 def _reach(probability: float) -> float:
@@ -134,6 +128,8 @@ def _reach(probability: float) -> float:
 
 def _range(estimate: xr.Dataset, name: str) -> tuple[float | Array, float | Array]:
     """Return the least and the greatest value that a variable can take."""
+    if names.PARAMETERS in estimate:  # As in lavaan, the search of a table keeps to no bounds.
+        return -np.inf, np.inf
     # A column's standardised loadings are correlations, unless correlated factors share it.
     is_shared = np.sum(estimate[names.LOADINGS].to_numpy() != 0, axis=1, keepdims=True) > 1
     is_unbounded = is_shared & (names.FACTOR_CORRELATION in estimate)

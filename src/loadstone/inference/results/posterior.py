@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.draws import Draws
-from loadstone.analytic.estimation.structures import structure_of
+from loadstone.analytic.draws import ModelDraws
 from loadstone.analytic.observations import observation_of
 from loadstone.core import limits, names
 from loadstone.core.arrays import Array
@@ -17,10 +16,9 @@ from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Settings
 from loadstone.inference import diagnosis
-from loadstone.inference.alignment.orientation import orient
 from loadstone.inference.draws import labelled
-from loadstone.inference.optima import Optima
 from loadstone.inference.results.result import Result
+from loadstone.inference.structures.structure import Structure
 from loadstone.judges.convergence import mixing
 from loadstone.storage import tree
 from loadstone.tables.table import Table
@@ -52,31 +50,23 @@ class PosteriorDraws(Result):
 
     @classmethod
     def fitted(
-        cls,
-        table: Table,
-        settings: Settings,
-        optima: Optima,
-        priors: Mapping[str, Any],
-        stages: Stages,
+        cls, structure: Structure, settings: Settings, priors: Mapping[str, Any], stages: Stages
     ) -> tuple[Self, list[str]]:
-        from loadstone.inference.posterior.standardized import StandardizedModel  # It needs PyMC.
-
-        posterior, density = StandardizedModel(table, settings, optima, priors).sample(stages)
+        table = structure.table
+        posterior, density = structure.posterior_model(settings, priors).sample(stages)
         draws, stats, _, wandering = posterior
         # Diagnose the very numbers that are reported, so that a loaded fit gets the same figures.
         convergence = diagnosis.convergence(draws, stats)
-        result = cls(table, settings, optima, labelled(draws, table), stats, convergence, density)
+        result = cls(structure, settings, labelled(draws, table), stats, convergence, density)
         doubts = observation_of(settings.specification).doubts(result.stacked, list(table.columns))
         return result, [*wandering, *doubts]
 
     @classmethod
-    def from_tree(
-        cls, table: Table, settings: Settings, optima: Optima, idata: xr.DataTree
-    ) -> Self:
+    def from_tree(cls, structure: Structure, settings: Settings, idata: xr.DataTree) -> Self:
         draws = tree.results(idata, "posterior")
         stats = tree.sample_stats(idata)
         convergence = diagnosis.convergence(draws, stats)
-        return cls(table, settings, optima, draws, stats, convergence, tree.sampled_density(idata))
+        return cls(structure, settings, draws, stats, convergence, tree.sampled_density(idata))
 
     def groups(self) -> dict[str, xr.Dataset]:
         groups = {"posterior": self.draws, "sample_stats": self.sample_stats}
@@ -86,31 +76,26 @@ class PosteriorDraws(Result):
 
     def following(self, idata: xr.DataTree) -> Self:
         tree.check_posterior(idata, self.draws)
-        return self.from_tree(self.table, self.settings, self.optima, idata)
+        return self.from_tree(self.structure, self.settings, idata)
 
     def rotated(self, settings: Settings) -> Self:
-        draws = orient(
-            self.draws, self.table, settings.specification, settings.orientation, self.optima.best
-        )
+        draws = self.structure.turned(self.draws, settings)
         convergence = diagnosis.convergence(draws, self.sample_stats)
         return replace(self, settings=settings, draws=draws, convergence=convergence)
 
     def sampled_model(self, priors: Mapping[str, Any]) -> "pm.Model":
         if self.settings.priors and not priors:
             raise InputError("A file holds no replaced priors, so the model cannot be rebuilt.")
-        from loadstone.inference.posterior.standardized import StandardizedModel
-
-        model = StandardizedModel(self.table, self.settings, self.optima, priors)
-        return model.as_sampled(self.sample_stats)
+        return self.structure.posterior_model(self.settings, priors).as_sampled(self.sample_stats)
 
     @property
     def failure(self) -> str | None:
         return diagnosis.failure(
             self.convergence,
-            len(self.optima.comparable),
+            self.structure.n_modes,
             self.draws.sizes[CHAIN],
-            self.optima.has_surplus_factors,
-            structure_of(self.settings.specification).remedies,
+            self.structure.has_surplus_factors,
+            self.structure.remedies,
         )
 
     @property
@@ -125,9 +110,10 @@ class PosteriorDraws(Result):
     def why_no_intervals(self) -> None:
         return None
 
-    def measure(self, quantity: Callable[[Draws], Array], probability: float) -> Array:
+    def measure(self, quantity: Callable[[ModelDraws], Array], probability: float) -> Array:
         values = quantity(self.stacked)
-        return np.array([values.mean(axis=0), *np.quantile(values, tails(probability), axis=0)])
+        ends = np.quantile(values, tails(probability), axis=0)
+        return np.array([values.mean(axis=0), values.std(axis=0, ddof=1), *ends])
 
     @staticmethod
     def interval(

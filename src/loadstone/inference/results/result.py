@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import xarray as xr
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import ModelDraws
 from loadstone.core.arrays import Array
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Naming, Settings
 from loadstone.inference.alignment.orientation import renamed
 from loadstone.inference.diagnosis import Convergence
-from loadstone.inference.draws import stack_model
-from loadstone.inference.optima import Optima
+from loadstone.inference.structures.structure import Structure
 from loadstone.tables.table import Table
 
 if TYPE_CHECKING:
@@ -27,9 +26,8 @@ if TYPE_CHECKING:
 class Result(ABC):
     """The parameters of a model of a table, with their uncertainty."""
 
-    table: Table
+    structure: Structure
     settings: Settings
-    optima: Optima
     draws: xr.Dataset
     """The aligned posterior or, with no chain and draw, the point estimate."""
     sample_stats: xr.Dataset | None = None
@@ -45,20 +43,13 @@ class Result(ABC):
     @classmethod
     @abstractmethod
     def fitted(
-        cls,
-        table: Table,
-        settings: Settings,
-        optima: Optima,
-        priors: Mapping[str, Any],
-        stages: Stages,
+        cls, structure: Structure, settings: Settings, priors: Mapping[str, Any], stages: Stages
     ) -> tuple[Self, list[str]]:
         """Go on from the optima of the likelihood. Return the result, and any warnings."""
 
     @classmethod
     @abstractmethod
-    def from_tree(
-        cls, table: Table, settings: Settings, optima: Optima, idata: xr.DataTree
-    ) -> Self:
+    def from_tree(cls, structure: Structure, settings: Settings, idata: xr.DataTree) -> Self:
         """Undo `groups`."""
 
     @abstractmethod
@@ -98,8 +89,8 @@ class Result(ABC):
         """A sentence on why there are no intervals, or None if there are."""
 
     @abstractmethod
-    def measure(self, quantity: Callable[[Draws], Array], probability: float) -> Array:
-        """Return a function of the parameters in three rows: its value, and its interval's ends."""
+    def measure(self, quantity: Callable[[ModelDraws], Array], probability: float) -> Array:
+        """Return a function of the parameters in four rows: its value, its sd, and its interval."""
 
     @staticmethod
     @abstractmethod
@@ -113,10 +104,15 @@ class Result(ABC):
     def summary(with_errors: xr.Dataset, name: str, probability: float) -> dict[str, Array]:
         """Return the columns that `Fit.summary` shows for a variable."""
 
+    @property
+    def table(self) -> Table:
+        """The table that was fitted."""
+        return self.structure.table
+
     @cached_property
-    def stacked(self) -> Draws:
+    def stacked(self) -> ModelDraws:
         """The draws, for the closed forms."""
-        return stack_model(self.draws, self.settings.specification)
+        return self.structure.stack(self.draws)
 
     def relabelled(self, naming: Naming | None) -> Self:
         """Return the result with its factors named, signed and ordered so; or else as fitted."""

@@ -29,7 +29,7 @@ def category_curves(solution: Solution) -> Figure:
     scales = draws.categories.as_listing()
     communalities = point(solution.draws, names.COMMUNALITY)
     table = thresholds(solution.draws, draws.categories)
-    correlations = structure_matrix(solution.draws)
+    correlations = structure_matrix(solution.draws, draws)
     shown = table.index[spaced(np.arange(len(table)), MOST_CURVES)]
     down = -(-len(shown) // _ACROSS)
     across = -(-len(shown) // down)

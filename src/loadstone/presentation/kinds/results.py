@@ -142,7 +142,7 @@ class MaximumLikelihood:
             "The parameters were estimated by maximum likelihood, with no priors and with each "
             f"noise variance at least {family.floor:g} of {whose} variance."
         ]
-        if floored := len(self.result.optima.best.at_floor):
+        if floored := sum(len(each.at_floor) for each in self.result.structure.maxima[:1]):
             sentences.append(f"That bound was reached for {counted(floored, 'variable')}.")
         return [*sentences, self._intervals(probability)]
 
@@ -173,7 +173,7 @@ class MaximumLikelihood:
         return n_parameters <= _QUICK_PARAMETERS and n_parameters * incomplete_cells <= _QUICK_WORK
 
     def diagnostics(self) -> str:
-        return f"log-likelihood {self.result.optima.best.log_likelihood:,.3f}"
+        return f"log-likelihood {self.result.structure.log_likelihood:,.3f}"
 
     def converged(self) -> tuple[str, str]:
         return "The fit converged", "to a maximum of the likelihood."
