@@ -32,6 +32,7 @@ SPEED = {
     "lavaan": confirmatory.lavaan,
     "ordinal": ordinal.ordinal,
     "ordinal-efficiency": ordinal.ordinal_efficiency,
+    "ordinal-select": factor_count.ordinal_select,
     "joint": joint.joint,
     "joint-convergence": joint.joint_convergence,
     "startup": startup.startup,
@@ -55,6 +56,7 @@ STUDIES = {
     "data-warnings": data_warnings.data_warnings,
     "coverage": coverage.coverage,
     "factor-count": factor_count.factor_count,
+    "ordinal-factor-count": factor_count.ordinal_factor_count,
     "optima": optima.optima,
 }
 

@@ -50,8 +50,8 @@ class Correlations:
         about_pairs = [
             (
                 ~self.is_known,
-                "No rows show how the columns vary together in {}, so the correlation is unknown "
-                "and stands as 0. Leave out a column of each pair, or add rows that have both.",
+                "No rows show how the columns vary together in {}, so the correlation is unknown. "
+                "Leave out a column of each pair, or add rows that have both.",
             ),
             (
                 np.abs(self.matrix) > _NEARLY_ONE,

@@ -349,3 +349,22 @@ def test_an_ordinal_fit_is_refused_as_the_parameters_of_equation_3_7(capsys):
     saved = str(Path(__file__).parents[1] / "data" / "fit_version_3_ordinal.nc")
     assert main(["validate", saved, "--parameters", saved]) == 2
     assert "does not hold for ordinal columns" in capsys.readouterr().err
+
+
+def test_the_commands_count_ordinal_columns_factors_on_polychoric_correlations(capsys, monkeypatch):
+    rng = np.random.default_rng(0)
+    responses = 0.7 * rng.normal(size=(1000, 1)) + 0.714 * rng.normal(size=(1000, 20))
+    answers = pd.DataFrame(1 * (responses > np.linspace(-1.5, 1.5, 20))).add_prefix("item")
+    answers.to_csv("table.csv", index=False)
+    assert run("select table.csv --ordinal --max-factors 2 --quiet") == 0
+    assert capsys.readouterr().out == "1\n"
+    assert run("select table.csv --ordinal --method nuts") == 2
+    asked = []
+
+    def fit(table, n_factors, **keywords):
+        asked.append(n_factors)
+        raise KeyboardInterrupt  # This spares the sampling.
+
+    monkeypatch.setattr(loadstone, "fit", fit)
+    run("fit table.csv --ordinal --seed 1")
+    assert asked == [1]

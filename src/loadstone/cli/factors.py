@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -44,6 +45,18 @@ labelling = options.together(
     ),
     click.option("--flip", multiple=True, metavar="FACTOR", help="Reverse its sign. Repeatable."),
 )
+
+
+def take_ordinal(given: dict[str, Any]) -> tuple[str, ...]:
+    """Take the ordinal columns' names or wildcards out of a command's options."""
+    ordinal: tuple[str, ...] = given.pop("ordinal_columns")
+    if given.pop("ordinal"):
+        if ordinal:
+            raise InputError("--ordinal means all columns, so leave out --ordinal-columns.")
+        ordinal = ("*",)
+    if ordinal and given["n_rows"] is not None:
+        raise InputError("An ordinal model needs the rows, and --n-rows means a matrix.")
+    return ordinal
 
 
 def read_structure(lines: Sequence[str], path: Path | None) -> dict[str, list[str]]:

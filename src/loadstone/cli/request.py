@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import loadstone
-from loadstone.cli.factors import read_names, read_structure
+from loadstone.cli.factors import read_names, read_structure, take_ordinal
 from loadstone.cli.inputs import read_for_fitting, spelt_out
 from loadstone.core.errors import InputError
 from loadstone.core.settings import Naming
 from loadstone.core.specification import Specification
-from loadstone.tables.intake import OrdinalColumns
 from loadstone.tables.reading.options import Options
-from loadstone.tables.screening import duplicates
 from loadstone.tables.table import Table
 
 
@@ -48,13 +46,7 @@ class Request:
                 "A structure chooses the columns and fixes the factors, so it goes with neither "
                 "--columns nor --rotation."
             )
-        ordinal = given.pop("ordinal_columns")
-        if given.pop("ordinal"):
-            if ordinal:
-                raise InputError("--ordinal means all columns, so leave out --ordinal-columns.")
-            ordinal = ("*",)
-        if ordinal and given["n_rows"] is not None:
-            raise InputError("An ordinal model needs the rows, and --n-rows means a matrix.")
+        ordinal = take_ordinal(given)
         return cls(
             reading=reading,
             n_rows=given.pop("n_rows"),
@@ -107,13 +99,11 @@ class Request:
     def _select(
         self, table: Table, ordinal: list[str], seed: int, quiet: bool
     ) -> loadstone.Selection:
-        if ordinal:
-            # They are weighed as numbers, of which none may repeat another.
-            table = OrdinalColumns(tuple(ordinal)).recorded_in(table.without(duplicates(table)))
         return loadstone.select(
             table,
             model=self._specification.family,
-            method="ml",
+            method="wls" if ordinal else "ml",
+            ordinal=ordinal or False,
             seed=seed,
             standardize=self._specification.standardize,
             progress=not quiet,

@@ -32,9 +32,15 @@ class Selection:
     choices: Mapping[str, int]
     """The number that each criterion chooses, for the recommended model."""
     table: pd.DataFrame
-    """The log_likelihood, bic, elpd, elpd_diff from the best and elpd_diff_se of each candidate."""
+    """The log_likelihood, bic, elpd, elpd_diff from the best and elpd_diff_se of each candidate.
+
+    Under method="wls" it has the first two, which take the weighted correlations for Pearson's.
+    """
     eigenvalues: pd.DataFrame
-    """The eigenvalues of the correlation matrix, beside the 95th percentiles of pure noise."""
+    """The eigenvalues of the correlation matrix, beside the 95th percentiles of pure noise.
+
+    Under method="wls" the matrix is that of the weighted polychoric correlations.
+    """
     warnings: tuple[str, ...]
     """What weakens the evidence, in plain sentences."""
     ceiling: int | None = None
@@ -114,6 +120,8 @@ def _reason(evidence: Evidence) -> str:
     q = evidence.n_factors
     bound = "at least " if q == evidence.ceiling else ""
     sentences = [f"Recommended: {bound}{counted(q, 'factor')}."]
+    if evidence.basis:
+        sentences.append(f"The count rests on the {evidence.basis}.")
     if len(set(choices.values())) == 1:
         sentences.append(f"The criteria agree on it: {', '.join(choices)}.")
     else:

@@ -9,6 +9,7 @@ from loadstone.analytic.estimation.exploratory import most_factors, n_parameters
 from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.measures.indices import bic
 from loadstone.core import limits
+from loadstone.core.arrays import Array
 from loadstone.core.progress import Stages
 from loadstone.core.specification import Specification
 from loadstone.core.threads import single_threaded
@@ -16,10 +17,12 @@ from loadstone.core.wording import counted
 from loadstone.inference.optima import Optima, find_optima
 from loadstone.inference.selection import criteria
 from loadstone.tables.table import Table
+from loadstone.tables.warnings.scales import overcounting
 from loadstone.tables.warnings.suspicions import suspicions
 
 PARALLEL_ANALYSIS = "parallel analysis"
 BIC = "BIC"
+USUAL_MOST = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +40,25 @@ class Evidence:
     candidates: pd.DataFrame
     eigenvalues: pd.DataFrame
     warnings: tuple[str, ...]
+    basis: str | None = None
+    """What the criteria were applied to, if not to the columns as they are."""
 
 
 class Search:
-    """Fits more and more factors, of one family or of several."""
+    """Fits more and more factors, of one family or of several.
+
+    If the table holds weighted correlations, `weights` says by how much each column's were shrunk.
+    """
 
     def __init__(
-        self, table: Table, families: Sequence[Specification], stages: Stages, thorough: bool
+        self,
+        table: Table,
+        families: Sequence[Specification],
+        stages: Stages,
+        thorough: bool,
+        weights: Array | float = 1.0,
     ) -> None:
+        self.weights = weights
         self.table = table
         self.families = {each.family: each for each in families}
         self.stages = stages
@@ -60,7 +74,7 @@ class Search:
         while max_factors is None and evidence.n_factors == evidence.ceiling:
             asked += 2
             evidence = self._up_to(asked)
-        warnings = [*suspicions(self.table), *self._close_call()]
+        warnings = [*suspicions(self.table), *overcounting(self.table), *self._close_call()]
         if max_factors and max_factors > (most := self._most(evidence.family)):
             warnings.append(f"The table allows at most {counted(most, 'factor')}.")
         return replace(evidence, warnings=tuple(warnings))
@@ -85,8 +99,9 @@ class Search:
             BIC: int(own["bic"].argmin()),
         }
         solutions = [self.optima[self.candidate(family, q)].best.parameters for q in own.index]
+        loadings = [criteria.standardized_loadings(each, self.weights) for each in solutions]
         with single_threaded():
-            n_factors = criteria.major_factors(solutions, choices[PARALLEL_ANALYSIS], choices[BIC])
+            n_factors = criteria.major_factors(loadings, choices[PARALLEL_ANALYSIS], choices[BIC])
         return Evidence(
             family=family,
             n_factors=n_factors,

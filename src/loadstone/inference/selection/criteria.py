@@ -71,12 +71,18 @@ def close_call(eigenvalues: pd.DataFrame) -> int | None:
     return int(close[0]) if len(close) else None
 
 
-def all_major(parameters: analytic.Parameters) -> bool:
+def standardized_loadings(parameters: analytic.Parameters, weights: Array | float) -> Array:
+    """Return the loadings on columns of unit variance, as they were before any weighting."""
+    return np.asarray(
+        parameters.loadings / (weights * np.sqrt(implied_variance(parameters)))[:, None]
+    )
+
+
+def all_major(standardized: Array) -> bool:
     """Tell whether each factor, after promax, holds three columns' largest loadings, from 0.3."""
-    p, q = parameters.loadings.shape
+    p, q = standardized.shape
     if p < MAJOR_COLUMNS * q:
         return False
-    standardized = parameters.loadings / np.sqrt(implied_variance(parameters))[:, None]
     if np.linalg.matrix_rank(standardized) < q:
         return False
     sizes = np.abs(analytic.rotate(standardized, "promax").loadings)
@@ -84,15 +90,15 @@ def all_major(parameters: analytic.Parameters) -> bool:
     return bool(np.bincount(owners, minlength=q).min() >= MAJOR_COLUMNS)
 
 
-def major_factors(solutions: Sequence[analytic.Parameters], one: int, other: int) -> int:
-    """Settle between two criteria's choices, given the solutions with 0, 1, 2, … factors.
+def major_factors(loadings: Sequence[Array], one: int, other: int) -> int:
+    """Settle between two criteria's choices, given the standardised loadings of 0, 1, 2, … factors.
 
     If they differ, take the most factors, up to the higher choice, that are all major. If no number
     is such, take the lower choice.
     """
     if one == other:
         return one
-    major = (q for q in range(max(one, other), 0, -1) if all_major(solutions[q]))
+    major = (q for q in range(max(one, other), 0, -1) if all_major(loadings[q]))
     return next(major, min(one, other))
 
 

@@ -19,11 +19,9 @@ from loadstone.inference.draws import stack
 from loadstone.inference.optima import Optima
 from loadstone.inference.results.kinds import kind_of
 from loadstone.inference.selection import criteria
-from loadstone.inference.selection.candidates import Evidence, Search
+from loadstone.inference.selection.candidates import USUAL_MOST, Evidence, Search
 from loadstone.inference.solution import Solution
 from loadstone.tables.table import Table
-
-USUAL_MOST = 8
 
 _NO_ROWS = "Predictive accuracy needs the rows in memory, so it was not weighed."
 

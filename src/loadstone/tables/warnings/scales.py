@@ -11,6 +11,7 @@ from loadstone.tables.table import Table
 
 _EVEN = 0.97  # 0, 0.33, 0.67 and 1 are evenly spaced.
 _FEW = 4
+_USUAL_SCALE = 7
 _FIRST_ROWS = 200
 _SHOWN = 8
 _LEAST_ROWS = 30
@@ -21,18 +22,27 @@ _LEAST_ON_SCALE = 0.1
 
 def few_values(table: Table) -> str | None:
     """Mention the ordinal model, if some columns have two to four values."""
-    frame = table.rows_in_memory
-    candidates = frame.loc[:, frame.iloc[:_FIRST_ROWS].nunique() <= _FEW]
-    counts = candidates.nunique()
-    # In a very short table, any column has few values.
-    few = counts.index[counts.between(2, _FEW) & (candidates.count() >= 3 * counts)]
-    if few.empty:
+    few = _with_few_values(table, _FEW)
+    if not few:
         return None
     return (
         f"Treated as numbers, {counted(len(few), 'column')} with two to four values "
-        f"({listing(list(few), 4)}) will have loadings that are too small. If they are ordered "
+        f"({listing(few, 4)}) will have loadings that are too small. If they are ordered "
         'categories, fit them with ordinal= and model="fa" (--ordinal, on the command line).'
     )
+
+
+def overcounting(table: Table) -> list[str]:
+    """Warn that ratings and yes/no answers, taken as numbers, can show factors that they lack."""
+    few = _with_few_values(table, _USUAL_SCALE)
+    if len(few) < 2:
+        return []
+    return [
+        f"Treated as numbers, {counted(len(few), 'column')} with two to seven values "
+        f"({listing(few, 4)}) can show too many factors, since items of like difficulty or skew "
+        'look like a factor. If they are ordered categories, give select ordinal= and method="wls" '
+        "(--ordinal, on the command line)."
+    ]
 
 
 def unchosen_categories(table: Table) -> str | None:
@@ -98,6 +108,14 @@ def unlike_columns(x: Array, n_rows: int, is_ordinal: Mask) -> dict[int, str]:
         elif len(scale) and np.isin(column, scale).mean() < _LEAST_ON_SCALE:
             reasons[position] = f"is not on their scale of {scale[0]:g} to {scale[-1]:g}"
     return reasons if len(reasons) <= _MOST_SHARE * len(columns) else {}
+
+
+def _with_few_values(table: Table, most: int) -> list[object]:
+    frame = table.rows_in_memory
+    candidates = frame.loc[:, frame.iloc[:_FIRST_ROWS].nunique() <= most]
+    counts = candidates.nunique()
+    # In a very short table, any column has few values.
+    return list(counts.index[counts.between(2, most) & (candidates.count() >= 3 * counts)])
 
 
 def _shared_scale(levels: list[Array]) -> Array:
