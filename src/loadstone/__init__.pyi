@@ -1,5 +1,6 @@
 from . import analytic, models, plots
 from .api.aligning import align
+from .api.comparing import compare, invariance
 from .api.fitting import fit
 from .api.reading import read_table
 from .api.result import Fit, load
@@ -24,7 +25,9 @@ __all__ = [
     "analytic",
     "calibrate",
     "check_derivation",
+    "compare",
     "fit",
+    "invariance",
     "load",
     "models",
     "plots",

@@ -85,6 +85,4 @@ def _empty_rows(table: Table) -> str | None:
     if table.n_empty_rows == 0:
         return None
     empty = counted(table.n_empty_rows, "row")
-    return (
-        f"Every cell is empty in {empty}, whose scores are therefore the prior's: mean 0 and sd 1."
-    )
+    return f"Every cell is empty in {empty}, whose scores are therefore the prior's."

@@ -211,14 +211,19 @@ def _modified(term: Term, group: int, n_groups: int) -> tuple[str, float | type[
     return next(iter(labels), ""), value
 
 
+def terms_freed(text: str) -> list[Term]:
+    """Read one entry of the argument `free`."""
+    try:
+        return syntax.read(text).terms
+    except InputError:
+        raise InputError(f"free names parameters, as in 'x3 ~ 1', but has {text!r}.") from None
+
+
 def _released(free: Sequence[str], equal: Collection[tuple[str, str, str]]) -> set[object]:
     """Return the parameters that `free` exempts from `equal`."""
     released: set[object] = set()
     for text in free:
-        try:
-            terms = syntax.read(text).terms
-        except InputError:
-            raise InputError(f"free names parameters, as in 'x3 ~ 1', but has {text!r}.") from None
+        terms = terms_freed(text)
         if any(term.key not in equal or term.modifiers for term in terms):
             hint = _nearest(text, [Cell(*key, 0).name for key in equal])
             raise InputError(f"free has {text!r}, which equal does not hold equal{hint}.")

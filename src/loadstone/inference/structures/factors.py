@@ -1,6 +1,6 @@
 """The structure that only says which loadings are free: all of them, or a list for each factor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -25,7 +25,8 @@ from loadstone.analytic.patterns import Mask
 from loadstone.analytic.rotation import to_pairs
 from loadstone.analytic.structural.cells import rescaled
 from loadstone.analytic.structural.likelihood import Likelihood
-from loadstone.analytic.sufficient.statistics import Remembered
+from loadstone.analytic.sufficient.moments import Moments
+from loadstone.analytic.sufficient.statistics import Remembered, Statistics
 from loadstone.core import limits, names
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
@@ -178,14 +179,21 @@ class FactorStructure(Structure):
         ]
         return replace(table, cells=tuple(cells))
 
-    def indices(self) -> pd.Series:
+    @property
+    def maximum(self) -> Maximum:
         best = self._maximum("Fit indices")
-        n, p = self.table.statistics.n_rows, len(self.table.columns)
+        p = len(self.table.columns)
         n_parameters = self._unknowns.size - p - self._loadings.n_rotations
-        # A table that determines no covariance may be too wide for the model's.
-        implied = [marginal_covariance(best.parameters) for each in self.observed if each.saturated]
-        maximum = Maximum(best.log_likelihood, n_parameters, implied, None, np.zeros(p, dtype=bool))
-        found = likelihood_indices(maximum, self.observed)
+        implied = [marginal_covariance(best.parameters)]
+        return Maximum(best.log_likelihood, n_parameters, implied, None, np.zeros(p, dtype=bool))
+
+    def height_for(self, groups: Sequence[Moments]) -> float:
+        table = Table(self.table.columns, reduced=Statistics(groups[0]))
+        return find_optima(table, self.specification).best.log_likelihood
+
+    def indices(self) -> pd.Series:
+        n, p = self.table.statistics.n_rows, len(self.table.columns)
+        found = likelihood_indices(self.maximum, self.observed)
         if "chi_square" not in found:
             return found
         corrected = self._loadings.corrected_test(found["chi_square"], found["df"], n, p)

@@ -1,6 +1,6 @@
 """The structure that is a table of parameters, in one group or several."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -17,7 +17,8 @@ from loadstone.analytic.structural.draws import Rows, StructuralDraws
 from loadstone.analytic.structural.identification import check_identified
 from loadstone.analytic.structural.likelihood import Likelihood
 from loadstone.analytic.structural.search import Optimum, maximum_likelihood
-from loadstone.analytic.sufficient.statistics import Remembered
+from loadstone.analytic.sufficient.moments import Moments
+from loadstone.analytic.sufficient.statistics import Remembered, Statistics
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.settings import Naming, Settings
@@ -121,19 +122,26 @@ class PathStructure(Structure):
     def parameter_table(self, draws: xr.Dataset, naming: Naming) -> ParameterTable:
         return self.paths
 
-    def indices(self) -> pd.Series:
+    @cached_property
+    def maximum(self) -> Maximum:
         paths = self.paths
         models = matrices_at(self.likelihood.table, self.optimum.point[None])[0]
         means, covariances = models.marginal(len(paths.factors))
         is_counted = (paths.places.op[paths.firsts] != MEAN) | paths.has_mean_structure
-        maximum = Maximum(
+        return Maximum(
             self.log_likelihood,
             int(is_counted.sum()),
             list(covariances),
             list(means) if paths.has_mean_structure else None,
             paths.is_covariate,
         )
-        return likelihood_indices(maximum, self.observed)
+
+    def height_for(self, groups: Sequence[Moments]) -> float:
+        likelihood = Likelihood(self.likelihood.table, list(map(Statistics, groups)))
+        return maximum_likelihood(likelihood).height
+
+    def indices(self) -> pd.Series:
+        return likelihood_indices(self.maximum, self.observed)
 
     def modification_indices(self, settings: Settings) -> pd.DataFrame:
         if not self.converged:

@@ -1,7 +1,7 @@
 """What the rest of the package asks of a fit's structure."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -14,12 +14,14 @@ from loadstone.analytic.draws import ModelDraws
 from loadstone.analytic.estimation.structures import Remedies
 from loadstone.analytic.observations import PointModel
 from loadstone.analytic.patterns import Mask
+from loadstone.analytic.sufficient.moments import Moments
 from loadstone.core.arrays import Array
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Naming, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.structural.table import ParameterTable
 from loadstone.inference.observed import Observed
+from loadstone.inference.structures.indices import Maximum
 from loadstone.inference.structures.neighbours import Neighbours
 from loadstone.storage.schema import SavedOptimum
 from loadstone.tables.table import Table
@@ -95,6 +97,15 @@ class Structure(ABC):
     @abstractmethod
     def point_model(self, draws: xr.Dataset) -> PointModel | dict[str, PointModel]:
         """Return the model at the mean of the draws; with groups, that of each."""
+
+    @property
+    @abstractmethod
+    def maximum(self) -> Maximum:
+        """The model's moments at the maximum of its likelihood."""
+
+    @abstractmethod
+    def height_for(self, groups: Sequence[Moments]) -> float:
+        """Return the greatest log-likelihood that this model gives to other complete rows."""
 
     @abstractmethod
     def indices(self) -> pd.Series:
