@@ -34,7 +34,7 @@ spent <- system.time(capture.output(psych::fa.parallel(x, cor = "poly", fa = "pc
 cat(sum(spent[-3]))
 """
 _SELECT = """
-    import json, resource, time
+    import json, re, time
     import numpy as np
     from benchmarks import tables
     from loadstone import select
@@ -45,7 +45,8 @@ _SELECT = """
     with single_threaded():
         found = select(x, ordinal=True, method="wls")
     seconds = time.process_time() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # getrusage would give the parent's peak, if that is higher.
+    peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     print(json.dumps([found.n_factors, seconds, peak]))
 """
 
