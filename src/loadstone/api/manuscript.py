@@ -6,8 +6,8 @@ from loadstone.inference.solution import Solution
 from loadstone.presentation.manuscript.as_html import as_document
 from loadstone.presentation.manuscript.as_latex import as_latex
 from loadstone.presentation.manuscript.as_text import as_text
-from loadstone.presentation.manuscript.exhibits import exhibits
 from loadstone.presentation.manuscript.methods import methods as paragraph
+from loadstone.presentation.manuscript.results import exhibits
 
 
 def table(solution: Solution, format: str, probability: float, cutoff: float, labels: bool) -> str:

@@ -9,7 +9,8 @@ from loadstone.presentation.appraisal import Appraisal, indices_as_text, kmo_sen
 from loadstone.presentation.estimates import PROBABILITY
 from loadstone.presentation.kinds.results import result_words
 from loadstone.presentation.manuscript.as_text import as_text
-from loadstone.presentation.manuscript.exhibits import Exhibit, exhibits
+from loadstone.presentation.manuscript.exhibits import Exhibit
+from loadstone.presentation.manuscript.results import exhibits
 from loadstone.presentation.text import paragraph
 from loadstone.tables.table import Table
 
@@ -20,11 +21,11 @@ def title(solution: Solution) -> str:
     """Name the model, the method and the size of the table."""
     specification = solution.settings.specification
     name = specification.title
-    sizes = (
-        counted(solution.table.length, "row"),
-        counted(len(solution.table.columns), "column"),
-        counted(specification.n_factors, "factor"),
-    )
+    sizes = [counted(solution.table.length, "row"), counted(len(solution.table.columns), "column")]
+    if specification.n_factors:
+        sizes.append(counted(specification.n_factors, "factor"))
+    if grouping := solution.table.grouping:
+        sizes.append(counted(len(grouping.labels), "group"))
     return f"{name[0].upper()}{name[1:]} by {METHODS[solution.settings.method]}: {', '.join(sizes)}"
 
 
@@ -75,8 +76,9 @@ def _abridged(exhibit: Exhibit) -> Exhibit:
     each = max(_PRINTED_ROWS // 4 // len(exhibit.groups), 1)
     groups = [rows[:each] for rows in exhibit.groups]
     hidden = len(exhibit.rows) - sum(map(len, groups))
+    shown = "each part's first rows" if exhibit.subtitles else "each factor's strongest columns"
     note = (
-        f"Only each factor's strongest columns are shown. Fit.table and the command's files have "
-        f"the other {hidden:,}. {exhibit.note}"
+        f"Only {shown} are shown. Fit.table and the command's files have the other {hidden:,}. "
+        f"{exhibit.note}"
     )
     return replace(exhibit, groups=groups, note=note)

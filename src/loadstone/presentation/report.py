@@ -30,8 +30,9 @@ from loadstone.presentation.figures import verdicts as verdict_figures
 from loadstone.presentation.kinds.observations import observation_words
 from loadstone.presentation.kinds.results import result_words
 from loadstone.presentation.manuscript.as_html import as_html
-from loadstone.presentation.manuscript.exhibits import exhibits, thresholds_exhibit
+from loadstone.presentation.manuscript.exhibits import thresholds_exhibit
 from loadstone.presentation.manuscript.methods import methods
+from loadstone.presentation.manuscript.results import exhibits
 from loadstone.presentation.repeating import python_call
 from loadstone.presentation.selection import Selection
 from loadstone.presentation.verdicts import with_factor_names, without_row_labels

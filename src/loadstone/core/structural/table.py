@@ -105,6 +105,12 @@ class ParameterTable:
         return np.isin(self.columns, self.covariates)
 
     @cached_property
+    def predicted(self) -> frozenset[str]:
+        """The variables that a path leads to, whose cells in S and m are those of a residual."""
+        paths = (cell for cell in self.cells if cell.op not in (COVARIANCE, MEAN))
+        return frozenset(cell.rhs if cell.op == LOADING else cell.lhs for cell in paths)
+
+    @cached_property
     def places(self) -> Places:
         """Where each cell lies."""
         number = {name: i for i, name in enumerate(self.variables)}

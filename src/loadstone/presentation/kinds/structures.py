@@ -1,10 +1,11 @@
 """The words for each structure, and so for how the factors were oriented."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core.settings import Orientation
+from loadstone.core.structural.table import ParameterTable
 from loadstone.core.structure import Structure
 from loadstone.core.symmetry import MATCHED, SIGNS_AND_ORDER
 from loadstone.inference.solution import Solution
@@ -21,11 +22,16 @@ _ROTATIONS = {
 _NORMALIZED_BY_DEFAULT = ("varimax", "promax")
 
 
+class Style(NamedTuple):
+    """What a structure changes about the table of loadings."""
+
+    small: Weight
+    """How it shows a free loading that is below the cutoff."""
+    note: str | None
+
+
 class StructureWords(Protocol):
     """What readers are told of a structure."""
-
-    small_loading: Weight
-    """How a table shows a free loading that is below the cutoff."""
 
     def factors(self) -> str | None:
         """Say, for the methods paragraph, which columns load on which factors."""
@@ -33,8 +39,8 @@ class StructureWords(Protocol):
     def orientation(self, result: ResultWords) -> str:
         """Say, for the methods paragraph, what gave the factors their directions."""
 
-    def note(self) -> str | None:
-        """Return a sentence for the note under the loadings."""
+    def tabulated(self) -> Style | ParameterTable:
+        """Return the style of the table of loadings, or the parameters to list in its place."""
 
     def arguments(self) -> list[str]:
         """Write the arguments of `fit` that ask for this."""
@@ -46,8 +52,6 @@ class Exploratory:
 
     n_factors: int
     turned: Orientation
-
-    small_loading: Weight = "muted"
 
     def factors(self) -> None:
         return None
@@ -67,8 +71,8 @@ class Exploratory:
             sentence = f"The rotation was {rotation}, which {effect}."
         return " ".join([sentence, *result.alignment(oblique)])
 
-    def note(self) -> str:
-        return f"Rotation: {self._rotation() or 'none'}."
+    def tabulated(self) -> Style:
+        return Style("muted", f"Rotation: {self._rotation() or 'none'}.")
 
     def arguments(self) -> list[str]:
         return [str(self.n_factors)]
@@ -91,8 +95,6 @@ class Confirmatory:
 
     listed: Structure
 
-    small_loading: Weight = "plain"  # The free loadings are the model's claims, so none is muted.
-
     def factors(self) -> str:
         lists = "; ".join(
             f"{factor} ({', '.join(map(str, columns))})"
@@ -109,16 +111,41 @@ class Confirmatory:
     def orientation(self, result: ResultWords) -> str:
         return "Each factor was signed so that its first listed variable loads positively."
 
-    def note(self) -> str | None:
-        return None if self.listed.free.all() else "Loadings shown as 0 were held at zero."
+    def tabulated(self) -> Style:
+        note = None if self.listed.free.all() else "Loadings shown as 0 were held at zero."
+        # The free loadings are the model's claims, so none is muted.
+        return Style("plain", note)
 
     def arguments(self) -> list[str]:
         return [f"structure={self.listed.as_listing()!r}", f"correlated={self.listed.correlated}"]
 
 
+@dataclass
+class Structural:
+    """A table of parameters says how factors and columns depend on each other, in each group."""
+
+    paths: ParameterTable
+
+    def factors(self) -> None:
+        return None
+
+    def orientation(self, result: ResultWords) -> str:
+        return ""
+
+    def tabulated(self) -> ParameterTable:
+        return self.paths
+
+    def arguments(self) -> list[str]:
+        given = self.paths.request._asdict()
+        del given["unit_variance"]
+        return [f"{name}={value!r}" for name, value in given.items() if value not in (None, ())]
+
+
 def structure_words(solution: Solution) -> StructureWords:
     """Return the words for a fit's structure."""
     specification = solution.settings.specification
+    if specification.paths:
+        return Structural(specification.paths)
     if specification.structure:
         return Confirmatory(specification.structure)
     return Exploratory(specification.n_factors, solution.settings.orientation)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from loadstone.presentation.manuscript.exhibits import Cell, Exhibit, Row
-from loadstone.presentation.text import for_print, one_line
+from loadstone.presentation.text import one_line
 
 _COLUMNS = 10
 _COLUMNS_WITH_INTERVALS = 6
@@ -53,11 +53,14 @@ def _panel(exhibit: Exhibit) -> str:
         for heading, width in zip(("", *exhibit.headings), (stub, *widths), strict=True)
     )
     last = exhibit.groups[-1][-1]
-    rows = [
-        _row(row, (_GAP if row is group[0] else "") + (_BELOW if row is last else ""))
-        for group in exhibit.groups
-        for row in group
-    ]
+    rows = []
+    for subtitle, group in exhibit.parts:
+        if subtitle:
+            cell = f'<td colspan="{len(widths) + 1}" style="{_GAP}">'
+            rows.append(f"<tr>{cell}<em>{escape(subtitle)}</em></td></tr>")
+        for row in group:
+            gap = _GAP if row is group[0] and not subtitle else ""
+            rows.append(_row(row, gap + (_BELOW if row is last else "")))
     lines = [
         f"<p><strong>{escape(exhibit.title)}</strong></p>",
         f'<div class="exhibit{" long" if len(rows) > 100 else ""}">',
@@ -81,11 +84,9 @@ def _row(row: Row, style: str) -> str:
 def _cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
-    if cell.weight == "fixed":
-        return f'<span style="{_GREY}">0</span>'
-    text = for_print(cell.value)
+    text, *ends = cell.for_print()
     if cell.weight == "strong":
         text = f"<strong>{text}</strong>"
-    if cell.ends:
-        text += f"<br><small>[{',&nbsp;'.join(map(for_print, cell.ends))}]</small>"
-    return f'<span style="{_GREY}">{text}</span>' if cell.weight == "muted" else text
+    if ends:
+        text += f"<br><small>[{',&nbsp;'.join(ends)}]</small>"
+    return f'<span style="{_GREY}">{text}</span>' if cell.weight in ("muted", "fixed") else text

@@ -3,7 +3,7 @@
 import re
 
 from loadstone.presentation.manuscript.exhibits import Cell, Exhibit, Row
-from loadstone.presentation.text import for_print, one_line
+from loadstone.presentation.text import one_line
 
 _COLUMNS = 9
 _COLUMNS_WITH_INTERVALS = 6
@@ -44,7 +44,10 @@ def as_latex(exhibit: Exhibit) -> str:
 def _panel(exhibit: Exhibit) -> str:
     head = [r"\toprule", _line(["", *map(_escaped, exhibit.headings)]), r"\midrule"]
     is_crowded = _is_crowded(exhibit)
-    groups = ["\n".join(_row(row, is_crowded) for row in rows) for rows in exhibit.groups]
+    groups = [
+        _subtitle(subtitle, exhibit) + "\n".join(_row(row, is_crowded) for row in rows)
+        for subtitle, rows in exhibit.parts
+    ]
     note = exhibit.note
     if exhibit.cutoff:
         note += f" Loadings of {exhibit.cutoff:g} and more in size are bold."
@@ -83,6 +86,11 @@ def _is_crowded(exhibit: Exhibit) -> bool:
     return exhibit.has_long_stubs and _taken(exhibit) > _MOST_TAKEN
 
 
+def _subtitle(text: str, exhibit: Exhibit) -> str:
+    line = rf"\multicolumn{{{len(exhibit.headings) + 1}}}{{@{{}}l}}{{\emph{{{text}}}}} \\*"
+    return f"{line}\n" if text else ""
+
+
 def _row(row: Row, is_crowded: bool) -> str:
     stub = rf"\raggedright {_escaped(row.stub)}"
     cells = list(map(_cell, row.cells))
@@ -95,23 +103,19 @@ def _row(row: Row, is_crowded: bool) -> str:
 def _cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
-    value = "0" if cell.weight == "fixed" else _number(cell.value)
+    value, *ends = cell.for_print(minus="$-$")
     if cell.weight == "strong":
         value = rf"\textbf{{{value}}}"
     elif cell.weight in ("muted", "fixed"):
         value = rf"{{\footnotesize {value}}}"
-    if cell.ends is None:
+    if not ends:
         return value
-    ends = rf"\scriptsize[{', '.join(map(_number, cell.ends))}]"
-    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{value}\\[-2pt]{{{ends}}}\end{{tabular}}"
+    below = rf"\scriptsize[{', '.join(ends)}]"
+    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{value}\\[-2pt]{{{below}}}\end{{tabular}}"
 
 
 def _line(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
-
-
-def _number(value: float) -> str:
-    return for_print(value, minus="$-$")
 
 
 def _escaped(text: str) -> str:

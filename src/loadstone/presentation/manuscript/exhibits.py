@@ -9,20 +9,9 @@ import numpy as np
 from loadstone.core import names
 from loadstone.core.categories import Categories
 from loadstone.inference.solution import Solution
-from loadstone.presentation.estimates import (
-    CUTOFF,
-    PROBABILITY,
-    Estimates,
-    Labels,
-    Weight,
-    column_labels,
-    estimates,
-    grouped,
-    held_at_zero,
-)
-from loadstone.presentation.kinds.observations import observation_words
+from loadstone.presentation.estimates import Estimates, Weight, estimates
 from loadstone.presentation.kinds.results import result_words
-from loadstone.presentation.kinds.structures import structure_words
+from loadstone.presentation.text import for_print
 
 # In letters.
 _LONGEST_SHORT_STUB = 18
@@ -37,6 +26,17 @@ class Cell(NamedTuple):
     value: float
     ends: tuple[float, float] | None = None
     weight: Weight = "plain"
+    decimals: int | None = None
+    """Those of a number in the data's units. Any other is written like a correlation."""
+
+    def for_print(self, minus: str = "−") -> list[str]:
+        """Write the number, and then any ends, as journals do."""
+        if self.weight == "fixed":
+            return [f"{self.value:zg}".replace("-", minus)]
+        numbers = (self.value, *(self.ends or ()))
+        if self.decimals is None:
+            return [for_print(each, minus) for each in numbers]
+        return [f"{each:z.{self.decimals}f}".replace("-", minus) for each in numbers]
 
 
 class Row(NamedTuple):
@@ -64,6 +64,13 @@ class Exhibit:
     """The size from which its cells are strong. Each format says how it shows that."""
     n_factors: int = 0
     """How many of its first headings are factors' names."""
+    subtitles: Sequence[str] = ()
+    """A line above each group of rows, if they have any."""
+
+    @property
+    def parts(self) -> list[tuple[str, list[Row]]]:
+        """Each group of rows, after its subtitle or else an empty one."""
+        return list(zip(self.subtitles or [""] * len(self.groups), self.groups, strict=True))
 
     @property
     def rows(self) -> list[Row]:
@@ -110,79 +117,6 @@ class Exhibit:
         return replace(self, headings=self.headings[columns], groups=groups)
 
 
-def exhibits(
-    solution: Solution,
-    probability: float | None = PROBABILITY,
-    cutoff: float = CUTOFF,
-    labels: bool = True,
-) -> list[Exhibit]:
-    """Return a fit's tables: its loadings first, and then Φ if the factors correlate."""
-    said = column_labels(solution.table) if labels else Labels({})
-    found = [_loadings(solution, probability, cutoff, said)]
-    if names.FACTOR_CORRELATION in solution.draws:
-        found.append(_correlations(solution, probability))
-    return found
-
-
-def _loadings(
-    solution: Solution, probability: float | None, cutoff: float, labels: Labels
-) -> Exhibit:
-    cells = _loading_cells(solution, probability, cutoff)
-    communalities = cells_of(estimates(solution, names.COMMUNALITY, probability))
-    explained = cells_of(estimates(solution, names.VARIANCE_EXPLAINED, probability))
-    q = len(explained)
-
-    positions = {name: i for i, name in enumerate(solution.table.columns)}
-    groups: dict[str, list[Row]] = {}
-    for name, factor in grouped(solution).items():
-        i = positions[name]
-        own = cells[i * q : (i + 1) * q]
-        row = Row(str(name), [*own, communalities[i]], labels.by_name.get(name, ""))
-        groups.setdefault(factor, []).append(row)
-    total = Row("Variance explained", [*explained, None])
-    kind = "pattern loadings" if names.FACTOR_CORRELATION in solution.draws else "loadings"
-    sentences = [
-        f"N = {solution.table.statistics.n_rows:,}.",
-        observation_words(solution).note(),
-        labels.stem and f"Each label begins “{labels.stem}”.",
-        _what_cells_are(solution, probability),
-        structure_words(solution).note(),
-    ]
-    return Exhibit(
-        title=f"Standardised {kind}",
-        headings=[*solution.factors, "Communality"],
-        groups=[*groups.values(), [total]],
-        note=" ".join(filter(None, sentences)),
-        cutoff=cutoff,
-        n_factors=q,
-    )
-
-
-def _loading_cells(solution: Solution, probability: float | None, cutoff: float) -> list[Cell]:
-    """Return the standardised loadings, each weighed against the cutoff."""
-    small = structure_words(solution).small_loading
-
-    def weighed(cell: Cell, held: bool) -> Cell:
-        if held:
-            return Cell(0, weight="fixed")
-        # As printed, so that no 0.30 is muted beside another that stands out.
-        return cell._replace(weight="strong" if round(abs(cell.value), 2) >= cutoff else small)
-
-    cells = cells_of(estimates(solution, names.STANDARDIZED_LOADINGS, probability))
-    return list(map(weighed, cells, np.ravel(held_at_zero(solution))))
-
-
-def _correlations(solution: Solution, probability: float | None) -> Exhibit:
-    factors = list(map(str, solution.draws.indexes[names.FACTOR]))
-    cells = cells_of(estimates(solution, names.FACTOR_CORRELATION, probability))
-    q = len(factors)
-    pairs = zip(*np.triu_indices(q, 1), cells, strict=True)
-    below = {(k, j): cell for j, k, cell in pairs} | {(j, j): Cell(1) for j in range(q)}
-    rows = [Row(name, [below.get((j, k)) for k in range(q)]) for j, name in enumerate(factors)]
-    note = _what_cells_are(solution, probability)
-    return Exhibit("Factor correlations", factors, [rows], note, n_factors=q)
-
-
 def thresholds_exhibit(solution: Solution, categories: Categories, probability: float) -> Exhibit:
     """Tabulate the thresholds, with a heading for each place among a column's."""
     cells = iter(cells_of(estimates(solution, names.THRESHOLDS, probability)))
@@ -193,7 +127,7 @@ def thresholds_exhibit(solution: Solution, categories: Categories, probability: 
     ]
     note = (
         "Threshold k is the value of a column's standardised latent response that parts its lowest "
-        f"k categories from the others. {_what_cells_are(solution, probability)}"
+        f"k categories from the others. {what_cells_are(solution, probability)}"
     )
     return Exhibit("Thresholds", [str(k + 1) for k in range(len(rows[0].cells))], [rows], note)
 
@@ -206,7 +140,8 @@ def cells_of(found: Estimates) -> list[Cell]:
     ]
 
 
-def _what_cells_are(solution: Solution, probability: float | None) -> str:
+def what_cells_are(solution: Solution, probability: float | None) -> str:
+    """Say, for a table's note, how its estimates and any intervals were found."""
     if probability is None:
         return "Fit.table adds the intervals of these estimates."
     return result_words(solution).note(probability)
