@@ -4,7 +4,8 @@ The record is made when the block is declared. It rides on the block's x, and so
 that PyMC copies or transforms.
 """
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -112,30 +113,42 @@ class Observation(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Declaration:
-    """What a block is."""
+class AnyBlock(ABC):
+    """A block of any kind, in the model that holds it now."""
 
+    model: pm.Model
     name: str | None
-    specification: Specification
-    observation: Observation
     dims: Dims
-    scale: Array
-    """The scale of each column in the default prior of the loadings."""
     roles: frozenset[str]
     """The names of the variables that it declared, without the block's own name."""
     unknowns: frozenset[str]
     """The whole names of the free variables among them."""
-    keeps_symmetry: bool
-    """Whether it has neither a prior of the loadings nor a mean of z that could fix a rotation."""
     non_centred: bool
     """Whether a user's prior makes a parameter a function of other unknowns."""
 
+    @property
+    @abstractmethod
+    def parameters(self) -> Sequence[Tensor]:
+        """The variables on which the distribution of its x and z depends."""
 
-@dataclass(frozen=True, eq=False)
-class Block(Declaration):
-    """A block, in the model that holds it now."""
+    @property
+    @abstractmethod
+    def n_rows(self) -> int:
+        """The number of rows that it holds."""
 
-    model: pm.Model
+    @property
+    @abstractmethod
+    def adapts_by_gradients(self) -> bool:
+        """Whether NUTS should learn the unknowns' scales from gradients, and not only draws."""
+
+    @property
+    @abstractmethod
+    def least_depth(self) -> int:
+        """How deep NUTS's trees must be, so that no trajectory ends too soon."""
+
+    @abstractmethod
+    def likelihood(self) -> Likelihood:
+        """Return its log-density of x."""
 
     def name_of(self, role: str) -> str:
         """Return the whole name of one of the block's variables."""
@@ -155,32 +168,9 @@ class Block(Declaration):
         return {name: variable for name, variable in found.items() if variable is not None}
 
     @property
-    def parameters(self) -> Tensors:
-        """Λ, Ψ and μ."""
-        return Tensors(*(self[role] for role in Tensors._fields))
-
-    @property
-    def root(self) -> Tensor | None:
-        """chol(Φ), or None if the factors are uncorrelated."""
-        if (coordinates := self.get(names.CORRELATION_COORDINATES)) is not None:
-            return correlation.root_of(coordinates, self.specification.n_factors)
-        known = self.get(names.FACTOR_CORRELATION)
-        return None if known is None else pt.linalg.cholesky(known)
-
-    @property
     def observed(self) -> Tensor:
         """The rows, as the likelihood sees them."""
         return self.model.rvs_to_values[self[names.X]]
-
-    @property
-    def rows(self) -> Array:
-        """The rows' present values."""
-        return np.asarray(value_of(self.observed), dtype=float)
-
-    @property
-    def is_learned(self) -> bool:
-        """Whether the loadings are unknown."""
-        return bool(free_behind(self.model, [self.parameters.loadings]))
 
     def value_variable(self, role: str) -> Tensor | None:
         """Return what a sampler moves for a variable, if that is a free one of the same shape."""
@@ -197,13 +187,71 @@ class Block(Declaration):
         return value
 
 
-def keep(record: Declaration, x: Tensor) -> None:
+@dataclass(frozen=True, eq=False)
+class Block(AnyBlock):
+    """The block of a factor model, whose noise is diagonal."""
+
+    specification: Specification
+    observation: Observation
+    scale: Array
+    """The scale of each column in the default prior of the loadings."""
+    keeps_symmetry: bool
+    """Whether it has neither a prior of the loadings nor a mean of z that could fix a rotation."""
+
+    @property
+    def parameters(self) -> Tensors:
+        """Λ, Ψ and μ."""
+        return Tensors(*(self[role] for role in Tensors._fields))
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that it holds."""
+        return len(self.rows)
+
+    @property
+    def adapts_by_gradients(self) -> bool:
+        """As its way of observing x says."""
+        return self.observation.adapts_by_gradients
+
+    @property
+    def least_depth(self) -> int:
+        """As its way of observing x says."""
+        return self.observation.least_depth(self)
+
+    def likelihood(self) -> Likelihood:
+        """Return its log-density of x."""
+        return self.observation.likelihood(self)
+
+    @property
+    def root(self) -> Tensor | None:
+        """chol(Φ), or None if the factors are uncorrelated."""
+        if (coordinates := self.get(names.CORRELATION_COORDINATES)) is not None:
+            return correlation.root_of(coordinates, self.specification.n_factors)
+        known = self.get(names.FACTOR_CORRELATION)
+        return None if known is None else pt.linalg.cholesky(known)
+
+    @property
+    def rows(self) -> Array:
+        """The rows' present values."""
+        return np.asarray(value_of(self.observed), dtype=float)
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether the loadings are unknown."""
+        return bool(free_behind(self.model, [self.parameters.loadings]))
+
+
+def keep(record: Callable[[pm.Model], AnyBlock], x: Tensor) -> None:
     """Leave a block's record on the node that makes its x, whose tag outlasts any rebuilding."""
     x.owner.tag.loadstone = record
 
 
-def find_blocks(model: pm.Model) -> list[Block]:
+def every_block(model: pm.Model) -> list[AnyBlock]:
     """Return each block that was declared in a model."""
     tags = [each.owner.tag for each in (*model.observed_RVs, *model.potentials) if each.owner]
-    records = [tag.loadstone for tag in tags if hasattr(tag, "loadstone")]
-    return [Block(**vars(record), model=model) for record in records]
+    return [tag.loadstone(model) for tag in tags if hasattr(tag, "loadstone")]
+
+
+def find_blocks(model: pm.Model) -> list[Block]:
+    """Return the blocks of factor models, whose factors may turn."""
+    return [each for each in every_block(model) if isinstance(each, Block)]

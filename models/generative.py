@@ -3,22 +3,29 @@
     z ~ N(0, I)                (3.1)  `declare_z`, in gaussian/factors.py
     x | z ~ N(μ + Λz, Ψ)       (3.2)  `Explicit.observe`, in gaussian/observation.py
 
-`Marginal` integrates z out, and `ordinal/` shows only the interval in which x lies.
+`Marginal` integrates z out, and `ordinal/` shows only the interval in which x lies. A structure
+that says more than which loadings are free has the block of `structural/`.
 """
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
 from loadstone.core.arguments import Labels
+from loadstone.core.arrays import Array
 from loadstone.core.categories import Ordinal
 from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE, LOADINGS, X, scoped
 from loadstone.core.specification import Specification
-from loadstone.core.structure import Listing
-from loadstone.models.blocks import Declaration, Observation, Units, keep
+from loadstone.core.specifying import Names, as_request
+from loadstone.core.structure import Listing, as_lists
+from loadstone.models.blocks import Block, Observation, Units, keep
 from loadstone.models.inputs import (
     Known,
     Rows,
@@ -33,6 +40,8 @@ from loadstone.models.observations import observation_of
 from loadstone.models.priors.families import family_of
 from loadstone.models.priors.own import Priors, checked_priors
 from loadstone.models.priors.structures import structure_of
+from loadstone.models.structural import block as paths
+from loadstone.models.structural import inputs, unknowns
 from loadstone.models.tensors import Dims, Tensor, Tensors, is_random, random_behind, value_of
 
 
@@ -45,9 +54,12 @@ def factor_analysis(
     priors: Priors | None = None,
     z_mean: Tensor | ArrayLike | None = None,
     name: str | None = None,
-    structure: Listing | None = None,
+    structure: str | Listing | None = None,
     correlated: bool | None = None,
     ordinal: Ordinal = False,
+    group: str | None = None,
+    equal: Names = (),
+    free: Names = (),
 ) -> pm.Model:
     """Declare factor analysis: z ~ N(0, I) and x | z ~ N(μ + Λz, Ψ), with Ψ diagonal.
 
@@ -73,8 +85,10 @@ def factor_analysis(
     name : str, optional
         Lets several blocks share a model and its rows. With "a", the variables are a::loadings and
         so on, and the dimensions a::feature and a::factor.
-    structure, correlated
-        As for `fit`, in place of `n_factors`. The structure must list every column of x.
+    structure, correlated, group, equal, free
+        As for `fit`, in place of `n_factors`. A dict alone must list every column of x. Text, or
+        groups, need a DataFrame, and use the columns that they name. Priors may then also have the
+        keys "slopes", "factor_variance" and "factor_mean".
     ordinal : bool or list
         As for `fit`. The model then has thresholds (threshold). An ordinal column's noise variance
         is 1 and its intercept 0, and z cannot be integrated out.
@@ -84,8 +98,21 @@ def factor_analysis(
     pymc.Model
         With z (obs, factor), x (obs, feature), loadings (feature, factor), noise_variance
         (feature) and intercept (feature); and factor_correlation (factor_pair), if that is learned.
+        A structure that says more than a dict has, beside z and x, parameters (parameter) and any
+        defined (definition).
     """
-    specification = specified("fa", x, n_factors, parameters, structure, correlated, name)
+    structure = structure if isinstance(structure, str | None) else as_lists(structure)
+    request = as_request(structure, correlated, group, equal, free)
+    if isinstance(structure, str) or group is not None:
+        assert request
+        x, specification, grouping = inputs.named_in(x, request, n_factors, parameters)
+        if specification.paths:
+            inputs.refuse(z_mean, ordinal)
+            rows = inputs.as_rows_of(specification.paths, x, grouping, priors or {})
+            layout = unknowns.Unknowns(rows.table, in_own_units=tuple(priors or ()))
+            return declare_paths(layout, rows, priors, name, marginalize=marginalize)
+    else:
+        specification = specified("fa", x, n_factors, parameters, structure, correlated, name)
     x, categories = with_categories(x, ordinal, name)
     if categories and (parameters or marginalize):
         raise InputError(
@@ -140,17 +167,8 @@ def declare(
     if known and priors:
         raise InputError("Fixed parameters have no priors. Give n_factors instead of parameters.")
     q = specification.n_factors
-    dims = Dims(scoped(name, FEATURE), scoped(name, FACTOR))
-    open_model = None if apart else pm.Model.get_context(error_if_none=False)
-    model = open_model or pm.Model(model=None)
-    with model, pm.Model(name) if name else model as scope:
-        prefix = scope.name_for(X).removesuffix(X)
-        earlier = set(model.root.named_vars)
-        if prefix + X in earlier:
-            raise InputError(
-                f"The model already has a variable '{prefix + X}'. Give this block a name of its "
-                "own, with name=."
-            )
+    with _opened(name, apart) as scope:
+        dims = scope.dims
         add_dimension(dims.factor, specification.factors, q)
         observed = enter_rows(x, known, features, dims)
         p = len(value_of(observed).T)
@@ -164,20 +182,81 @@ def declare(
         mean = None if z_mean is None else enter_z_mean(z_mean, len(value_of(observed)), q)
         declared_x = observation.observe(observed, parameters, root, mean, dims)
 
-    declared = set(model.root.named_vars) - earlier
-    record = Declaration(
-        name=prefix.removesuffix("::") or None,
+    record = partial(
+        Block,
+        **scope.record(own, also=Tensors._fields),
         specification=specification,
         observation=observation,
-        dims=dims,
         scale=units.scale if units else np.ones(p),
-        roles=frozenset([*Tensors._fields, *(each.removeprefix(prefix) for each in declared)]),
-        unknowns=frozenset(each.name for each in model.root.free_RVs if each.name in declared),
         keeps_symmetry=LOADINGS not in own and z_mean is None,
-        non_centred=any(random_behind([each]) for each in own.values() if not is_random(each)),
     )
     keep(record, declared_x)
-    return model
+    return scope.model
+
+
+def declare_paths(
+    layout: unknowns.Unknowns,
+    data: paths.Data,
+    priors: Priors | None = None,
+    name: str | None = None,
+    *,
+    known: Array | None = None,
+    marginalize: bool = True,
+    apart: bool = False,
+) -> pm.Model:
+    """Add a structural model's block, as `declare` adds a factor model's.
+
+    It learns the table's unknowns, unless they are `known`, on the scale that the text sets.
+    """
+    table = layout.table
+    own = unknowns.checked_priors(priors, table)
+    with _opened(name, apart) as scope:
+        dims = scope.dims
+        features = [each for each in table.columns if each not in table.covariates]
+        add_dimension(dims.factor, table.factors, len(table.factors))
+        add_dimension(dims.feature, tuple(features), len(features))
+        if known is None:
+            parameters = paths.declare_parameters(layout, own, dims)
+        else:
+            parameters = paths.fix_parameters(table, known)
+        declared_x = paths.observe(table, data, parameters, dims, marginalize)
+    keep(partial(paths.PathBlock, **scope.record(own), layout=layout, data=data), declared_x)
+    return scope.model
+
+
+class _Scope(NamedTuple):
+    """The place in a model where a block is being declared."""
+
+    model: pm.Model
+    prefix: str
+    dims: Dims
+    earlier: set[str]
+
+    def record(self, own: Priors, also: Sequence[str] = ()) -> dict[str, Any]:
+        """Return what every block records, now that its variables are declared."""
+        declared = set(self.model.root.named_vars) - self.earlier
+        return {
+            "name": self.prefix.removesuffix("::") or None,
+            "dims": self.dims,
+            "roles": frozenset([*also, *(each.removeprefix(self.prefix) for each in declared)]),
+            "unknowns": frozenset({each.name for each in self.model.root.free_RVs} & declared),
+            "non_centred": any(random_behind([v]) for v in own.values() if not is_random(v)),
+        }
+
+
+@contextmanager
+def _opened(name: str | None, apart: bool) -> Iterator[_Scope]:
+    open_model = None if apart else pm.Model.get_context(error_if_none=False)
+    model = open_model or pm.Model(model=None)
+    with model, pm.Model(name) if name else model as scope:
+        prefix = scope.name_for(X).removesuffix(X)
+        earlier = set(model.root.named_vars)
+        if prefix + X in earlier:
+            raise InputError(
+                f"The model already has a variable '{prefix + X}'. Give this block a name of its "
+                "own, with name=."
+            )
+        yield _Scope(model, prefix, Dims(scoped(name, FEATURE), scoped(name, FACTOR)), earlier)
 
 
 def _learn(

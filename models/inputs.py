@@ -126,7 +126,7 @@ def enter_rows(x: Rows, known: Known | None, features: Labels, dims: Dims) -> Te
     x = with_columns(x, features)
     if np.ndim(x) == 2:
         _check_length(dims.feature, np.shape(x)[1])  # Matching by name must drop none in silence.
-        x = _in_row_order(x, "The rows")
+        x = in_row_order(x, "The rows")
     x = with_columns(x, model.coords.get(dims.feature))
     values = as_rows(x, n_features)
     add_dimension(OBS, row_labels(x) if np.ndim(x) == 2 else None, len(values))
@@ -146,7 +146,7 @@ def enter_z_mean(z_mean: Tensor | ArrayLike, n: int, q: int) -> Tensor:
     """Return the prior mean of z as a tensor of shape (N, q)."""
     if not isinstance(z_mean, Variable):
         if np.ndim(z_mean) == 2 or (q == 1 and np.shape(z_mean) == (n,)):
-            z_mean = _in_row_order(z_mean, "The rows of z_mean")
+            z_mean = in_row_order(z_mean, "The rows of z_mean")
         z_mean = pt.as_tensor(np.array(as_finite(z_mean, "z_mean")))
     shape = shape_of(z_mean)
     if q == 1 and shape == (n,):
@@ -174,9 +174,12 @@ def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
     return parameters, pt.linalg.cholesky(correlation)
 
 
-def _in_row_order(table: Any, what: str) -> Any:
+def in_row_order(table: Any, what: str) -> Any:
     """Match rows to the model's by name. A dimension that merely counts gives them no names."""
-    labels = pm.modelcontext(None).coords.get(OBS)
+    model = pm.Model.get_context(error_if_none=False)
+    if model is None:
+        return table
+    labels = model.coords.get(OBS)
     if labels is None or labels != tuple(range(len(labels))):
         _check_length(OBS, len(table))
         return with_rows(table, labels, what)

@@ -6,6 +6,7 @@ from loadstone.models.gaussian.observation import Explicit, Marginal
 from loadstone.models.ordinal.observation import ProbitObservation
 from loadstone.models.priors.families import family_of
 from loadstone.models.priors.structures import structure_of
+from loadstone.models.structural import unknowns
 
 
 def observation_of(specification: Specification, marginalize: bool = False) -> Observation:
@@ -17,5 +18,7 @@ def observation_of(specification: Specification, marginalize: bool = False) -> O
 
 def describe_defaults(specification: Specification) -> dict[str, str]:
     """Write the default priors of standardised columns as text."""
+    if specification.paths:
+        return unknowns.describe_priors(specification.paths)
     of_factors = structure_of(specification).describe_priors()
     return of_factors | observation_of(specification).describe_priors()

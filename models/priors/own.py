@@ -31,15 +31,20 @@ def checked_priors(priors: Priors | None, family: Family, p: int, q: int) -> dic
         raise InputError(f"priors can replace {listing(Tensors._fields)}, not {listing(unknown)}.")
     shapes = {LOADINGS: (p, q), NOISE_VARIANCE: (p,) * len(family.noise_dims), INTERCEPT: (p,)}
     for name, prior in (priors or {}).items():
-        if not isinstance(prior, Variable):
-            raise InputError(
-                f"The prior of {name} must be an unnamed PyMC distribution, such as "
-                "pm.HalfNormal.dist(1), a variable of the model, or a tensor made of those."
-            )
-        _check_shape(name, prior, shapes[name])
-        if name == NOISE_VARIANCE and not _is_positive(prior):
-            raise InputError(f"The prior of {name} must allow positive values only.")
+        check_prior(name, prior, shapes[name], is_variance=name == NOISE_VARIANCE)
     return dict(priors or {})
+
+
+def check_prior(name: str, prior: Tensor, shape: tuple[int, ...], is_variance: bool) -> None:
+    """Refuse a prior that is no tensor, or does not fit a parameter of this shape."""
+    if not isinstance(prior, Variable):
+        raise InputError(
+            f"The prior of {name} must be an unnamed PyMC distribution, such as "
+            "pm.HalfNormal.dist(1), a variable of the model, or a tensor made of those."
+        )
+    _check_shape(name, prior, shape)
+    if is_variance and not _is_positive(prior):
+        raise InputError(f"The prior of {name} must allow positive values only.")
 
 
 def describe(prior: Tensor) -> str:

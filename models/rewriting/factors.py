@@ -15,7 +15,7 @@ import pymc as pm
 from loadstone.core.arrays import Array
 from loadstone.core.names import FACTOR, LOADINGS, THRESHOLDS, Z
 from loadstone.core.symmetry import Turning, signs_of_entries
-from loadstone.models.blocks import Block, find_blocks
+from loadstone.models.blocks import Block, every_block, find_blocks
 from loadstone.models.evaluation import dims_of, length_of
 from loadstone.models.priors.structures import structure_of
 from loadstone.models.tensors import Point, Tensor, Tensors
@@ -83,7 +83,7 @@ class Factors:
 
 def written_dims(model: pm.Model) -> list[str]:
     """Name the dimensions of hand-written factors: "factor" and any "name::factor" of no block."""
-    of_blocks = {block.dims.factor for block in find_blocks(model)}
+    of_blocks = {block.dims.factor for block in every_block(model)}
     variables = [*model.free_RVs, *model.deterministics]
     used = dict.fromkeys(dim for variable in variables for dim in dims_of(model, variable))
     return [dim for dim in used if dim.rpartition("::")[2] == FACTOR and dim not in of_blocks]

@@ -19,7 +19,7 @@ from pytensor.tensor.math import Dot
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import X, Z
-from loadstone.models.blocks import Block, Coordinates
+from loadstone.models.blocks import AnyBlock, Coordinates
 from loadstone.models.evaluation import length_of, plain_labels
 from loadstone.models.tensors import AnyVariable, Node, Point, Tensor, double_precision, replaced
 
@@ -42,7 +42,7 @@ class Rewritten:
     def __init__(
         self,
         declared: pm.Model,
-        blocks: Sequence[Block],
+        blocks: Sequence[AnyBlock],
         coordinates: Sequence[Coordinates],
         point: Point,
         recorded: Mapping[str, Sequence[str | None]],
@@ -115,12 +115,12 @@ class _Change(NamedTuple):
     needs: set[AnyVariable]
 
 
-def _log_density(model: pm.Model, blocks: Sequence[Block]) -> tuple[Tensor, Tensor]:
+def _log_density(model: pm.Model, blocks: Sequence[AnyBlock]) -> tuple[Tensor, Tensor]:
     """Return the model's log-density in two parts. The second has the blocks' x and z."""
     xs = [block[X] for block in blocks]
     zs = [z for block in blocks if (z := block.get(Z)) in model.basic_RVs]
     others = [each for each in (*model.basic_RVs, *model.potentials) if each not in (*xs, *zs)]
-    of_x = [term for block in blocks for term in block.observation.likelihood(block)]
+    of_x = [term for block in blocks for term in block.likelihood()]
     return model.logp(others), model.logp(zs) + sum(model.replace_rvs_by_values(of_x))
 
 

@@ -19,7 +19,7 @@ from scipy.sparse.csgraph import connected_components
 from loadstone.core.arrays import Array
 from loadstone.core.names import X
 from loadstone.core.symmetry import Groups, Symmetry, Turning, signs_of_entries
-from loadstone.models.blocks import Block, find_blocks
+from loadstone.models.blocks import Block, every_block, find_blocks
 from loadstone.models.evaluation import dims_of, free_behind
 from loadstone.models.kernels import without_kernels
 from loadstone.models.rewriting.factors import Factors, Layout, Way, followed, likeliest_first
@@ -116,10 +116,10 @@ class ProbedModel:
 
 def _beside_the_blocks(model: pm.Model) -> LogDensity:
     """Keep the terms apart, so that a large likelihood cannot hide a small change in a prior."""
-    blocks = find_blocks(model)
+    blocks = every_block(model)
     xs = [block[X] for block in blocks]
     others = [each for each in (*model.basic_RVs, *model.potentials) if each not in xs]
-    rests = [block.observation.likelihood(block).rest for block in blocks]
+    rests = [block.likelihood().rest for block in blocks]
     terms = [*model.logp(others, sum=False), *model.replace_rvs_by_values(rests)]
     function = interpret(model.value_vars, [pt.sum(each) for each in terms])
     return lambda point: np.array(function(**point))

@@ -11,7 +11,7 @@ import loadstone
 from loadstone import InputError, models
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Structure
-from loadstone.inference.prior_groups import standard_prior_draws
+from loadstone.inference.posterior.standardized import standard_prior_draws
 from tests.helpers import ABILITIES, assert_same_mean
 
 

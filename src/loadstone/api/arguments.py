@@ -108,7 +108,11 @@ def describe_priors(
     from loadstone.models.observations import observation_of
     from loadstone.models.priors.families import family_of
     from loadstone.models.priors.own import checked_priors, describe
+    from loadstone.models.structural import unknowns
 
-    observation_of(specification).check_priors(priors)
-    checked = checked_priors(priors, family_of(specification), p, specification.n_factors)
+    if specification.paths:
+        checked = unknowns.checked_priors(priors, specification.paths)
+    else:
+        observation_of(specification).check_priors(priors)
+        checked = checked_priors(priors, family_of(specification), p, specification.n_factors)
     return {name: describe(prior) for name, prior in checked.items()}

@@ -18,6 +18,7 @@ from loadstone.core.progress import showing
 from loadstone.core.settings import Sampling, Settings, as_seed
 from loadstone.core.specification import Specification
 from loadstone.core.specifying import Names, as_request, columns_named
+from loadstone.core.structural.scaling import allows_anchors
 from loadstone.core.structure import Listing, check_arguments
 from loadstone.core.threads import in_turn
 from loadstone.inference.solution import solve
@@ -108,7 +109,8 @@ def fit(
         As for `analytic.rotate`. A DataFrame's rows are matched to the columns by name.
     priors : dict, optional
         Distributions such as ``pm.HalfNormal.dist(1)``, or tensors made of them, for the
-        standardised data, under any of the keys "loadings", "noise_variance" and "intercept".
+        standardised data, under any of the keys "loadings", "noise_variance" and "intercept". A
+        structural model also has "slopes", "factor_variance" and "factor_mean".
     marginalize : bool
         Whether to integrate z out. If not, z is sampled too, far more slowly. An ordinal model
         always samples z, and this says whether to discard its draws.
@@ -149,7 +151,7 @@ def fit(
     table = scales.recorded_in(usable(table, family_of(specification), drop_unusable, scales.names))
     specification = replace(specification, categories=table.categories)
     if request is not None:
-        specification = specified(specification, request, table)
+        specification = specified(specification, request, table, allows_anchors(priors or {}))
     priors = dict(priors or {})
     described = describe_priors(priors, specification, len(table.columns))
     orientation = fit_orientation(rotation, normalize, target, table.columns, specification, priors)

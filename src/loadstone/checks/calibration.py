@@ -25,8 +25,7 @@ from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
 from loadstone.inference.draws import stack_model
 from loadstone.inference.optima import find_optima
-from loadstone.inference.posterior.standardized import StandardizedModel
-from loadstone.inference.prior_groups import standard_prior_draws
+from loadstone.inference.posterior.standardized import StandardizedModel, standard_prior_draws
 from loadstone.judges.parameter_draws import collect_parameters
 from loadstone.judges.ranks import validate_ranks
 from loadstone.judges.series import doubts_of

@@ -5,7 +5,7 @@ other parameter of the factor is a ratio with a denominator near zero, which no 
 can follow. The model is then fitted with a stronger column as its anchor, and converted afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from loadstone.core.arrays import Array
+from loadstone.core.names import INTERCEPT, NOISE_VARIANCE
 from loadstone.core.structural.syntax import COVARIANCE, LOADING, MEAN
 from loadstone.core.structural.table import FIXED, ParameterTable
 
@@ -97,6 +98,11 @@ def anchored(table: ParameterTable) -> ParameterTable:
         for i in scale.pinned:
             cells[i] = cells[i]._replace(unknown=unknown, value=0.0)
     return replace(table, cells=tuple(cells), anchors=())
+
+
+def allows_anchors(priors: Collection[str]) -> bool:
+    """Tell whether a user's priors of these kinds mean the same on any scale of the factors."""
+    return set(priors) <= {NOISE_VARIANCE, INTERCEPT}
 
 
 def for_data(

@@ -47,6 +47,8 @@ def orient(
 
 def renamed(draws: xr.Dataset, old: Naming, new: Naming) -> xr.Dataset:
     """Take draws from one naming of their factors to another."""
+    if old == new:
+        return draws
     matrix = old.matrix.T @ new.matrix
     correlations = stack(draws).factor_correlation
     matrices = np.broadcast_to(matrix, correlations.shape)

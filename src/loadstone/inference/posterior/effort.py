@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from loadstone.core.settings import Sampling
-from loadstone.models.blocks import Block
+from loadstone.models.blocks import AnyBlock
 from loadstone.sampling.chains import Effort
 
 # A least depth d of NUTS's trees gives a trajectory at least 2^d − 1 steps.
@@ -21,12 +21,12 @@ def jitter_for(n_rows: int) -> float:
 
 
 def first_effort(
-    asked: Sampling, blocks: Sequence[Block], turns_freely: bool, has_unknown_modes: bool = False
+    asked: Sampling, blocks: Sequence[AnyBlock], turns_freely: bool, has_unknown_modes: bool = False
 ) -> Effort:
     """Return how NUTS is run at first."""
-    depths = [block.observation.least_depth(block) for block in blocks]
+    depths = [block.least_depth for block in blocks]
     non_centred = any(block.non_centred for block in blocks)
-    by_gradients = all(block.observation.adapts_by_gradients for block in blocks)
+    by_gradients = all(block.adapts_by_gradients for block in blocks)
     return Effort(
         draws=asked.draws,
         tune=asked.tune,

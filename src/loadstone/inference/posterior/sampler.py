@@ -15,6 +15,7 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from loadstone.core import names
+from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Orientation, Sampling
@@ -24,11 +25,13 @@ from loadstone.inference import diagnosis
 from loadstone.inference.posterior.effort import first_effort, jitter_for, with_more_care
 from loadstone.inference.posterior.factors import written
 from loadstone.inference.posterior.learned import Guide, LearnedBlock, favoured_start
-from loadstone.models.blocks import Block, find_blocks
+from loadstone.inference.posterior.whitening import laid_out
+from loadstone.models.blocks import Block, Coordinates, every_block, find_blocks
 from loadstone.models.evaluation import free_behind
 from loadstone.models.rewriting.factors import Factors, written_dims
 from loadstone.models.rewriting.rewritten import LOG_PRIOR, Rewritten
 from loadstone.models.rewriting.symmetry import Probe, ProbedModel, known_findings
+from loadstone.models.structural.block import PathBlock
 from loadstone.models.tensors import Point, double_precision, without_c
 from loadstone.sampling import nuts
 from loadstone.sampling.chains import Effort, Report
@@ -58,6 +61,7 @@ class Sampler:
     named : how some variables turn with the factors, if the user has said
     guide : the optima of the model's only block, if they are known already
     recorded : the variables to keep; by default all
+    estimate : in place of a guide, the optimum of a structural block's anchored table
 
     Attributes
     ----------
@@ -71,17 +75,23 @@ class Sampler:
         named: Mapping[str, Turning],
         guide: Guide | None = None,
         recorded: Collection[str] | None = None,
+        estimate: Array | None = None,
     ) -> None:
         self.model = model
         self.named = named
-        self.blocks = find_blocks(model)
+        self.blocks = every_block(model)
         _check(model, named)
         variables = [each.name for each in (*model.free_RVs, *model.deterministics)]
         self._recorded = variables if recorded is None else recorded
         self.learned: list[LearnedBlock] = []
+        self._of_paths: list[Coordinates] = []
         with double_precision(), without_c():
             self.point: Point = model.initial_point(0)
-            for block in self.blocks:
+            for each in self.blocks:
+                if isinstance(each, PathBlock):
+                    found, self.point = laid_out(each, self.point, estimate)
+                    self._of_paths += found
+            for block in find_blocks(model):
                 if guide or block.is_learned:
                     self.learned.append(self._examined(block, guide or Guide.of(block)))
             probes = [Probe(dim, self._probed, named) for dim in written_dims(model)]
@@ -120,6 +130,7 @@ class Sampler:
         coordinates = [
             found for each in self.learned for found in each.coordinates(may_pin * each.n_pinnable)
         ]
+        coordinates += self._of_paths
         recorded = {name: self._dims(name) for name in self._recorded}
         return Rewritten(self.model, self.blocks, coordinates, self.point, recorded)
 
@@ -148,7 +159,7 @@ class Sampler:
         rewritten = self.rewritten(may_pin)
         starts = [rewritten.start(self._start(chain, rng), rng) for chain in range(effort.n_starts)]
         lengths = [each.guide.n_rows for each in self.learned]
-        jitter = jitter_for(min(lengths or [len(each.rows) for each in self.blocks] or [1]))
+        jitter = jitter_for(min(lengths or [each.n_rows for each in self.blocks] or [1]))
         # The compiler's guard needs the flat unknowns, but those of z would double the memory.
         trace = nuts.sample(rewritten.model, starts, effort, rng, jitter, report, rewritten.by_row)
         pinned = {

@@ -98,7 +98,9 @@ class PathStructure(Structure):
             return Neighbours.of(point, axes, unit, self._reported) if axes else NO_MAXIMUM
 
     def posterior_model(self, settings: Settings, priors: Mapping[str, Any]) -> PosteriorModel:
-        raise NotImplementedError  # To be filled in with the PyMC side.
+        from loadstone.inference.posterior.paths import PathModel  # It needs PyMC.
+
+        return PathModel(self.table, settings, self.paths, self.optimum.point, priors)
 
     def stack(self, draws: xr.Dataset) -> StructuralDraws:
         written = flat(draws, names.PARAMETERS, names.PARAMETER)

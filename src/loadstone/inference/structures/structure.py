@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -40,6 +41,15 @@ class PosteriorModel(Protocol):
 
     def as_sampled(self, sample_stats: xr.Dataset) -> "pm.Model":
         """Return the model in the coordinates in which a run sampled it."""
+
+    def prior_draws(self, draws: int, rng: np.random.Generator) -> xr.Dataset:
+        """Draw the parameters from their priors, as one chain, and in the data's units."""
+
+    def with_derived(self, prior: xr.Dataset, /) -> xr.Dataset:
+        """Give draws from the prior the variables that the posterior has."""
+
+    def log_priors(self, draws: xr.Dataset) -> dict[str, Array]:
+        """Return each draw's log-density under each prior, on the scale that the prior is for."""
 
 
 @dataclass(frozen=True, eq=False)
