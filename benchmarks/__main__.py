@@ -5,6 +5,7 @@ from functools import partial
 import click
 
 from benchmarks import (
+    against_lavaan,
     calibration,
     confirmatory,
     coverage,
@@ -30,6 +31,8 @@ SPEED = {
     "wide": efficiency.wide,
     "confirmatory": confirmatory.confirmatory,
     "lavaan": confirmatory.lavaan,
+    "structural-ml": against_lavaan.speed,
+    "structural-ml-growth": against_lavaan.growth,
     "ordinal": ordinal.ordinal,
     "ordinal-efficiency": ordinal.ordinal_efficiency,
     "ordinal-select": factor_count.ordinal_select,
@@ -58,6 +61,7 @@ STUDIES = {
     "factor-count": factor_count.factor_count,
     "ordinal-factor-count": factor_count.ordinal_factor_count,
     "optima": optima.optima,
+    "lavaan-agreement": against_lavaan.agreement,
 }
 
 

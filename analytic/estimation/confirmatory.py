@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize
 
+from loadstone.analytic.equations import marginal_covariance
 from loadstone.analytic.estimation.em import Climb, expect
 from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.gaussian.gradient import Gradient
-from loadstone.analytic.parameters import Parameters, factor_root
+from loadstone.analytic.parameters import Parameters, factor_root, implied_variance
 from loadstone.analytic.patterns import Mask
 from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array
@@ -22,6 +23,9 @@ MOST_CORRELATION = 0.999  # Past this, two factors count as one.
 _LEAST_EIGENVALUE = 1e-4  # Of Φ, so that it stays positive definite.
 _RANDOM_STARTS = 8
 _MOST_RIVALS = 4
+_CLEAR_LOADING = 0.3  # Standardised.
+_CLEAR_NOISE = 0.05
+_CLEAR_ROWS = 100
 _STATIONARY = 1e-5  # The largest slope, for each row, at which a search has converged.
 
 
@@ -31,7 +35,10 @@ def climbs(
     """Return local maxima, the best first. With missing cells, pairwise moments lead there."""
     exact = FreeParameters(structure.free, structure.correlated, family, statistics)
     rough = replace(exact, statistics=Statistics(statistics.pairwise))
-    found = _sorted([climb_from(start, rough) for start in _starts(rough, structure, thorough)])
+    starts = _starts(rough, structure)
+    found = [climb_from(next(starts), rough)]
+    if thorough and not _is_clear(found[0], rough):
+        found = _sorted([*found, *(climb_from(start, rough) for start in starts)])
     if statistics.total:
         heights = np.round([each.history[-1] for each in found], 1)
         distinct = np.sort(np.unique(heights, return_index=True)[1])[:_MOST_RIVALS]
@@ -39,7 +46,29 @@ def climbs(
     return [each._replace(parameters=_signed(each.parameters, structure)) for each in found]
 
 
-def _starts(unknowns: FreeParameters, structure: Structure, thorough: bool) -> Iterator[Parameters]:
+def _is_clear(climb: Climb, unknowns: FreeParameters) -> bool:
+    """Tell whether an optimum leaves no room for a rival.
+
+    A rival gives a factor to other columns. That takes few rows, or columns which load on several
+    factors, or which share nearly as much beside their factor as through it.
+    """
+    parameters = climb.parameters
+    is_simple = unknowns.free.sum(axis=1).max() == 1
+    if not (climb.converged and is_simple and unknowns.statistics.n_rows >= _CLEAR_ROWS):
+        return False
+    sd = np.sqrt(implied_variance(parameters))
+    if (parameters.noise_variance / sd**2).min() < _CLEAR_NOISE or merged_pairs(parameters).any():
+        return False
+    observed = unknowns.statistics.complete.covariance
+    residuals = (observed - marginal_covariance(parameters)) / np.outer(sd, sd)
+    for own, loadings in zip(unknowns.free.T, parameters.loadings.T / sd, strict=True):
+        left = np.linalg.norm(residuals[own], ord=2)
+        if np.sum(np.abs(loadings) > _CLEAR_LOADING) < 3 or left > loadings @ loadings / 2:
+            return False
+    return True
+
+
+def _starts(unknowns: FreeParameters, structure: Structure) -> Iterator[Parameters]:
     """Yield each factor as its columns' first principal component, and then perturbations of it."""
     statistics = unknowns.statistics
     covariance = statistics.complete.covariance / np.outer(unknowns.scale, unknowns.scale)
@@ -51,7 +80,7 @@ def _starts(unknowns: FreeParameters, structure: Structure, thorough: bool) -> I
         values, vectors = np.linalg.eigh((covariance - loadings @ loadings.T)[np.ix_(own, own)])
         loadings[own, j] = 0.8 * np.sqrt(max(values[-1], 0.01)) * vectors[:, -1]
     rng = np.random.default_rng(0)
-    for size in np.linspace(0, 0.5, 1 + thorough * _RANDOM_STARTS):
+    for size in np.linspace(0, 0.5, 1 + _RANDOM_STARTS):
         moved = loadings + size * unknowns.free * rng.standard_normal(loadings.shape)
         noise = variance / 2 * unknowns.scale**2
         yield Parameters(moved * unknowns.scale[:, None], noise, statistics.mean)

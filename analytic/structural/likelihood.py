@@ -18,7 +18,7 @@ from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.structural.table import FIXED, ParameterTable, Places
 
-_STEP = 1e-3  # In standard errors.
+_STEP = 1e-4  # In standard errors.
 _LEVEL = 1e-6  # The observed information along an axis, as a share of that of complete rows.
 _SADDLE = -1e-3
 

@@ -14,8 +14,9 @@ from loadstone.core.arrays import Array
 from loadstone.core.structural.scaling import scales, units_of_unknowns
 from loadstone.core.structural.table import ParameterTable
 
-_FIRST_STEPS = 150
-_LAST_STEPS = 2000
+_FIRST_STEPS = 80
+_LAST_STEPS = 400
+_STEPS_WITH_GAPS = 2000  # The more information is missing, the shorter each step falls.
 # The squared distance from the optimum, in standard errors: to aim at, and to count as converged.
 _CLOSE = 1e-11
 _CONVERGED = 1e-6
@@ -56,7 +57,9 @@ def maximum_likelihood(likelihood: Likelihood) -> Optimum:
     covariance = np.mean([each.complete.covariance for each in rough.groups], axis=0)
     best = search(rough, starts(likelihood.table, correlation_of(covariance)))
     if likelihood.has_missing_cells:
-        best = _climb(likelihood, rough, best.point, _LAST_STEPS)
+        best = _climb(
+            likelihood, rough, best.point, _STEPS_WITH_GAPS if best.converged else _LAST_STEPS
+        )
     return best
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from loadstone.analytic.structural.cells import matrices_at
-from loadstone.analytic.structural.moments import log_det
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.structural.scaling import units_of_unknowns
@@ -14,6 +13,7 @@ from loadstone.core.structural.table import FIXED, ParameterTable
 
 _SPREADS = (0, 0.2, 0.3, 0.4, 0.5)
 _MOST_DOUBLINGS = 30
+_MARGIN = 1e-9  # So that rounding cannot make a singular matrix pass for positive definite.
 
 
 def starts(table: ParameterTable, correlation: Array) -> Iterator[Array]:
@@ -57,7 +57,8 @@ def _with_room(table: ParameterTable, others: Array, variances: Array) -> Array:
     for doublings in range(_MOST_DOUBLINGS):
         point = others + variances * 2**doublings
         try:
-            log_det(matrices_at(table, point[None]).marginal(len(table.factors))[1])
+            _, covariance = matrices_at(table, point[None]).marginal(len(table.factors))
+            np.linalg.cholesky(covariance * (1 - _MARGIN * np.eye(len(table.columns))))
         except np.linalg.LinAlgError:
             continue
         return np.asarray(point)

@@ -10,13 +10,17 @@ import loadstone
 from loadstone.analytic.estimation import confirmatory
 from loadstone.api.result import solution_of
 from loadstone.checks.exact import check_stationary
-from loadstone.inference.alignment.orientation import point_estimate
 from loadstone.inference.diagnosis import Convergence
 from loadstone.inference.results.posterior import PosteriorDraws
 from tests.statistics.tables import equicorrelated, fit_ml, simulated, structure_of
 
 TWO_BLOCKS = np.kron(np.eye(2), np.full((4, 1), 0.7))
 BIFACTOR = np.column_stack([np.full(12, 0.6), np.kron(np.eye(3), np.full((4, 1), 0.5))])
+
+
+def _with_best(solution, **changes):
+    optima = replace(solution.optima, best=replace(solution.optima.best, **changes))
+    return replace(solution.structure, optima=optima)
 
 
 def _said(fit, words):
@@ -104,9 +108,8 @@ def test_factors_that_never_share_a_row_have_errors_for_all_but_their_correlatio
 def test_a_correlated_structure_shows_its_correlation_even_if_that_is_exactly_zero():
     x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
     solution = solution_of(fit_ml(x, structure=structure_of(TWO_BLOCKS)))
-    best = solution.optima.best
-    best = replace(best, parameters=replace(best.parameters, factor_correlation=np.eye(2)))
-    shown = point_estimate(solution.table, solution.settings, best)
+    apart = replace(solution.optima.best.parameters, factor_correlation=np.eye(2))
+    shown = _with_best(solution, parameters=apart).estimate(solution.settings)
     assert shown["factor_correlation"].to_numpy().tolist() == [0]
 
 
@@ -114,9 +117,8 @@ def test_a_search_that_fails_is_not_told_to_change_a_structures_number_of_factor
     x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
 
     def failure(fit):
-        result = solution_of(fit).result
-        optima = replace(result.optima, best=replace(result.optima.best, converged=False))
-        return replace(result, optima=optima).failure
+        solution = solution_of(fit)
+        return replace(solution.result, structure=_with_best(solution, converged=False)).failure
 
     assert failure(fit_ml(x, 2)).endswith("Try fewer factors.")
     listed = fit_ml(x, structure=structure_of(TWO_BLOCKS))
@@ -127,10 +129,10 @@ def test_a_search_that_fails_is_not_told_to_change_a_structures_number_of_factor
 def test_chains_that_fail_are_not_told_to_change_a_structures_number_of_factors(r_hat, divergences):
     x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
     found = solution_of(fit_ml(x, structure=structure_of(TWO_BLOCKS)))
-    optima = replace(found.optima, best=replace(found.optima.best, rivals=(found.optima.best,)))
+    structure = _with_best(found, rivals=(found.optima.best,))
     draws = found.draws.expand_dims(chain=4, draw=1)
     state = Convergence(r_hat, ess_bulk=500, divergences=divergences, n_draws=4000)
-    sentence = PosteriorDraws(found.table, found.settings, optima, draws, None, state).failure
+    sentence = PosteriorDraws(structure, found.settings, draws, None, state).failure
     assert sentence.endswith(("remove a weak factor.", "without its weakest factor."))
 
 
