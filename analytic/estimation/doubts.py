@@ -53,7 +53,7 @@ class Doubts:
         if merged.any():
             names = listing([structure.factors[j] for j in np.flatnonzero(merged)])
             yield (
-                f"At the maximum of the likelihood, factors {names} are not distinct: their "
+                f"At the best fit, factors {names} are not distinct: their "
                 "correlation matrix is all but singular. Merge them, look for misplaced columns, "
                 "or use more rows."
             )

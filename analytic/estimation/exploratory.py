@@ -156,7 +156,7 @@ def _ranked_unrotated(climbs: list[Climb], statistics: Statistics, family: Famil
     turned = []
     for climb in climbs:
         scale = family.rotation_scale(implied_variance(climb.parameters), statistics.variance)
-        turned.append(climb._replace(parameters=_unrotated(climb.parameters, scale)))
+        turned.append(climb._replace(parameters=unrotated(climb.parameters, scale)))
     return ranked(turned, statistics, family)
 
 
@@ -167,7 +167,8 @@ def _same(one: Estimate, other: Estimate) -> bool:
     return abs(one.log_likelihood - other.log_likelihood) < 0.1 and np.abs(gap).max() < 0.1
 
 
-def _unrotated(parameters: Parameters, scale: Array) -> Parameters:
+def unrotated(parameters: Parameters, scale: Array) -> Parameters:
+    """Turn the factors so that ΛᵀΨ⁻¹Λ is diagonal, and sort them by their size in these units."""
     white = parameters.loadings / np.sqrt(parameters.noise_variance)[:, None]
     loadings = parameters.loadings @ np.linalg.svd(white, full_matrices=False)[2].T
     loadings = loadings @ rotate(loadings / scale[:, None], "none").matrix

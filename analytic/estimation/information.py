@@ -41,16 +41,23 @@ class ErrorAxes(NamedTuple):
         drift = np.linalg.norm(slopes[self.is_level], axis=0)
         return np.where(drift > 1e-3 * error, np.nan, error)
 
+    def without_rotations(self, n_rotations: int) -> "ErrorAxes":
+        """Leave out the level axes if all are rotations, along which nothing reported changes."""
+        kept = ~self.is_level | (self.is_level.sum() != n_rotations)
+        return ErrorAxes(self.directions[kept], self.is_level[kept])
 
-def error_axes(unknowns: FreeParameters, estimate: Estimate, n_rotations: int) -> ErrorAxes | None:
+
+def error_axes(
+    unknowns: FreeParameters, estimate: Estimate, n_rotations: int, observed: bool = False
+) -> ErrorAxes | None:
     """Return the axes of an estimate's covariance, or None if the estimate is no maximum.
 
-    As in lavaan, the information is the expected one, or with missing cells the observed one. A
-    parameter at its bound is held there. Rotations make `n_rotations` level axes, which are left
-    out if there are no others, since nothing that is reported changes along them.
+    As in lavaan, the information is the expected one, unless cells are missing or the `observed`
+    one is asked for. A parameter at its bound is held there. Rotations make `n_rotations` level
+    axes.
     """
     n = unknowns.statistics.n_rows
-    inform = _observed if unknowns.statistics.total else _expected
+    inform = _observed if observed or unknowns.statistics.total else _expected
     moving = ~_at_bounds(unknowns, estimate)
     information = inform(unknowns, estimate.parameters)[np.ix_(moving, moving)]
     unit = np.sqrt(np.diag(information).clip(n))
@@ -63,8 +70,7 @@ def error_axes(unknowns: FreeParameters, estimate: Estimate, n_rotations: int) -
     is_level = (values < _ROUNDING) | (curvature < min(_UNCONVERGED * n, 1))
     is_level[:n_rotations] = True
     directions /= np.sqrt(np.where(is_level, 1, values))[:, None]
-    first = n_rotations if is_level.sum() == n_rotations else 0
-    return ErrorAxes(directions[first:], is_level[first:])
+    return ErrorAxes(directions, is_level).without_rotations(n_rotations)
 
 
 def modification_indices(unknowns: FreeParameters, estimate: Estimate) -> tuple[Array, Array]:

@@ -14,11 +14,13 @@ from scipy import special
 
 from loadstone.analytic.draws import Draws
 from loadstone.analytic.equations import simulate
+from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.ordinal.link import PROBIT, Link
 from loadstone.analytic.ordinal.quadrature import FAR, Integrand, Mode, Nodes, Rule, normal_points
 from loadstone.analytic.patterns import Indices, Mask
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.categories import MISSING, Categories
+from loadstone.core.structural.table import ParameterTable
 
 AVERAGED_DRAWS = 200
 """Scores and predictions average over this many draws, and so need few points under each."""
@@ -26,7 +28,7 @@ ROUGH = Rule(2, 8)
 
 _MARGINAL_POINTS = 512
 _FEW_ROWS = 400
-_MANY_ROWS = 20_000
+MANY_ROWS = 20_000
 _WORK = 5e7  # cells × points, for the exact log-likelihood of as many draws as that allows
 _LEAST_EXACT = 4
 
@@ -68,6 +70,33 @@ class OrdinalDraws(Draws):
     def link_name(self) -> str:
         """The link's name in a sentence, such as "probit"."""
         return self.link.name
+
+    @property
+    def rule(self) -> Rule:
+        """How many points stand for z given a row, under each of the draws that are averaged."""
+        return ROUGH
+
+    @property
+    def without_shared_noise(self) -> Self:
+        """The model without any last factors that only stand for covariances of the noise."""
+        return self
+
+    def of_columns(self, kept: Mask) -> Self:
+        """Return the model of some of the columns."""
+        return replace(
+            self,
+            loadings=self.loadings[:, kept],
+            noise_variance=self.noise_variance[:, kept],
+            intercept=self.intercept[:, kept],
+            thresholds=self.thresholds[:, kept[self.categories.column_of_threshold]],
+            categories=self.categories.of_columns(kept),
+        )
+
+    def cells(self, table: ParameterTable) -> tuple[Array, Array]:
+        """Return the cells in lavaan's delta form, where an ordinal response has the variance 1."""
+        sd = np.where(self.categories.is_ordinal, np.sqrt(self.implied_variance), 1)
+        loadings, noise = self.loadings / sd[:, :, None], self.noise_variance / sd**2
+        return ParameterDraws(loadings, noise, self.intercept, self.factor_correlation).cells(table)
 
     def shares_below(self) -> Array:
         """Return the model's share of rows below each threshold, as (draw, threshold)."""
@@ -111,7 +140,7 @@ class OrdinalDraws(Draws):
         x, which = _distinct(x)
         draws = self.thinned(AVERAGED_DRAWS)
         first, second = np.zeros((2, len(x), self.loadings.shape[2]))
-        for part in draws.parts(x, ROUGH):
+        for part in draws.parts(x, self.rule):
             mean, products = draws.moments(part)
             first[part.rows] += mean.sum(axis=0) / len(draws)
             second[part.rows] += np.einsum("dnjj->nj", products) / len(draws)
@@ -124,7 +153,7 @@ class OrdinalDraws(Draws):
         x, which = _distinct(x)
         draws = self.thinned(AVERAGED_DRAWS)
         total = np.full(len(x), -np.inf)
-        for part in draws.parts(x, ROUGH):
+        for part in draws.parts(x, self.rule):
             some = special.logsumexp(part.nodes.log_density, axis=0)
             total[part.rows] = np.logaddexp(total[part.rows], some)
         return np.where(np.isnan(x).all(axis=1), 0, total - np.log(len(draws)))[which]
@@ -156,7 +185,7 @@ class OrdinalDraws(Draws):
         ends = np.append(0, np.cumsum(wanted.sum(axis=1)))
         draws = self.thinned(AVERAGED_DRAWS)
         below = np.zeros((ends[-1], self.cuts.shape[2]))
-        for part in draws.parts(x, ROUGH):
+        for part in draws.parts(x, self.rule):
             row, column = np.nonzero(wanted[part.rows])
             mean = np.matvec(part.nodes.z[:, row], draws.slopes[part.draws, column])
             given_z = self.link.cdf(draws.cuts[part.draws, column, None] - mean[..., None])
@@ -172,9 +201,10 @@ class OrdinalDraws(Draws):
         draws = self.thinned(AVERAGED_DRAWS)
         center = self.intercept[0]  # So that a large offset costs no digits.
         first, second = np.zeros((2, *x.shape))
-        for part in draws.parts(x[used], ROUGH):
-            z = part.nodes.z
-            mean, variance = draws[part.draws].columns_given(z.reshape(len(z), -1, z.shape[3]))
+        given_z = draws if missing_only else draws.without_shared_noise
+        for part in draws.parts(x[used], self.rule):
+            z = part.nodes.z[..., : given_z.loadings.shape[2]]
+            mean, variance = given_z[part.draws].columns_given(z.reshape(len(z), -1, z.shape[3]))
             squares = (mean - center) ** 2 + (variance if missing_only else 0)
             for total, values in ((first, mean - center), (second, squares)):
                 expected = part.nodes.mean_of(values.reshape(*z.shape[:3], -1))
@@ -203,7 +233,8 @@ class OrdinalDraws(Draws):
 
     def variance_of_sum(self, weights: Array) -> tuple[Array, Array]:
         """Return the variance of a weighted sum of the columns: that of E[sum | z], and all."""
-        draws = self.thinned()._given_prior_z()
+        draws = self.thinned().of_columns(weights != 0)._given_prior_z()
+        weights = weights[weights != 0]
         parts = np.array([(np.var(mean @ weights), within @ weights**2) for mean, within in draws])
         return parts[:, 0], parts.sum(axis=1)
 
@@ -214,8 +245,8 @@ class OrdinalDraws(Draws):
         The error that they then share is measured on many rows of one draw, and removed.
         """
         draws = self.thinned(AVERAGED_DRAWS)
-        rough = np.array([_score_variance(draws[k : k + 1], _FEW_ROWS) for k in range(len(draws))])
-        return np.asarray(rough - rough[0] + _score_variance(draws[:1], _MANY_ROWS))
+        rough = np.array([score_variance(draws[k : k + 1], _FEW_ROWS) for k in range(len(draws))])
+        return np.asarray(rough - rough[0] + score_variance(draws[:1], MANY_ROWS))
 
     def integrand(self, x: Array) -> Integrand:
         """Return p(row, z) for every draw and row."""
@@ -273,7 +304,7 @@ class OrdinalDraws(Draws):
             yield from zip(mean, variance.mean(axis=1), strict=True)
 
 
-def _score_variance(draw: OrdinalDraws, n: int) -> Array:
+def score_variance(draw: OrdinalDraws, n: int) -> Array:
     """Return the mean of Var(z | y) over n rows, under a single draw."""
     (x,) = draw.simulations(n, np.random.default_rng(0))
     total = np.zeros(draw.loadings.shape[2])

@@ -87,7 +87,7 @@ class Influence:
     def times(self, matrix: Array) -> Array:
         """Return V times a matrix that has a row for each statistic."""
         product = np.zeros(matrix.shape)
-        for strip in map(self.of_rows, self._strips()):
+        for strip in map(self.of_rows, self.strips()):
             product += strip.T @ (strip @ matrix)
         return product
 
@@ -97,7 +97,7 @@ class Influence:
         It is the sum of squares of either product of ΨW^½ with its transpose: the smaller is taken.
         """
         limits.check_scaled_test(self.n_rows, len(weights))
-        strips = self._strips()
+        strips = self.strips()
         if len(weights) <= self.n_rows:
             covariance = np.zeros((len(weights), len(weights)))
             for strip in map(self.of_rows, strips):
@@ -112,7 +112,7 @@ class Influence:
                 total += 2 * np.sum((weighted @ earlier.T) ** 2)
         return float(total)
 
-    def _strips(self) -> list[slice]:
+    def strips(self) -> list[slice]:
         """Cut the rows into blocks that are as long as memory allows, which suits products."""
         size = len(self.statistics)
         return list(row_blocks(self.n_rows, size, _HELD_CELLS // size))

@@ -95,13 +95,16 @@ class Likelihood:
             )
         return information
 
-    def error_axes(self, point: Array) -> ErrorAxes | None:
+    def error_axes(self, point: Array, observed: bool = False) -> ErrorAxes | None:
         """Return the axes of an estimate's covariance, or None if the estimate is no maximum.
 
-        As in lavaan, the information is the expected one, or with missing cells the observed one.
+        As in lavaan, the information is the expected one, unless cells are missing or the
+        `observed` one is asked for.
         """
         expected = axes_of(self.as_if_complete.information(point), self.table.is_mean)
-        return self.observed_axes(point, expected) if self.has_missing_cells else expected
+        return (
+            self.observed_axes(point, expected) if observed or self.has_missing_cells else expected
+        )
 
     def observed_axes(self, point: Array, rough: ErrorAxes) -> ErrorAxes | None:
         """Return the axes of the observed information, by differences along rough ones."""

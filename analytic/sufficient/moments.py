@@ -102,6 +102,12 @@ def root_of(scatter: Array) -> Array:
     return np.asarray((vectors * np.sqrt(eigenvalues.clip(0))).T * scale)
 
 
+def with_floor(covariance: Array, least: float) -> Array:
+    """Raise the eigenvalues of a symmetric matrix, or of a stack of them, to a floor."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * values.clip(least)[..., None, :] @ vectors.mT)
+
+
 def correlation_of(covariance: Array) -> Array:
     """Scale a covariance matrix, or a stack of them, to a unit diagonal."""
     sd: Array = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))

@@ -132,7 +132,7 @@ def test_a_changed_estimate_is_refused():
     fit = own_fit("FA, rows, ML")
     fit.idata["estimate"]["loadings"].data[0] = 0
     for use in (numbers, loadstone.Fit.validate, round_trip):
-        with pytest.raises(loadstone.InputError, match="no longer the maximum"):
+        with pytest.raises(loadstone.InputError, match="no longer the optimum"):
             use(fit)
 
 

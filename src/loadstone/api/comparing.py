@@ -33,6 +33,8 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         best first. Others get their information criteria and fit indices, the largest model first.
         Each is then tested by likelihood ratio against the next larger model in which it is nested,
         whose name is in the column against. A model that is nested in no other gets no test.
+        Robust fits get the scaled indices and Satorra and Bentler's (2001) scaled difference, and
+        fits by least squares get Satorra's (2000) scaled and shifted one.
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('Give two fits or more in a dict, as in {"free": one, "equal": other}.')
@@ -105,8 +107,8 @@ def invariance(
         steps = [name for name, each in solutions.items() if sentence in each.cautions]
         warnings.warn(f"{', '.join(steps).capitalize()}: {sentence}", stacklevel=2)
     table = compared(solutions).loc[list(STEPS)].rename_axis("step")
-    if "cfi" in table:
-        table["cfi_diff"] = table["cfi"].diff()
+    for cfi in table.columns.intersection(["cfi", "scaled_cfi"]):
+        table["cfi_diff"] = table[cfi].diff()
     worst = [worst_constraints(solutions[name], step) for name, step in STEPS.items()]
     table["worst"] = pd.Series([list(each) for each in worst], table.index)
     table["worst_chi_square"] = pd.Series(

@@ -23,7 +23,7 @@ from loadstone.core.structure import Listing, check_arguments
 from loadstone.core.threads import in_turn
 from loadstone.inference.solution import solve
 from loadstone.tables.frames import Data
-from loadstone.tables.intake import OrdinalColumns, listed_table, lost_markers
+from loadstone.tables.intake import OrdinalColumns, listed_table, lost_markers, without_unchosen
 from loadstone.tables.screening import usable
 from loadstone.tables.table import Table
 
@@ -45,6 +45,7 @@ def fit(
     equal: Names = (),
     free: Names = (),
     weights: None = None,
+    robust: bool = False,
     ordinal: Ordinal = False,
     n_rows: int | None = None,
     drop_unusable: bool = False,
@@ -68,8 +69,9 @@ def fit(
         The number of factors, q. `select` helps to choose it. With a structure, leave it out.
     model : {"fa", "ppca"}
         Factor analysis gives each column its own noise variance; PPCA gives them one.
-    method : {"nuts", "ml"}
-        The posterior by NUTS, or maximum likelihood.
+    method : {"nuts", "ml", "wls"}
+        The posterior by NUTS, maximum likelihood or, for ordinal columns, diagonally weighted least
+        squares on polychoric correlations (lavaan's WLSMV).
     rotation : str, optional
         Any of `analytic.rotate`; by default varimax. If the prior of the loadings favours an
         orientation, as a sparse one does, only signs and order are matched by default; under a
@@ -95,6 +97,9 @@ def fit(
         The exceptions to `equal`, such as ``"x3 ~ 1"`` or ``"visual =~ x2"``.
     weights : None
         Sampling weights are not supported, and any are refused.
+    robust : bool
+        Whether maximum likelihood gives sandwich standard errors and a scaled test, which hold for
+        rows that are not Gaussian (lavaan's MLR). The estimates are the same.
     ordinal : bool or list
         The columns that are ratings, votes or other ordered categories: True for all. They get a
         probit model, and the others stay continuous. A column's categories are its distinct
@@ -149,13 +154,17 @@ def fit(
     )
     table = listed_table(scales.as_numbers(data), n_rows, request)
     table = scales.recorded_in(usable(table, family_of(specification), drop_unusable, scales.names))
+    if method == "wls":
+        table = without_unchosen(table)
     specification = replace(specification, categories=table.categories)
     if request is not None:
         specification = specified(specification, request, table, allows_anchors(priors or {}))
     priors = dict(priors or {})
     described = describe_priors(priors, specification, len(table.columns))
     orientation = fit_orientation(rotation, normalize, target, table.columns, specification, priors)
-    settings = Settings(specification, method, as_seed(seed), orientation, sampling, described)
+    settings = Settings(
+        specification, method, as_seed(seed), orientation, sampling, described, robust=bool(robust)
+    )
     with showing(progress) as stages:
         solution = solve(table, settings, priors, stages)
     cautions = (*solution.cautions, *lost_markers(request, table))

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from numbers import Real
 from typing import Any, Self
 
@@ -51,6 +51,18 @@ class Categories:
         """Return the ordinal columns' scales, by name."""
         pairs = zip(self.columns, self.scales, strict=True)
         return {str(name): dict(scale) for name, scale in pairs if scale}
+
+    def of_columns(self, kept: NDArray[np.bool_]) -> Self:
+        """Return the scales of some of the columns."""
+        return type(self)(tuple(compress(self.columns, kept)), tuple(compress(self.scales, kept)))
+
+    def chosen_in(self, x: Array) -> Self:
+        """Return the scales without the categories that none of these rows has."""
+        scales = (
+            {label: value for label, value in scale.items() if value in cells}
+            for scale, cells in zip(self.scales, x.T, strict=True)
+        )
+        return type(self)(self.columns, tuple(scales))
 
     @cached_property
     def is_ordinal(self) -> NDArray[np.bool_]:

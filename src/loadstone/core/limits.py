@@ -18,6 +18,8 @@ ORDINAL_CELLS = 1_000_000
 CATEGORIES = 50
 CORRELATED_CATEGORIES = 3_000
 CORRELATED_ROWS = 20_000_000
+WEIGHTED_COLUMNS = 600
+WEIGHTED_ROWS = 1_000_000_000
 SCALED_TEST = 1_000_000_000_000
 STORED_DRAWS = 500_000_000
 FILE_BYTES = 2_000_000_000
@@ -69,7 +71,7 @@ def check_sampling(p: int, q: int, n_incomplete: int, n_explicit: int) -> None:
 
 def check_ordinal(n: int, p: int, q: int) -> None:
     """Refuse too large an ordinal model, whose every gradient passes over every cell."""
-    way_out = "Fit a random sample of the rows, and score the others with that fit."
+    way_out = 'Use method="wls"; or fit a sample of the rows, and score the others with that fit.'
     _check(n * p, ORDINAL_CELLS, "cells in an ordinal model", way_out)
     _check(n * q, SAMPLED_SCORES, "sampled scores (rows × factors)", way_out)
 
@@ -81,6 +83,19 @@ def check_correlations(n: int, p: int, n_ordinal: int, most_categories: int) -> 
     n_pairs = math.comb(p, 2) - math.comb(n_ordinal, 2)
     what = "for rows × pairs with a continuous column, in polyserial correlations"
     _check(n * n_pairs, CORRELATED_ROWS, what, "Use fewer columns, or a sample of the rows.")
+
+
+def check_influence(n: int, p: int) -> None:
+    """Refuse too large a table for least squares, which weighs each row's effect on each pair."""
+    _check(p, WEIGHTED_COLUMNS, "columns in weighted least squares", "Choose fewer.")
+    what = "for rows × pairs of columns, in weighted least squares"
+    _check(n * math.comb(p, 2), WEIGHTED_ROWS, what, "Use fewer columns, or a sample of the rows.")
+
+
+def check_unrestricted(p: int) -> None:
+    """Refuse too many columns for the information on a full covariance matrix."""
+    what = "means and covariances in the scaled test of a table with missing cells"
+    _check(p * (p + 3) // 2, FREE_PARAMETERS, what, "Use fewer columns.")
 
 
 def check_scaled_test(n: int, n_statistics: int) -> None:

@@ -19,7 +19,7 @@ from loadstone.core.specification import Specification
 from loadstone.core.symmetry import MATCHED, Symmetry
 from loadstone.core.wording import listing
 
-METHODS = {"nuts": "NUTS", "ml": "maximum likelihood"}
+METHODS = {"nuts": "NUTS", "ml": "maximum likelihood", "wls": "weighted least squares"}
 SAMPLERS = ("nutpie", "numpyro")
 
 _LIBRARIES = ("loadstone", "numpy", "scipy", "pandas", "pymc", "pytensor", "nutpie", "arviz")
@@ -150,6 +150,8 @@ class Settings:
     versions: Mapping[str, str] = field(default_factory=_versions)
     relabelled: Naming | None = None
     """What `Fit.relabel` has changed."""
+    robust: bool = False
+    """Whether maximum likelihood has sandwich standard errors and a scaled test."""
 
     def __post_init__(self) -> None:
         check_choice(self.method, "method", METHODS)
@@ -158,14 +160,26 @@ class Settings:
             for_nuts.append("priors")
         if for_nuts and not self.sampled:
             raise InputError(f'{listing(for_nuts)} can be given only to method="nuts".')
-        if self.specification.categories and self.specification.paths:
+        if self.robust and self.method != "ml":
+            raise InputError('robust is for method="ml". The errors of "wls" are always robust.')
+        if self.specification.categories:
+            self._check_ordinal()
+        elif self.method == "wls":
             raise InputError(
-                "With ordinal columns, a structure can only list each factor's columns."
+                'method="wls" is for ordinal columns, so name them with ordinal. For continuous '
+                'ones that are not normal, use method="ml" with robust=True.'
             )
-        if self.specification.categories and (
-            not self.sampled or self.sampling.sampler != "nutpie"
-        ):
-            raise InputError('An ordinal model is fitted only by method="nuts", with nutpie.')
+
+    def _check_ordinal(self) -> None:
+        if self.method == "ml" or self.sampling.sampler != "nutpie":
+            raise InputError(
+                'An ordinal model is fitted by method="wls", or by "nuts" with nutpie.'
+            )
+        if self.sampled and self.specification.paths:
+            raise InputError(
+                "With ordinal columns, NUTS takes only a structure that lists each factor's "
+                'columns. For this one, use method="wls".'
+            )
 
     @property
     def sampled(self) -> bool:
@@ -192,6 +206,7 @@ class Settings:
             **self.specification.structure_arguments(),
             "ordinal": categories and categories.as_listing(),
             "method": self.method,
+            "robust": self.robust,
             "seed": self.seed,
             **asdict(self.orientation),
             "standardize": self.specification.standardize,

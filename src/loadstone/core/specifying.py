@@ -8,6 +8,7 @@ from loadstone.core.arguments import check_choice
 from loadstone.core.errors import InputError
 from loadstone.core.specification import Specification
 from loadstone.core.structural import defaults
+from loadstone.core.structural.responses import of_responses
 from loadstone.core.structural.table import Request
 from loadstone.core.structure import Listing, Structure, as_lists, positions_listed
 
@@ -85,6 +86,8 @@ def with_structure(
     if plain := defaults.as_listing(table):
         listed = replace(Structure.of(plain[0], columns, plain[1]), text=str(request.structure))
         return replace(specification, n_factors=len(listed.factors), structure=listed)
+    if specification.categories:
+        table = of_responses(table, specification.categories.as_listing())
     limits.check_structure(len(table.firsts))
     return replace(specification, n_factors=len(table.factors), paths=table)
 

@@ -43,7 +43,7 @@ def _heywood_cases(table: Table, optima: Optima, remedy: str) -> str | None:
         return None
     floored = listing(list(table.columns[list(optima.best.at_floor)]))
     return (
-        f"The maximum-likelihood noise variance is at its floor for column {floored} (a "
+        f"The best-fitting noise variance is at its floor for column {floored} (a "
         "Heywood case): the factors can explain such a column almost exactly. Look for "
         f"near-duplicate columns, or {remedy}."
     )

@@ -1,6 +1,6 @@
-"""Fits of one table side by side: by likelihood ratio and information criteria, or by LOO."""
+"""Fits of one table side by side: by a difference of chi-squares, or by LOO."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,11 @@ from loadstone.core.wording import listing
 from loadstone.inference import groups
 from loadstone.inference.solution import Solution
 from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.weighted import Weighted
 from loadstone.tables.table import Table
 
 _SHOWN = ["chi_square", "df", "cfi", "rmsea", "srmr"]
+_SCALED = ["scaled_chi_square", "df", "scaled_cfi", "scaled_rmsea", "srmr"]
 _EXACT = 1e-5  # The chi-square, for each row, below which a model reproduces another's moments.
 
 
@@ -28,14 +30,16 @@ def compared(solutions: Mapping[str, Solution]) -> pd.DataFrame:
     for other_name, other in others:
         if difference := _difference(first, other):
             raise InputError(f"The fits {listing([name, other_name])} {difference}.")
-    table = _by_loo(solutions) if first.settings.sampled else _by_likelihood(solutions)
-    return table.rename_axis("model")
+    by_method = {"nuts": _by_loo, "ml": _by_likelihood, "wls": _by_least_squares}
+    return by_method[first.settings.method](solutions).rename_axis("model")
 
 
 def _difference(one: Solution, other: Solution) -> str | None:
     """Say why two fits cannot be compared, if they cannot."""
     if one.settings.method != other.settings.method:
         return "were made by different methods. Fit both by one"
+    if one.settings.robust != other.settings.robust:
+        return "differ in robust. Give it to both, or to neither"
     if unshared := _names(one.table) ^ _names(other.table):
         return f"model different columns: only one has {listing(sorted(unshared))}"
     if unshared := _covariates(one) ^ _covariates(other):
@@ -46,6 +50,8 @@ def _difference(one: Solution, other: Solution) -> str | None:
     if one.table.scales != other.table.scales:
         return "do not take the same columns as ordinal"
     order = _order(other.table, one.table)
+    if one.settings.method == "wls" and (np.diff(order) < 0).any():
+        return "have their columns in different orders. Fit both to one table"
     ours, theirs = _contents(one.table, slice(None)), _contents(other.table, order)
     is_same = ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-9, 0, equal_nan=True)
     return None if is_same else "are not of the same rows, in the same order"
@@ -67,37 +73,82 @@ def _by_likelihood(solutions: Mapping[str, Solution]) -> pd.DataFrame:
     """Test each model against the next larger one in which it is nested."""
     structures = {name: each.structure for name, each in solutions.items()}
     table = pd.DataFrame({name: each.indices() for name, each in structures.items()}).T
-    table = table.reindex(columns=["n_parameters", "log_likelihood", "aic", "bic", *_SHOWN])
+    is_robust = any(each.robust for each in structures.values())
+    shown = _SCALED if is_robust else _SHOWN
+    table = table.reindex(columns=["n_parameters", "log_likelihood", "aic", "bic", *shown])
     maxima = [each.maximum for each in structures.values()]
     if any(each.means for each in maxima):  # Then every model's intercepts must count.
         table["n_parameters"] += [0 if m.means else np.sum(~m.is_covariate) for m in maxima]
     n = next(iter(solutions.values())).table.statistics.n_rows
     table["aic"] = 2 * table["n_parameters"] - 2 * table["log_likelihood"]
     table["bic"] = np.log(n) * table["n_parameters"] - 2 * table["log_likelihood"]
-    table = table.sort_values("n_parameters", ascending=False, kind="stable")
 
-    sizes, heights = table["n_parameters"], table["log_likelihood"]
-    against = {}
+    def ratio(small: str, large: str, df: int) -> float:
+        heights = table["log_likelihood"]
+        statistic = max(2 * (heights[large] - heights[small]), 0)
+        if not is_robust:
+            return float(statistic)
+        # Satorra and Bentler (2001). With few rows their factor may be negative, and gives no test.
+        less, more = structures[small].sandwich, structures[large].sandwich
+        factor = (more.trace - less.trace) / df if more and less else 0
+        return float(statistic / factor if factor > 0 else np.nan)
+
+    return _with_tests(table, structures, _is_nested, ratio)
+
+
+def _by_least_squares(solutions: Mapping[str, Solution]) -> pd.DataFrame:
+    """Likewise, by Satorra's (2000) scaled and shifted difference."""
+    structures = {
+        k: s for k, each in solutions.items() if isinstance(s := each.structure, Weighted)
+    }
+    table = pd.DataFrame({name: each.indices() for name, each in structures.items()}).T
+
+    def is_nested(small: Weighted, large: Weighted) -> bool:
+        return large.adjusted.can_reproduce(small.adjusted)
+
+    def difference(small: str, large: str, df: int) -> float:
+        return max(structures[large].adjusted.difference(structures[small].adjusted, df).scaled, 0)
+
+    with single_threaded():
+        table = table.reindex(columns=["n_parameters", *_SCALED])
+        return _with_tests(table, structures, is_nested, difference)
+
+
+def _with_tests[S: Structure](
+    table: pd.DataFrame,
+    structures: Mapping[str, S],
+    is_nested: Callable[[S, S], bool],
+    statistic: Callable[[str, str, int], float],
+) -> pd.DataFrame:
+    """Sort the models by size, and test each against the next larger one in which it is nested."""
+    table = table.astype({"n_parameters": int})
+    table = table.sort_values("n_parameters", ascending=False, kind="stable")
+    sizes = table["n_parameters"]
+    tests = {}
     for name in table.index:
-        larger = sizes.index[sizes > sizes[name]][::-1]
-        against[name] = next(
-            (k for k in larger if _is_nested(structures[name], structures[k])), None
-        )
-    table["against"] = pd.Series(against, dtype=str)
-    table["chi_square_diff"] = (2 * (table["against"].map(heights) - heights)).clip(lower=0)
-    table["df_diff"] = table["against"].map(sizes) - sizes
-    table["p_value"] = special.chdtrc(table["df_diff"], table["chi_square_diff"])
-    return table.astype({"n_parameters": int})
+        small = structures[name]
+        for other in sizes.index[sizes > sizes[name]][::-1]:
+            if not _has_spare_factor(structures[other], small) and is_nested(
+                small, structures[other]
+            ):
+                df = sizes[other] - sizes[name]
+                tests[name] = other, statistic(name, other, df), df
+                break
+    kinds = {"against": str, "chi_square_diff": float, "df_diff": float}
+    table = table.join(pd.DataFrame(list(tests.values()), list(tests), list(kinds)).astype(kinds))
+    return table.assign(p_value=special.chdtrc(table["df_diff"], table["chi_square_diff"]))
+
+
+def _has_spare_factor(large: Structure, small: Structure) -> bool:
+    """Tell whether an exploratory model has more factors. The difference is then no chi-square."""
+    specification = large.specification
+    return (
+        not specification.has_structure and specification.n_factors > small.specification.n_factors
+    )
 
 
 def _is_nested(small: Structure, large: Structure) -> bool:
-    """Tell whether one model can reproduce the other's moments (Bentler and Satorra 2010).
-
-    An exploratory model with a factor to spare can, but the ratio is then no chi-square.
-    """
-    specification = large.specification
-    if not specification.has_structure and specification.n_factors > small.specification.n_factors:
-        return False
+    """Tell whether one model can reproduce the other's moments (Bentler and Satorra 2010)."""
     own = small.table.groups_of(None)
     if own is not None and not np.array_equal(own, np.asarray(large.table.groups_of(None))):
         return False

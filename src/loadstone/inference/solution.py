@@ -171,8 +171,8 @@ def solve(table: Table, settings: Settings, priors: Mapping[str, Any], stages: S
     """Fit a table whose columns and settings have been checked."""
     kind = kind_of(settings)
     kind.check_size(table, settings)
-    stages.begin("Searching the likelihood")
-    structure = searched(table, settings.specification)
+    stages.begin("Searching for the best fit")
+    structure = searched(table, settings)
     before = cautions(table, structure.doubts())
     result, after = kind.fitted(structure, settings, priors, stages)
     return Solution(result, (*before, *after), priors)

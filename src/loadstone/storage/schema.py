@@ -24,6 +24,7 @@ _NEW_IN_FORMAT_3: dict[str, Any] = {
     "ordinal": None,
     "relabelled": None,
 }
+_NEW_IN_FORMAT_4: dict[str, Any] = {"robust": False}
 
 
 class SavedOptimum(NamedTuple):
@@ -93,7 +94,7 @@ class Record:
 
         They are not checked again, so that a later and stricter check cannot lock a file.
         """
-        given = _NEW_IN_FORMAT_3 | self.settings
+        given = _NEW_IN_FORMAT_3 | _NEW_IN_FORMAT_4 | self.settings
         paths = ParameterTable.from_record(self.paths) if self.paths else None
         structure = None
         if given["structure"] and not paths:
@@ -122,4 +123,5 @@ class Record:
             given["priors"],
             given["versions"],
             naming,
+            given["robust"],
         )

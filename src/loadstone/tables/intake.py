@@ -12,7 +12,6 @@ import pandas as pd
 
 from loadstone.analytic.sufficient.moments import Moments, root_of
 from loadstone.analytic.sufficient.statistics import Statistics
-from loadstone.core import limits
 from loadstone.core.arguments import as_count
 from loadstone.core.categories import (
     Categories,
@@ -112,8 +111,6 @@ class OrdinalColumns:
             )
         frame = data.rows("An ordinal model") if isinstance(data, Table) else as_frame(data)
         names = [n for n in ordinal_names(ordinal, frame.columns) if listed is None or n in listed]
-        if names:
-            limits.check_ordinal(len(frame), len(listed or frame.columns), 1)
         return cls(tuple(names), declared_scales(frame, names))
 
     def as_numbers(self, data: object) -> object:
@@ -128,6 +125,19 @@ class OrdinalColumns:
         x = table.rows("An ordinal model").to_numpy()
         categories = Categories.of(x, list(table.columns), names, self.declared)
         return replace(table, categories=categories)
+
+
+def without_unchosen(table: Table) -> Table:
+    """Drop each category that no row has, whose thresholds only a prior could place."""
+    if table.categories is None:
+        return table
+    chosen = table.categories.chosen_in(table.rows("An ordinal model").to_numpy())
+    kept = chosen.as_listing()
+    gone = [
+        f"{name}: {k}" for name, scale in table.scales.items() for k in scale if k not in kept[name]
+    ]
+    note = f"No row has the category {listing(gone)}, so it has no threshold."
+    return replace(table, categories=chosen, notes=table.notes + (note,) * bool(gone))
 
 
 def listed_table(data: object, n_rows: int | None, request: Request | None) -> Table:

@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from loadstone.analytic.ordinal.influence import Influence
+from loadstone.analytic.ordinal.polychoric import Correlations, correlations
 from loadstone.analytic.patterns import Indices, Mask
 from loadstone.analytic.sufficient.statistics import Statistics
+from loadstone.core import limits
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, Scale, as_numbers
 from loadstone.core.errors import InputError
@@ -56,6 +59,19 @@ class Table:
     def statistics(self) -> Statistics:
         """What the likelihood needs."""
         return self.reduced or Statistics.of(self.rows("The likelihood").to_numpy())
+
+    @cached_property
+    def correlations(self) -> Correlations:
+        """The polychoric correlations of a table with ordinal columns."""
+        assert self.categories
+        rows = self.rows("A polychoric correlation").dropna(how="all")
+        return correlations(rows.to_numpy(), self.categories)
+
+    @cached_property
+    def influence(self) -> Influence:
+        """How those would vary from sample to sample."""
+        limits.check_influence(self.statistics.n_rows, len(self.columns))
+        return Influence(self.correlations)
 
     @cached_property
     def by_group(self) -> list["Table"]:

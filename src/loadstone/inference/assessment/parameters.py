@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from loadstone.analytic.draws import ModelDraws
+from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.structural import cells
 from loadstone.core.arrays import Array
+from loadstone.core.categories import Categories
 from loadstone.core.structural.scaling import markers
 from loadstone.core.structural.syntax import MEAN
 from loadstone.core.structural.table import FIXED, ParameterTable
@@ -15,10 +17,11 @@ from loadstone.inference.solution import Solution
 from loadstone.inference.structures.modifications import named_cells
 
 DEFINES = ":="
+CUTS = "|"
 
 
 def parameter_table(solution: Solution, probability: float) -> pd.DataFrame:
-    """Return a row for each cell of the model's table, and then for each defined parameter."""
+    """Return a row for each cell of the model's table, defined parameter and threshold."""
     table = solution.structure.parameter_table(solution.draws, solution.settings.naming)
     estimate, se, lower, upper = solution.result.measure(partial(as_written, table), probability)
     fixed = np.flatnonzero(table.places.unknown == FIXED)
@@ -39,6 +42,8 @@ def parameter_table(solution: Solution, probability: float) -> pd.DataFrame:
         upper=upper,
         standardized=in_sds(table, solution.stacked).mean(axis=0),
     )
+    if categories := solution.table.categories:
+        found = pd.concat([found, _thresholds(solution, categories, probability)])
     return found[(found["op"] != MEAN) | solution.table.has_means].reset_index(drop=True)
 
 
@@ -56,6 +61,24 @@ def in_sds(table: ParameterTable, draws: ModelDraws) -> Array:
     residuals = cells.residual_variances(table, values)
     values = cells.standardized(table.places, values, variances, residuals)
     return np.hstack([values, cells.defined(table, values)])
+
+
+def _thresholds(solution: Solution, categories: Categories, probability: float) -> pd.DataFrame:
+    """Return a row for each threshold. It follows any mean that covariates give its response."""
+    column, rank = np.nonzero(categories.has_threshold)
+
+    def cuts(draws: ModelDraws) -> Array:
+        assert isinstance(draws, OrdinalDraws)
+        return np.asarray(draws.thresholds + draws.intercept[:, column])
+
+    estimate, se, lower, upper = solution.result.measure(cuts, probability)
+    names = {
+        "lhs": solution.table.columns[column].map(str),
+        "op": CUTS,
+        "rhs": [f"t{k + 1}" for k in rank],
+    }
+    found = pd.DataFrame(names | {"group": "", "label": ""}, dtype=str)
+    return found.assign(estimate=estimate, se=se, lower=lower, upper=upper, standardized=estimate)
 
 
 def _labels(table: ParameterTable) -> list[str]:

@@ -1,4 +1,4 @@
-"""The result of maximum likelihood: one estimate, with its covariance."""
+"""The result of maximum likelihood or least squares: one estimate, with its covariance."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -37,6 +37,8 @@ class PointEstimate(Result):
     @staticmethod
     def check_size(table: Table, settings: Settings) -> None:
         limits.check_factors(settings.specification.n_factors)
+        if settings.robust:
+            table.rows("robust=True")
 
     @classmethod
     def fitted(
@@ -55,7 +57,7 @@ class PointEstimate(Result):
         # The tree shares its arrays with `draws`, so a change in place has changed those too.
         maximum = self.structure.estimate(self.settings)
         if not tree.results(idata, "estimate").equals(maximum):
-            raise tree.changed("its estimate is no longer the maximum of the likelihood")
+            raise tree.changed("its estimate is no longer the optimum that the search found")
         return replace(self, draws=maximum)
 
     def rotated(self, settings: Settings) -> Self:
@@ -69,7 +71,7 @@ class PointEstimate(Result):
         if self.structure.converged:
             return None
         easier = self.structure.remedies.easier
-        return f"The search for the maximum likelihood did not converge. Try {easier}."
+        return f"The search for the best fit did not converge. Try {easier}."
 
     @property
     def draw_labels(self) -> dict[str, np.ndarray]:

@@ -9,7 +9,11 @@ from loadstone.inference.results.estimate import PointEstimate
 from loadstone.inference.results.posterior import PosteriorDraws
 from loadstone.inference.results.result import Result
 
-_BY_METHOD: dict[str, type[Result]] = {"nuts": PosteriorDraws, "ml": PointEstimate}
+_BY_METHOD: dict[str, type[Result]] = {
+    "nuts": PosteriorDraws,
+    "ml": PointEstimate,
+    "wls": PointEstimate,
+}
 
 
 def kind_of(settings: Settings) -> type[Result]:

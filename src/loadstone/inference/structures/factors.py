@@ -18,6 +18,7 @@ from loadstone.analytic.estimation.confirmatory import merged_pairs
 from loadstone.analytic.estimation.doubts import Doubts
 from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.free_parameters import FreeParameters
+from loadstone.analytic.estimation.sandwich import Sandwich
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.observations import PointModel, observation_of
 from loadstone.analytic.parameters import implied_variance
@@ -34,6 +35,7 @@ from loadstone.core.names import FACTOR, FEATURE
 from loadstone.core.settings import Naming, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.structural.defaults import completed
+from loadstone.core.structural.responses import of_responses
 from loadstone.core.structural.scaling import markers
 from loadstone.core.structural.syntax import LOADING
 from loadstone.core.structural.table import FIXED, ParameterTable, Request
@@ -42,7 +44,7 @@ from loadstone.inference.alignment.orientation import orient, oriented_points
 from loadstone.inference.cautions import cautions_of_optima
 from loadstone.inference.draws import flat, mean_parameters, stack, stack_model
 from loadstone.inference.optima import Optima, find_optima
-from loadstone.inference.structures.indices import Maximum, likelihood_indices
+from loadstone.inference.structures.indices import Maximum, likelihood_indices, with_scaled_test
 from loadstone.inference.structures.modifications import modification_table, no_modifications
 from loadstone.inference.structures.neighbours import NO_MAXIMUM, NO_ROWS, Neighbours
 from loadstone.inference.structures.structure import PosteriorModel, Structure
@@ -113,7 +115,6 @@ class FactorStructure(Structure):
         )
 
     def neighbours(self, settings: Settings) -> Neighbours | str:
-        best = self.optima.best
         unknowns = self._unknowns
         if isinstance(self.table.statistics, Remembered):
             return NO_ROWS
@@ -126,9 +127,8 @@ class FactorStructure(Structure):
             return self._reported(settings, unknowns.draws(vectors), empty)
 
         with single_threaded():
-            axes = information.error_axes(unknowns, best, self._loadings.n_rotations)
-            center = unknowns.vectors(ParameterDraws.of(best.parameters))
-            return Neighbours.of(center, axes, 1, report) if axes else NO_MAXIMUM
+            axes = self.sandwich and self.sandwich.axes if self.robust else self._axes()
+            return Neighbours.of(self._vector, axes, 1, report) if axes else NO_MAXIMUM
 
     def at_bounds(self, estimate: xr.Dataset) -> dict[str, Mask]:
         is_floored = np.isin(np.arange(len(self.table.columns)), self.optima.best.at_floor)
@@ -172,6 +172,8 @@ class FactorStructure(Structure):
         }
         correlated = names.FACTOR_CORRELATION in draws
         table = completed(Request(shown, correlated=correlated, unit_variance=not listed), columns)
+        if self.table.categories:
+            table = of_responses(table, self.table.scales)
         signs = dict(zip(naming.names, naming.signs, strict=True))
         cells = [
             c._replace(value=signs[c.lhs]) if c.op == LOADING and c.unknown == FIXED else c
@@ -194,6 +196,8 @@ class FactorStructure(Structure):
     def indices(self) -> pd.Series:
         n, p = self.table.statistics.n_rows, len(self.table.columns)
         found = likelihood_indices(self.maximum, self.observed)
+        if self.robust:
+            return with_scaled_test(found, self.sandwich, self.maximum, self.observed)
         if "chi_square" not in found:
             return found
         corrected = self._loadings.corrected_test(found["chi_square"], found["df"], n, p)
@@ -247,6 +251,20 @@ class FactorStructure(Structure):
         self, settings: Settings, points: ParameterDraws, empty: xr.Dataset
     ) -> xr.Dataset:
         return oriented_points(points, empty, self.table, settings, self.optima.best)
+
+    def _axes(self) -> information.ErrorAxes | None:
+        n_rotations = self._loadings.n_rotations
+        return information.error_axes(self._unknowns, self.optima.best, n_rotations, self.robust)
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:
+        limits.check_structure(self._unknowns.size)
+        with single_threaded():
+            return self._sandwich_of(self._vector, self._axes(), self._unknowns.draws)
+
+    @property
+    def _vector(self) -> Array:
+        return self._unknowns.vectors(ParameterDraws.of(self.optima.best.parameters))
 
     @cached_property
     def _loadings(self) -> structures.Structure:

@@ -1,17 +1,24 @@
-"""The fit indices of a maximum of the likelihood."""
+"""The fit indices of a maximum of the likelihood, or of a minimum of least squares."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from loadstone.analytic.estimation.sandwich import Sandwich, independent_trace, unrestricted_trace
 from loadstone.analytic.estimation.unrestricted import Unrestricted
 from loadstone.analytic.measures import indices
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.patterns import Mask
+from loadstone.analytic.weighted.adjusted import Adjusted
+from loadstone.core import limits
 from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 from loadstone.inference.observed import NO_COVARIANCE, Observed
+
+_NO_DF = "The model has no degrees of freedom left to test it with."
 
 
 class Maximum(NamedTuple):
@@ -43,10 +50,9 @@ def likelihood_indices(maximum: Maximum, observed: Sequence[Observed]) -> pd.Ser
         return _series(values, f"They need a full covariance matrix, {NO_COVARIANCE}.")
 
     p, k = len(is_covariate), int(is_covariate.sum())
-    n_pairs = len(full) * (p * (p - 1) - k * (k - 1)) // 2
+    n_pairs = len(full) * _n_pairs(is_covariate)
     df = n_pairs + len(full) * (p - k) * (1 if means is None else 2) - n_parameters
-    saturated = sum(map(_given_covariates, full, counts, [is_covariate] * len(full)))
-    gain = saturated - sum(_independent(each, is_covariate) for each in observed)
+    saturated, gain = _saturated_and_gain(observed, is_covariate)
     values |= indices.chi_square_indices(
         2 * (saturated - fitted), df, 2 * gain, n_pairs, n / len(full)
     )
@@ -56,12 +62,90 @@ def likelihood_indices(maximum: Maximum, observed: Sequence[Observed]) -> pd.Ser
     ]
     values["srmr"] = float(np.average(srmr, weights=counts))
 
-    reasons = [] if df > 0 else ["The model has no degrees of freedom left to test it with."]
+    reasons = [] if df > 0 else [_NO_DF]
     if len(full) == 1 and k == 0:
         values |= indices.adequacy(full[0].covariance, gain, n)
     else:
         reasons.append("KMO and Bartlett's test are for one group, without covariates.")
     return _series(values, " ".join(reasons))
+
+
+def with_scaled_test(
+    found: pd.Series, sandwich: Sandwich | None, maximum: Maximum, observed: Sequence[Observed]
+) -> pd.Series:
+    """Add the test and the indices of lavaan's MLR to those of the likelihood."""
+    if "chi_square" not in found:
+        return found
+    if sandwich is None:
+        return _series(dict(found), "The scaled test needs an estimate that is at a maximum.")
+    given = maximum.is_covariate
+    try:
+        full = sum(_trace_given_covariates(each, given) for each in observed)
+    except InputError as error:
+        return _series(dict(found), str(error))
+    apart = sum(independent_trace(_rows(each)[:, ~given]) for each in observed)
+    n_pairs = len(observed) * _n_pairs(given)
+    # A parameter that is held at its bound is not in the model's trace, so it counts as fixed.
+    n_fixed = n_pairs + 2 * len(observed) * np.sum(~given) - np.sum(~sandwich.axes.is_level)
+    factor = (full - sandwich.trace) / n_fixed
+    if factor <= 0:
+        why = "The scaled test's factor is not positive, as can happen with few rows."
+        return _series(dict(found), why)
+    null = 2 * _saturated_and_gain(observed, given)[1] * n_pairs / (full - apart)
+    n = np.mean([each.table.statistics.n_rows for each in observed])
+    scaled = _scaled(found["chi_square"] / factor, int(found["df"]), null, n_pairs, float(n))
+    values = dict(found) | scaled | {"scaling_factor": factor}
+    return _series(values, found.attrs.get("unavailable", ""))
+
+
+def least_squares_indices(adjusted: Adjusted, n_parameters: int, df: int) -> pd.Series:
+    """Return the indices of lavaan's WLSMV. The plain chi-square has no p-value of its own."""
+    values = {"n_parameters": n_parameters, "srmr": adjusted.srmr}
+    if df <= 0:
+        return _series(values, _NO_DF)
+    try:
+        test, null = adjusted.test(df), adjusted.baseline()
+    except InputError as error:
+        return _series(values, str(error))
+    n = adjusted.objective.n_rows - 1
+    plain = indices.chi_square_indices(test.statistic, df, null.statistic, null.df, n)
+    values |= {name: plain[name] for name in ("chi_square", "df", "rmsea", "tli", "cfi")}
+    values |= _scaled(test.scaled, df, null.scaled, null.df, n)
+    return _series(values | {"scaling_factor": test.scaling_factor}, "")
+
+
+def _scaled(statistic: float, df: int, null: float, null_df: int, n: float) -> dict[str, float]:
+    found = indices.chi_square_indices(statistic, df, null, null_df, n)
+    return {f"scaled_{name}": value for name, value in found.items() if name != "df"}
+
+
+def _n_pairs(is_covariate: Mask) -> int:
+    """Count the pairs of columns whose covariance a model must explain, in one group."""
+    return math.comb(len(is_covariate), 2) - math.comb(is_covariate.sum(), 2)
+
+
+def _saturated_and_gain(observed: Sequence[Observed], is_covariate: Mask) -> tuple[float, float]:
+    """Return the log-likelihood of a full covariance, and how far it is above independence."""
+    saturated = sum(
+        _given_covariates(each.saturated, each.table.statistics.n_rows, is_covariate)
+        for each in observed
+        if each.saturated
+    )
+    return saturated, saturated - sum(_independent(each, is_covariate) for each in observed)
+
+
+def _trace_given_covariates(observed: Observed, given: Mask) -> float:
+    assert observed.saturated
+    mean, covariance, _ = observed.saturated
+    x = _rows(observed)
+    if np.isnan(x).any():
+        limits.check_unrestricted(len(mean))
+    of_covariates = unrestricted_trace(x[:, given], mean[given], covariance[np.ix_(given, given)])
+    return unrestricted_trace(x, mean, covariance) - of_covariates
+
+
+def _rows(observed: Observed) -> Array:
+    return observed.table.rows("The scaled test").dropna(how="all").to_numpy()
 
 
 def _given_covariates(full: Unrestricted, n: int, is_covariate: Mask) -> float:

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from loadstone.analytic.draws import ModelDraws
+from loadstone.analytic.estimation.information import ErrorAxes
+from loadstone.analytic.estimation.sandwich import Sandwich
 from loadstone.analytic.estimation.structures import Remedies
 from loadstone.analytic.observations import PointModel
 from loadstone.analytic.structural.cells import converted, matrices_at
@@ -29,7 +32,7 @@ from loadstone.core.structural.table import ParameterTable
 from loadstone.core.threads import single_threaded
 from loadstone.inference.draws import flat, unflat
 from loadstone.inference.path_draws import with_reported
-from loadstone.inference.structures.indices import Maximum, likelihood_indices
+from loadstone.inference.structures.indices import Maximum, likelihood_indices, with_scaled_test
 from loadstone.inference.structures.modifications import modification_table, no_modifications
 from loadstone.inference.structures.neighbours import NO_MAXIMUM, NO_ROWS, Neighbours
 from loadstone.inference.structures.structure import PosteriorModel, Structure
@@ -94,7 +97,7 @@ class PathStructure(Structure):
         point = self.optimum.point
         _, unit = units_of_unknowns(self.likelihood.table)
         with single_threaded():
-            axes = self.likelihood.error_axes(point) if self.converged else None
+            axes = self.sandwich and self.sandwich.axes if self.robust else self._axes()
             return Neighbours.of(point, axes, unit, self._reported) if axes else NO_MAXIMUM
 
     def posterior_model(self, settings: Settings, priors: Mapping[str, Any]) -> PosteriorModel:
@@ -102,13 +105,11 @@ class PathStructure(Structure):
 
         return PathModel(self.table, settings, self.paths, self.optimum.point, priors)
 
-    def stack(self, draws: xr.Dataset) -> StructuralDraws:
-        written = flat(draws, names.PARAMETERS, names.PARAMETER)
-        fitted = self.likelihood.table
-        return StructuralDraws(converted(written, self.paths, fitted), fitted, self._rows)
+    def stack(self, draws: xr.Dataset) -> ModelDraws:
+        return self._gaussian(draws)
 
     def point_model(self, draws: xr.Dataset) -> PointModel | dict[str, PointModel]:
-        stacked = self.stack(draws)
+        stacked = self._gaussian(draws)
         if self.table.grouping is None:
             return stacked.mean_model()
         return {
@@ -143,7 +144,10 @@ class PathStructure(Structure):
         return maximum_likelihood(likelihood).height
 
     def indices(self) -> pd.Series:
-        return likelihood_indices(self.maximum, self.observed)
+        found = likelihood_indices(self.maximum, self.observed)
+        if self.robust:
+            return with_scaled_test(found, self.sandwich, self.maximum, self.observed)
+        return found
 
     def modification_indices(self, settings: Settings) -> pd.DataFrame:
         if not self.converged:
@@ -154,6 +158,22 @@ class PathStructure(Structure):
         """Return the likelihood and its maximum, on the scale that the text sets."""
         (point,) = converted(self.optimum.point[None], self.likelihood.table, self.paths)
         return _likelihood(self.paths, self.table), point
+
+    def _gaussian(self, draws: xr.Dataset) -> StructuralDraws:
+        written = flat(draws, names.PARAMETERS, names.PARAMETER)
+        fitted = self.likelihood.table
+        return StructuralDraws(converted(written, self.paths, fitted), fitted, self._rows)
+
+    def _axes(self) -> ErrorAxes | None:
+        if not self.converged:
+            return None
+        return self.likelihood.error_axes(self.optimum.point, self.robust)
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:
+        models = partial(StructuralDraws, table=self.likelihood.table, rows=Rows())
+        with single_threaded():
+            return self._sandwich_of(self.optimum.point, self._axes(), models)
 
     def _reported(self, unknowns: Array, empty: xr.Dataset) -> xr.Dataset:
         written = converted(unknowns, self.likelihood.table, self.paths)

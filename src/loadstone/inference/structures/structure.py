@@ -1,8 +1,8 @@
 """What the rest of the package asks of a fit's structure."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -12,6 +12,8 @@ import xarray as xr
 
 from loadstone.analytic import Estimate
 from loadstone.analytic.draws import ModelDraws
+from loadstone.analytic.estimation.information import ErrorAxes
+from loadstone.analytic.estimation.sandwich import Sandwich
 from loadstone.analytic.estimation.structures import Remedies
 from loadstone.analytic.observations import PointModel
 from loadstone.analytic.patterns import Mask
@@ -58,6 +60,8 @@ class Structure(ABC):
 
     table: Table
     specification: Specification
+    robust: bool = field(default=False, kw_only=True)
+    """Whether the standard errors and the test are to hold for rows that are not Gaussian."""
 
     @classmethod
     @abstractmethod
@@ -72,7 +76,7 @@ class Structure(ABC):
     @property
     @abstractmethod
     def log_likelihood(self) -> float:
-        """The height of the optimum."""
+        """The height of the optimum. Under least squares, it is minus half the discrepancy."""
 
     @property
     @abstractmethod
@@ -116,6 +120,11 @@ class Structure(ABC):
     @abstractmethod
     def height_for(self, groups: Sequence[Moments]) -> float:
         """Return the greatest log-likelihood that this model gives to other complete rows."""
+
+    @property
+    @abstractmethod
+    def sandwich(self) -> Sandwich | None:
+        """The robust covariance of the maximum of the likelihood, if the estimate is at one."""
 
     @abstractmethod
     def indices(self) -> pd.Series:
@@ -172,6 +181,13 @@ class Structure(ABC):
     def constants(self, draws: xr.Dataset, naming: Naming) -> xr.Dataset:
         """Return what the structure fixes, for ArviZ's constant_data."""
         return xr.Dataset()
+
+    def _sandwich_of(
+        self, center: Array, axes: ErrorAxes | None, models: Callable[[Array], ModelDraws]
+    ) -> Sandwich | None:
+        """Return the robust covariance of an estimate, if its observed information has axes."""
+        rows = [each.rows("robust=True").dropna(how="all") for each in self.table.by_group]
+        return axes and Sandwich.of(center, axes, models, [each.to_numpy() for each in rows])
 
     @cached_property
     def observed(self) -> list[Observed]:
