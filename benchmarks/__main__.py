@@ -6,6 +6,7 @@ import click
 
 from benchmarks import (
     against_lavaan,
+    any_model,
     calibration,
     confirmatory,
     coverage,
@@ -40,6 +41,8 @@ SPEED = {
     "joint-convergence": joint.joint_convergence,
     "startup": startup.startup,
     "judging": verdicts.judging,
+    "any-model-cost": any_model.cost,
+    "any-model-size": any_model.size,
     "peers": peers.peers,
     "reports": reports.reports,
     "scaling": scaling.scaling,
@@ -53,6 +56,9 @@ STUDIES = {
     "fit-power": verdicts.fit_power,
     "ordinal-false-alarms": ordinal_verdicts.ordinal_false_alarms,
     "ordinal-power": ordinal_verdicts.ordinal_power,
+    "any-model-false-alarms": any_model.false_alarms,
+    "any-model-aligned": any_model.aligned,
+    "any-model-power": any_model.power,
     "other-calibration": calibration.of_other_models,
     "faults": faults.faults,
     "calibration": calibration.calibration,

@@ -282,7 +282,7 @@ def test_a_prior_mean_of_z_is_given_or_found_and_rows_and_blocks_are_matched_by_
 
 
 @pytest.mark.parametrize("outcome", ["y", "other::x"])
-def test_a_failure_beside_another_outcome_says_that_3_7_is_not_that_posterior(run, outcome):
+def test_a_failure_beside_another_outcome_points_to_the_check_of_any_model(run, outcome):
     trace, x, theta = run
     narrowed = trace["posterior"].to_dataset() * 0.9
     observed = xr.Dataset({"x": (("obs", "feature"), x), outcome: ("obs", x[:, 0])})
@@ -290,7 +290,5 @@ def test_a_failure_beside_another_outcome_says_that_3_7_is_not_that_posterior(ru
         xr.DataTree.from_dict({"posterior": narrowed, "observed_data": observed}), None, theta
     )
     assert verdict.status == "inconclusive"
-    assert (
-        f"observes '{outcome}'. If that depends on the factors, equation 3.7 is not"
-        in verdict.findings[0]
-    )
+    assert f"also observes '{outcome}'" in verdict.findings[0]
+    assert "use validate_posterior" in verdict.findings[0]

@@ -20,10 +20,12 @@ from loadstone.core.errors import InputError
 from loadstone.core.progress import showing
 from loadstone.core.specification import Specification
 from loadstone.core.structure import Listing, Structure, check_arguments
+from loadstone.core.wording import listing
 from loadstone.inference.solution import Solution
+from loadstone.judges.assumptions import assuming, signs_of_another_model
 from loadstone.judges.parameter_draws import collect_parameters
-from loadstone.judges.sources import AnyDraws, count_divergences, groups_of, other_outcomes
-from loadstone.judges.verdict import Verdict, beside_other_outcomes
+from loadstone.judges.sources import ELSEWHERE, AnyDraws, count_divergences, groups_of
+from loadstone.judges.verdict import Verdict
 from loadstone.presentation.verdicts import with_factor_names
 from loadstone.tables.frames import Data, as_frame
 from loadstone.tables.intake import OrdinalColumns, as_table
@@ -46,6 +48,7 @@ def validate_parameters(
 
     The posterior has no closed form, but the gradient of its logarithm has. Statistics of that
     gradient have mean zero under right draws. They need no alignment, and no new sampling.
+    For a model other than one of ours, use `validate_posterior`.
 
     Parameters
     ----------
@@ -74,7 +77,7 @@ def validate_parameters(
     alpha = as_probability(alpha, "alpha")
     groups = groups_of(draws, block=name)
     if any(name in group for group in groups.values() for name in (names.Z_MEAN, names.HAS_Z_MEAN)):
-        raise InputError("The gradient is that of a model without z_mean. Check z with validate.")
+        raise InputError(f"The gradient is that of a model without z_mean. {ELSEWHERE}")
     found, unknowns = collect_parameters(groups, parameter_names or {})
     specification = Specification(model, found.sizes[names.FACTOR])
     family = family_of(specification)
@@ -90,7 +93,8 @@ def validate_parameters(
     sampled = Sampled(found, unknowns, count_divergences(groups))
     rng = np.random.default_rng(0)
     verdict = checks_of(specification).check_draws(sampled, target, alpha, rng, notes)
-    return beside_other_outcomes(verdict, other_outcomes(groups), "the posterior checked here")
+    signs = _signs(groups, found, target, list((parameter_names or {}).values()))
+    return assuming(verdict, _assumed(target), signs)
 
 
 def validate_fit(
@@ -108,6 +112,30 @@ def validate_fit(
     with showing(progress) as stages:
         verdict = checks.check_fit(solution, rows, score, alpha, solution.rng(seed), stages)
     return with_factor_names(verdict, solution.factors)
+
+
+def _assumed(target: Target) -> str:
+    given = f"the priors given for {listing(list(target.priors))} and else " * bool(target.priors)
+    return (
+        f"the model is {target.specification.title}, in which each row has its own independent "
+        f"normal z, with {given}the default priors of models.factor_analysis"
+    )
+
+
+def _signs(
+    groups: Mapping[str, xr.Dataset], draws: xr.Dataset, target: Target, known: list[str]
+) -> list[str]:
+    """Return the signs that the draws are of a model other than the target."""
+    table = target.table
+    z_shape = table.length, draws.sizes[names.FACTOR]
+    latent = [str(k) for k, v in groups["posterior"].items() if v.shape[2:] == z_shape]
+    is_number = ~table.categories.is_ordinal if table.categories else slice(None)
+    numbers = table.rows_in_memory.to_numpy()[:, is_number]
+    noise = draws[names.NOISE_VARIANCE].to_numpy()[..., is_number]
+    signs = signs_of_another_model(groups, [*known, *latent], numbers, noise)
+    if table.categories and target.priors:
+        signs.append("The sampler has priors of its own, and that of thresholds cannot be given.")
+    return signs
 
 
 def _table(x: Data, draws: xr.Dataset, ordinal: Ordinal) -> Table:
@@ -152,7 +180,7 @@ def _check_thresholds(draws: xr.Dataset, table: Table) -> None:
     if (held := draws.sizes.get(names.THRESHOLD, 0)) != needed:
         raise InputError(
             f"The draws hold {held} thresholds, but the ordinal columns of x need {needed}. Give "
-            "ordinal as the model had it."
+            f"ordinal as the model had it. {ELSEWHERE}"
         )
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from loadstone import analytic
 from loadstone.core.arguments import as_probability
 from loadstone.core.wording import counted
+from loadstone.judges.assumptions import assuming
 from loadstone.judges.formula import Formula
 from loadstone.judges.latent_draws import LatentDraws, collect
 from loadstone.judges.series import doubts_of
@@ -18,7 +19,6 @@ from loadstone.judges.verdict import (
     Check,
     Verdict,
     above,
-    beside_other_outcomes,
     conclude,
     percent,
 )
@@ -31,6 +31,8 @@ _UNITS = {
     "row means": "sd",
     "row spreads": "relative",
 }
+
+_ASSUMED = "each row has its own independent normal z, and x given z is N(μ + Λz, Ψ)"
 
 _LEAST_ROW_ESS = 60
 
@@ -51,6 +53,7 @@ def validate(
 
     Each draw is whitened, u = C⁻¹(z − m), with m and CCᵀ the formula's mean and covariance. Six
     families of statistics then test that every u is standard normal, allowing for autocorrelation.
+    For a model other than the Gaussian factor model, use `validate_posterior`.
 
     Parameters
     ----------
@@ -104,7 +107,8 @@ def validate(
         sentences["shape"] = "The third or fourth moments are off as well."
     explained = [(check, sentences[check.name]) for check in checks]
     verdict = conclude(subject, explained, _doubts(found, tally, labels), notes, evidence)
-    return beside_other_outcomes(verdict, found.other_outcomes, "equation 3.7")
+    assumed = _ASSUMED if formula is analytic.posterior else "z given x is the formula's Gaussian"
+    return assuming(verdict, assumed, found.signs_of_another_model)
 
 
 def _doubts(draws: LatentDraws, tally: Tally, labels: np.ndarray) -> list[str]:

@@ -22,7 +22,9 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW, FACTOR, OBS
 from loadstone.core.wording import listing
+from loadstone.judges.assumptions import signs_of_another_model
 from loadstone.judges.sources import (
+    ELSEWHERE,
     PARAMETERS,
     as_parameters,
     count_divergences,
@@ -30,7 +32,6 @@ from loadstone.judges.sources import (
     find_parameters,
     observed_rows,
     ordered,
-    other_outcomes,
 )
 
 
@@ -46,7 +47,7 @@ class LatentDraws:
     sampled: Mapping[str, xr.DataArray]
     z_mean: xr.DataArray | None
     """The prior mean of z, shaped like z."""
-    other_outcomes: list[str]
+    signs_of_another_model: list[str]
     divergences: int | None
     notes: tuple[str, ...]
 
@@ -86,7 +87,7 @@ def collect(
     if fixed is None and names.THRESHOLDS in groups["posterior"]:
         raise InputError(
             "These draws have thresholds, and equation 3.7 does not hold for ordinal columns. Use "
-            "Fit.validate, or validate_parameters with ordinal."
+            f"Fit.validate, or validate_parameters with ordinal. {ELSEWHERE}"
         )
     x = observed_rows(groups) if x is None else x
     sampled = {}
@@ -122,11 +123,10 @@ def collect(
     elif np.ndim(x) == 2:
         rows = as_rows(with_rows(x, labels))
     prior_mean = _find_z_mean(groups, with_rows(z_mean, labels), z)
-    outcomes = other_outcomes(groups)
+    known = [str(z.name), *parameter_names.values(), *([z_mean] if isinstance(z_mean, str) else [])]
+    signs = signs_of_another_model(groups, known, rows, first.noise_variance)
     divergences = count_divergences(groups)
-    return LatentDraws(
-        z, rows, fixed, first, sampled, prior_mean, outcomes, divergences, tuple(notes)
-    )
+    return LatentDraws(z, rows, fixed, first, sampled, prior_mean, signs, divergences, tuple(notes))
 
 
 def _find_z_mean(

@@ -15,6 +15,8 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW, FACTOR, FEATURE
 from loadstone.core.wording import listing
 
+ELSEWHERE = "For any other model, use validate_posterior(draws, model)."
+
 type AnyDraws = xr.DataTree | xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | ArrayLike
 
 
@@ -38,13 +40,6 @@ def groups_of(
     if not any(str(name).startswith(prefix) for name in groups["posterior"]):
         raise InputError(f"The draws hold no block named '{block}'.")
     return {label: _without_prefix(group, prefix) for label, group in groups.items()}
-
-
-def other_outcomes(groups: Mapping[str, xr.Dataset]) -> list[str]:
-    """Name what the model observes beside this block's rows, other blocks' rows included."""
-    observed = list(map(str, groups.get("observed_data", ())))
-    others = [name for name in observed if name != names.X]
-    return others if len(observed) > 1 else []
 
 
 def _without_prefix(group: xr.Dataset, prefix: str) -> xr.Dataset:
@@ -101,7 +96,7 @@ def find_parameters(
         elif role in renamed or role in PARAMETERS[:2]:
             raise InputError(
                 f"The draws hold no '{name}', only {listing(list(variables))}. Give the fixed "
-                f"parameters, or say which variable holds the {role}."
+                f"parameters, or say which variable holds the {role}. {ELSEWHERE}"
             )
     return found
 

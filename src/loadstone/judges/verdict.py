@@ -3,7 +3,7 @@
 import html
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -210,22 +210,6 @@ def combine(subject: str, parts: Mapping[str, Verdict], notes: Sequence[str] = (
 def notes_of(parts: Mapping[str, Verdict]) -> list[str]:
     """Return each part's notes, under its name."""
     return [f"{label}: {' '.join(part.notes)}" for label, part in parts.items()]
-
-
-def beside_other_outcomes(verdict: Verdict, outcomes: Sequence[str], target: str) -> Verdict:
-    """Make a failure inconclusive if the model observes more than x, which could explain it."""
-    if not outcomes:
-        return verdict
-    sentence = (
-        f"The model also observes {listing(outcomes)}. If that depends on the factors, {target} "
-        "is not this model's posterior, since it is given x alone."
-    )
-    if verdict.status != "fail":
-        return replace(verdict, notes=(*verdict.notes, sentence))
-    advice = "To check the sampler, sample the model without it."
-    return replace(
-        verdict, status="inconclusive", findings=(f"{sentence} {advice}", *verdict.findings)
-    )
 
 
 def percent(share: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.checks.posterior.declared import Declared, Evaluated
+from loadstone.checks.posterior.declared import Declared
 from loadstone.core.arguments import as_floats
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
@@ -20,6 +20,8 @@ from loadstone.models.evaluation import dims_of, plain_labels
 # How far a variable may lie from the model's value, as a share of its largest entry.
 _DOUBLE = 1e-6
 _SINGLE = 1e-3
+# Rounding can spoil a gradient far out in a tail. To pass over so few draws biases nothing seen.
+_MOST_WITHOUT_GRADIENT = 0.002
 
 type Correction = Callable[[Mapping[str, Array], int, slice], dict[str, Array]]
 """Undoes what was done to some draws of one chain after sampling."""
@@ -47,6 +49,7 @@ class ModelDraws:
         self.declared = declared
         self.corrections: list[Correction] = []
         self.unchecked: list[str] = []
+        self.without_gradient: set[str] = set()
         held = [name for name in declared.shapes if name in posterior]
         self.arrays = {name: _as_declared(posterior[name], declared) for name in held}
         self.shape = posterior.sizes.get(CHAIN, 1), posterior.sizes[DRAW]
@@ -76,10 +79,13 @@ class ModelDraws:
             draw, place = np.argwhere(~np.isfinite(positions))[0]
             raise self._out_of_bounds(positions[draw], place, wheres[draw])
         evaluated = self.declared.at(positions)
-        _check_density(evaluated, wheres)
+        if len(impossible := np.flatnonzero(evaluated.log_density == -np.inf)):
+            where = wheres[impossible[0]]
+            raise FlawedDraws("fail", f"The model gives the values of {where} a density of zero.")
         for name, given in values.items():
             self._compare(name, given, evaluated.values[name], wheres)
-        return Points(positions, evaluated.gradient)
+        usable = self._usable(evaluated.gradient, wheres)
+        return Points(positions[usable], evaluated.gradient[usable])
 
     def set_aside_all_but(self, names: Collection[str]) -> None:
         """Leave every other deterministic unchecked."""
@@ -90,6 +96,22 @@ class ModelDraws:
     def name_at(self, place: int) -> str:
         """Return the free variable to which a place in a position belongs."""
         return next(name for name, places in self.declared.places.items() if place in places)
+
+    def _usable(self, gradient: Array, wheres: Sequence[str]) -> np.ndarray | slice:
+        """Return which draws to judge. A neighbour stands in for one whose gradient is lost."""
+        is_finite = np.isfinite(gradient).all(axis=1)
+        if is_finite.all():
+            return slice(None)
+        lost = [where for where, kept in zip(wheres, is_finite, strict=True) if not kept]
+        self.without_gradient.update(lost)
+        allowed = _MOST_WITHOUT_GRADIENT * np.prod(self.shape)
+        if len(self.without_gradient) > allowed or not is_finite.any():
+            raise FlawedDraws(
+                "inconclusive",
+                f"The model's gradient is not finite in too many draws, such as {lost[0]}. If a "
+                "probability rounds to 0 or 1 there, declare it on the log or logit scale.",
+            )
+        return np.maximum.accumulate(np.where(is_finite, range(len(wheres)), is_finite.argmax()))
 
     def _out_of_bounds(self, position: Array, place: int, where: str) -> FlawedDraws:
         name = self.name_at(place)
@@ -126,15 +148,6 @@ class ModelDraws:
         coords = [model.coords.get(dim) for dim in dims_of(model, model[name])]
         labels = [each[i] if each else i for each, i in zip(coords, index, strict=True)]
         return f"{name}[{', '.join(map(str, labels))}]" if labels else name
-
-
-def _check_density(evaluated: Evaluated, wheres: Sequence[str]) -> None:
-    if len(impossible := np.flatnonzero(evaluated.log_density == -np.inf)):
-        where = wheres[impossible[0]]
-        raise FlawedDraws("fail", f"The model gives the values of {where} a density of zero.")
-    if len(steep := np.flatnonzero(~np.isfinite(evaluated.gradient).all(axis=1))):
-        where = wheres[steep[0]]
-        raise FlawedDraws("inconclusive", f"The model's gradient is not finite in {where}.")
 
 
 def _as_declared(draws: xr.DataArray, declared: Declared) -> xr.DataArray:

@@ -4,8 +4,6 @@ On a smooth stretch, the change in the log-density is what its slopes at the two
 ever more closely as the stretch is halved. At a jump it is not, however short the stretch.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from loadstone.checks.posterior.declared import Declared
@@ -16,43 +14,37 @@ _HALVINGS = 24
 _LEAST_JUMP = 0.01
 # An edge does no harm if the density falls to zero there at least as fast as the distance to it.
 _NEGLIGIBLE = _HALVINGS * np.log(2)
-
-
-class _End(NamedTuple):
-    """One end of a stretch along an unknown."""
-
-    value: float
-    height: float
-    slope: float
+_VALUE, _HEIGHT, _SLOPE = range(3)  # The rows that describe one end of each stretch.
 
 
 def has_edge(declared: Declared, positions: Array, place: int) -> bool:
     """Tell whether the density jumps along one unknown, within reach of some of these draws."""
-    reach = _REACH * float(positions[:, place].std())
-    steps = np.resize([reach, -reach], len(positions))
-    return any(_jumps(declared, *each, place) for each in zip(positions, steps, strict=True))
 
+    def ends(starts: Array, values: Array) -> Array:
+        moved = starts.copy()
+        moved[:, place] = values
+        found = declared.at(moved)
+        return np.array([values, found.log_density, found.gradient[:, place]])
 
-def _jumps(declared: Declared, position: Array, step: float, place: int) -> bool:
-    def end(value: float) -> _End:
-        moved = position.copy()
-        moved[place] = value
-        found = declared.at(moved[None])
-        return _End(value, float(found.log_density[0]), float(found.gradient[0, place]))
-
-    near = start = end(position[place])
-    far = end(position[place] + step)
+    values = positions[:, place]
+    reach = _REACH * values.std()
+    near = ends(positions, values)
+    far = ends(positions, values + np.resize([reach, -reach], len(values)))
+    floor = near[_HEIGHT] - _NEGLIGIBLE
     for _ in range(_HALVINGS):
-        is_negligible = max(near.height, far.height) < start.height - _NEGLIGIBLE
-        if is_negligible or _unexplained(near, far) < _LEAST_JUMP:
+        matters = np.maximum(near[_HEIGHT], far[_HEIGHT]) > floor
+        left = matters & (_unexplained(near, far) > _LEAST_JUMP)
+        if not left.any():
             return False
-        middle = end((near.value + far.value) / 2)
-        near, far = max([(near, middle), (middle, far)], key=lambda ends: _unexplained(*ends))
+        positions, floor, near, far = positions[left], floor[left], near[:, left], far[:, left]
+        middle = ends(positions, (near[_VALUE] + far[_VALUE]) / 2)
+        is_nearer = _unexplained(near, middle) >= _unexplained(middle, far)
+        near, far = np.where(is_nearer, [near, middle], [middle, far])
     return True
 
 
-def _unexplained(near: _End, far: _End) -> float:
-    if far.height == -np.inf:
-        return np.inf
-    predicted = (near.slope + far.slope) / 2 * (far.value - near.value)
-    return abs(far.height - near.height - predicted)
+def _unexplained(near: Array, far: Array) -> Array:
+    with np.errstate(all="ignore"):
+        predicted = (near[_SLOPE] + far[_SLOPE]) / 2 * (far[_VALUE] - near[_VALUE])
+        gap = np.abs(far[_HEIGHT] - near[_HEIGHT] - predicted)
+    return np.where(far[_HEIGHT] == -np.inf, np.inf, np.nan_to_num(gap))

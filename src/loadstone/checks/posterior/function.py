@@ -13,13 +13,16 @@ from functools import cached_property
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.scalar.basic import Second
-from pytensor.scalar.math import Softplus
+from pytensor.scalar.math import Log1mexp, Softplus
+from pytensor.tensor.basic import AllocDiag
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
 from loadstone.core.arrays import Array
@@ -93,7 +96,8 @@ class Function:
     def _batched(self) -> _Graph:
         batches = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._inputs]
         graph = _copied(self._outputs)
-        rewrite_graph(graph, include=["inline_ofg_expansion"])
+        in2out(_inlined, ignore_newtrees=False).rewrite(graph)
+        rewrite_graph(graph, include=["ShapeOpt", "canonicalize"])  # Shapes become constants.
         outputs = vectorize_graph(graph.outputs, dict(zip(self._inputs, batches, strict=True)))
         return _made(batches, outputs, INTERPRETED)
 
@@ -140,7 +144,7 @@ def _copied(outputs: Sequence[AnyVariable]) -> FunctionGraph:
 def _made(inputs: Sequence[Tensor], outputs: Sequence[AnyVariable], mode: Mode | str) -> _Graph:
     graph = _copied(outputs)
     if mode is INTERPRETED:
-        in2out(_in_numpy).rewrite(graph)
+        in2out(_in_numpy, _diagonals).rewrite(graph)
     # An inner graph would go to the C compiler whatever the mode, and take seconds there.
     with pytensor.config.change_flags(cxx=""), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
@@ -152,11 +156,33 @@ def _made(inputs: Sequence[Tensor], outputs: Sequence[AnyVariable], mode: Mode |
 
 @node_rewriter([Elemwise])  # type: ignore[untyped-decorator]
 def _in_numpy(_graph: FunctionGraph, node: Node) -> list[Tensor] | None:
-    """Rewrite two common operations that the interpreter would apply entry by entry."""
+    """Rewrite some common operations that the interpreter would apply entry by entry."""
     if isinstance(node.op.scalar_op, Second):
         shaped, value = node.inputs
         return [pt.switch(pt.isnan(shaped), value, value)]
     if isinstance(node.op.scalar_op, Softplus):
-        (x,) = node.inputs
+        x = pt.as_tensor(node.inputs[0])
         return [pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))]
+    if isinstance(node.op.scalar_op, Log1mexp):
+        x = pt.as_tensor(node.inputs[0])
+        return [pt.switch(x < -1, pt.log1p(-pt.exp(x)), pt.log(-pt.expm1(x)))]
     return None
+
+
+@node_rewriter([Blockwise])  # type: ignore[untyped-decorator]
+def _diagonals(_graph: FunctionGraph, node: Node) -> list[Tensor] | None:
+    """Make a stack of diagonal matrices at once, as the gradient of a log-determinant needs."""
+    op = node.op.core_op
+    if not isinstance(op, AllocDiag) or op.offset or len(node.op.inputs_sig[0]) != 1:
+        return None
+    x = pt.as_tensor(node.inputs[0])
+    return [x[..., None] * pt.eye(x.shape[-1], dtype=x.dtype)]
+
+
+@node_rewriter([OpFromGraph])  # type: ignore[untyped-decorator]
+def _inlined(_graph: FunctionGraph, node: Node) -> list[AnyVariable]:
+    """Open an inner graph, which would otherwise be run once for each draw of a batch."""
+    # This has moved between releases. Imported here, its loss would cost only the batches.
+    from pytensor.compile.rewriting import inline_ofg_node
+
+    return list(inline_ofg_node(node))

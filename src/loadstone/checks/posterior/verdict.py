@@ -16,6 +16,7 @@ from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.threads import single_threaded
+from loadstone.core.wording import counted
 from loadstone.judges.posterior import SUBJECT, judge_posterior
 from loadstone.judges.sources import count_divergences, groups_of
 from loadstone.judges.verdict import Verdict
@@ -89,12 +90,16 @@ def check_draws(groups: Mapping[str, xr.Dataset], declared: Declared, alpha: flo
             )
     except FlawedDraws as flaw:
         return Verdict(SUBJECT, flaw.status, (flaw.finding,))
-    verdict = replace(verdict, unchecked=tuple(draws.unchecked))
+    notes = list(verdict.notes)
+    if folds:
+        notes.append("The model has a symmetry, so how the factors were aligned plays no part.")
+    if lost := len(draws.without_gradient):
+        notes.append(f"The gradient was not finite in {counted(lost, 'draw')}, left out for that.")
     if verdict.passed:
-        return replace(verdict, notes=(*verdict.notes, _LIMIT))
-    if verdict.evidence:
+        notes.append(_LIMIT)
+    elif verdict.evidence:
         _refuse_edges(draws, verdict.evidence["score"].to_numpy())
-    return verdict
+    return replace(verdict, notes=tuple(notes), unchecked=tuple(draws.unchecked))
 
 
 def _refuse_edges(draws: ModelDraws, scores: np.ndarray) -> None:
