@@ -94,6 +94,10 @@ class ModelDraws(ABC):
         tables = self.simulations(n, rng)
         return map(Moments.of, tables) if seen is None else pairwise_of_each(tables, seen)
 
+    def response_correlations(self) -> Iterator[Array]:
+        """Yield the correlations of the columns' responses under each draw."""
+        return map(correlation_or_zero, self.covariances())
+
     def for_rows(self, groups: Indices | None) -> Self:
         """Return the model of new rows, which belong to these groups if it has any."""
         return self

@@ -5,19 +5,18 @@ A scale's `keys` are not zero for its columns, as in `reliability`.
 
 import numpy as np
 
-from loadstone.analytic.draws import Draws
+from loadstone.analytic.draws import ModelDraws
 from loadstone.analytic.sufficient.moments import correlation_of
 from loadstone.core.arrays import Array
 
 
-def average_variance_extracted(draws: Draws, keys: Array, factor: int) -> Array:
+def average_variance_extracted(draws: ModelDraws, keys: Array, factor: int) -> Array:
     """Return the mean squared correlation of a factor with its scale's responses, under each draw.
 
     Where they load on no other factor, it is the mean of their squared standardised loadings: the
     measure of Fornell and Larcker, for columns of unit variance.
     """
-    covariances = draws.with_one_factor(factor).loadings[:, :, 0]
-    return np.asarray((covariances**2 / draws.implied_variance)[:, keys != 0].mean(axis=1))
+    return np.asarray(np.mean(draws.correlations_with_factors()[:, keys != 0, factor] ** 2, axis=1))
 
 
 def htmt(correlation: Array, keys: Array, geometric: bool = False) -> Array:

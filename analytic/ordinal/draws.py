@@ -13,11 +13,12 @@ import numpy as np
 from scipy import special
 
 from loadstone.analytic.draws import Draws
-from loadstone.analytic.equations import simulate
+from loadstone.analytic.equations import marginal_covariance, simulate
 from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.analytic.ordinal.link import PROBIT, Link
 from loadstone.analytic.ordinal.quadrature import FAR, Integrand, Mode, Nodes, Rule, normal_points
 from loadstone.analytic.patterns import Indices, Mask
+from loadstone.analytic.sufficient.moments import correlation_of
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.core.categories import MISSING, Categories
 from loadstone.core.structural.table import ParameterTable
@@ -28,7 +29,7 @@ ROUGH = Rule(2, 8)
 
 _MARGINAL_POINTS = 512
 _FEW_ROWS = 400
-MANY_ROWS = 20_000
+_MANY_ROWS = 20_000
 _WORK = 5e7  # cells × points, for the exact log-likelihood of as many draws as that allows
 _LEAST_EXACT = 4
 
@@ -231,6 +232,10 @@ class OrdinalDraws(Draws):
         for means, within in self._given_prior_z():
             yield np.cov(means.T, bias=True) + np.diag(within)
 
+    def response_correlations(self) -> Iterator[Array]:
+        """Yield the correlations of the columns' responses under each draw."""
+        return (correlation_of(marginal_covariance(each)) for each in self)
+
     def variance_of_sum(self, weights: Array) -> tuple[Array, Array]:
         """Return the variance of a weighted sum of the columns: that of E[sum | z], and all."""
         draws = self.thinned().of_columns(weights != 0)._given_prior_z()
@@ -245,8 +250,8 @@ class OrdinalDraws(Draws):
         The error that they then share is measured on many rows of one draw, and removed.
         """
         draws = self.thinned(AVERAGED_DRAWS)
-        rough = np.array([score_variance(draws[k : k + 1], _FEW_ROWS) for k in range(len(draws))])
-        return np.asarray(rough - rough[0] + score_variance(draws[:1], MANY_ROWS))
+        rough = np.array([_score_variance(draws[k : k + 1], _FEW_ROWS) for k in range(len(draws))])
+        return np.asarray(rough - rough[0] + _score_variance(draws[:1], _MANY_ROWS))
 
     def integrand(self, x: Array) -> Integrand:
         """Return p(row, z) for every draw and row."""
@@ -304,7 +309,7 @@ class OrdinalDraws(Draws):
             yield from zip(mean, variance.mean(axis=1), strict=True)
 
 
-def score_variance(draw: OrdinalDraws, n: int) -> Array:
+def _score_variance(draw: OrdinalDraws, n: int) -> Array:
     """Return the mean of Var(z | y) over n rows, under a single draw."""
     (x,) = draw.simulations(n, np.random.default_rng(0))
     total = np.zeros(draw.loadings.shape[2])

@@ -67,6 +67,13 @@ class Influence:
             variance += np.einsum("ns,ns->s", block, block)
         return np.where(variance > 0, variance, np.inf)
 
+    @property
+    def of_correlations(self) -> Array:
+        """The variance of each covariance, in the units of a correlation, as a matrix."""
+        variances = np.zeros_like(self.correlations.matrix)
+        variances[self._upper] = self.variance[-len(self._upper[0]) :]
+        return (variances + variances.T) / np.outer(self.margins.scale, self.margins.scale) ** 2
+
     def of_rows(self, rows: slice) -> Array:
         """Return these rows of Ψ, with a column for each statistic."""
         margins = self.margins

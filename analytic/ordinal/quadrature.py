@@ -25,6 +25,8 @@ FAR = 1e8
 
 _STRETCH = 0.25  # Beside a steep wall the mode is narrow, but the other tail is the prior's.
 _MOST_STEPS = 100
+_DAMPING = 0.8
+_SETTLED = 1e-6
 _CLOSE = 1e-4  # The squared distance from the mode, in sds, at which a row stops.
 
 
@@ -144,6 +146,33 @@ class Integrand:
         volume = _log_det(root) + z.shape[2] * LOG_2PI / 2
         return Mode(z + step, root, height + distance / 2 + volume)
 
+    def matched(self, mode: Mode) -> Mode:
+        """Return a Gaussian with very nearly the mean and covariance of z, for the probit link.
+
+        It is found by expectation propagation (Minka 2001). Each cell stands as a Gaussian term in
+        λᵀz, which is changed until it does to the mean and variance what the cell itself would.
+        """
+        loadings = self.loadings
+        mean = mode.z @ loadings.mT
+        slopes, weights = self._slopes_and_bends(mean, np.ones_like(mean))
+        pulls = slopes + weights * mean
+        z = mode.z
+        for _ in range(_MOST_STEPS):
+            precision = self.precision + _weighted_products(weights, loadings)
+            covariance = np.linalg.inv(precision)
+            last, z = z, np.matvec(covariance, self.pull + pulls @ loadings)
+            variance = np.einsum("dnjk,dij,dik->dni", covariance, loadings, loadings, optimize=True)
+            # The distribution of λᵀz without the cell's own term.
+            left = 1 - weights * variance
+            mean, variance = (z @ loadings.mT - pulls * variance) / left, variance / left
+            slopes, bends = self._slopes_and_bends(mean, np.sqrt(1 + variance))
+            change = bends / (1 - bends * variance) - weights
+            weights = weights + _DAMPING * change
+            pulls += _DAMPING * ((slopes + bends * mean) / (1 - bends * variance) - pulls)
+            if max(np.abs(z - last).max(), np.abs(change * variance * left).max()) < _SETTLED:
+                break
+        return Mode(z, np.linalg.inv(np.linalg.cholesky(precision)).mT, mode.log_density)
+
     def nodes(self, mode: Mode, rule: Rule, shifts: Array) -> Nodes:
         """Integrate around the mode. `shifts` are uniform, as (draw, row or 1, set, factor)."""
         q = mode.z.shape[2]
@@ -164,6 +193,12 @@ class Integrand:
         error = by_set.std(axis=2, ddof=1) / (mean * np.sqrt(rule.n_sets))
         weights *= np.repeat(_normalisers(by_set), rule.n_points, axis=2)
         return Nodes(z, weights, largest + np.log(mean / rule.n_points), error, cells)
+
+    def _slopes_and_bends(self, mean: Array, sd: Array) -> tuple[Array, Array]:
+        """Return the slope and curvature of each cell's log-probability, in its response's mean."""
+        lower, upper = (self.lower - mean) / sd, (self.upper - mean) / sd
+        edges = self.link.edges(lower, upper, self.link.log_probability(lower, upper))
+        return (edges[0] - edges[1]) / sd, self.link.curvature(lower, upper, *edges) / sd**2
 
     def _newton(self, z: Array) -> tuple[Array, Array, Array, Array]:
         """Return the log-density, Newton's step, the curvature, and the step's squared length."""

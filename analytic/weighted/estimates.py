@@ -10,10 +10,10 @@ from scipy.sparse.csgraph import connected_components
 
 from loadstone.analytic.estimation.families import NOISE_FLOOR
 from loadstone.analytic.gaussian.draws import ParameterDraws
-from loadstone.analytic.ordinal.draws import MANY_ROWS, OrdinalDraws, score_variance
+from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.ordinal.link import PROBIT
 from loadstone.analytic.ordinal.margins import FAR, normal_density
-from loadstone.analytic.ordinal.quadrature import Rule
+from loadstone.analytic.ordinal.quadrature import Integrand, Mode, Rule
 from loadstone.analytic.patterns import Indices
 from loadstone.analytic.structural.draws import Rows, StructuralDraws
 from loadstone.analytic.structural.equations import Matrices
@@ -22,6 +22,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
 from loadstone.core.structural.table import ParameterTable
 
+_SIMULATED_ROWS = 20_000
 _SINGULAR = 1e-6
 _ROUNDING = 1e-9
 
@@ -38,6 +39,15 @@ class OrdinalEstimates(OrdinalDraws):
     def thinned(self, most: int = 0) -> Self:
         """Return them all."""
         return self
+
+    def scores(self, x: Array) -> tuple[Array, Array]:
+        """Return the mean and sd of z for each row, at the first point."""
+        mean, sd = np.empty((2, len(x), self.loadings.shape[2]))
+        root = np.linalg.cholesky(self.factor_correlation[0])
+        for _, rows, _, matched in self[:1]._modes(x, n_points=2):
+            mean[rows] = matched.z[0] @ root.T
+            sd[rows] = np.linalg.norm(root @ matched.root[0], axis=2)
+        return mean, sd
 
     def score_variances(self) -> Array:
         """Return the variance of each factor given a complete row, averaged over simulated rows.
@@ -56,7 +66,14 @@ class OrdinalEstimates(OrdinalDraws):
         noise = self.noise_variance + lost * self.implied_variance
         linear = ParameterDraws(self.loadings, noise, self.intercept, self.factor_correlation)
         variances = linear.score_variances()
-        return np.asarray(variances / variances[0] * score_variance(self[:1], MANY_ROWS))
+        (x,) = self[:1].simulations(_SIMULATED_ROWS, np.random.default_rng(0))
+        _, sd = OrdinalEstimates.scores(self, x)
+        return np.asarray(variances / variances[0] * np.mean(sd**2, axis=0))
+
+    def _modes(self, x: Array, n_points: int) -> Iterator[tuple[slice, slice, Integrand, Mode]]:
+        # Beside a steep column's threshold, the curvature at the mode says little of the spread.
+        for draws, rows, integrand, mode in super()._modes(x, n_points):
+            yield draws, rows, integrand, integrand.matched(mode)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +107,7 @@ class OrdinalPaths(OrdinalEstimates):
     def scores(self, x: Array) -> tuple[Array, Array]:
         """Return the mean and sd of z for each row."""
         mean, sd = super().scores(x)
-        return mean[:, self._shown] + self.factor_mean.mean(axis=0), sd[:, self._shown]
+        return mean[:, self._shown] + self.factor_mean[0], sd[:, self._shown]
 
     def score_variances(self) -> Array:
         """Return the variance of each factor given a complete row."""

@@ -7,6 +7,7 @@ from loadstone.core.arguments import as_probability
 from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
+from loadstone.presentation.figures import information as information_figures
 from loadstone.presentation.figures.factors import selection
 from loadstone.presentation.figures.verdicts import agreement, ranks, row_posterior, whitened
 from loadstone.tables.frames import Data
@@ -16,6 +17,7 @@ __all__ = [
     "category_curves",
     "chains",
     "energy",
+    "information",
     "intervals",
     "loadings",
     "ranks",
@@ -46,6 +48,11 @@ def category_curves(fit: Fit) -> Figure:
     Of more than 30 ordinal columns, that many are shown, evenly spaced.
     """
     return category_figures.category_curves(solution_of(fit))
+
+
+def information(fit: Fit) -> Figure:
+    """Plot the information of each scale and its columns along its factor, for an ordinal fit."""
+    return information_figures.information(fit.information())
 
 
 def residuals(fit: Fit) -> Figure:

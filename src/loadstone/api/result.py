@@ -21,7 +21,7 @@ from loadstone.core import files, names
 from loadstone.core.arguments import Seed, as_count, as_probability
 from loadstone.core.errors import InputError
 from loadstone.inference import groups, predictions, summaries
-from loadstone.inference.assessment import adequacy
+from loadstone.inference.assessment import adequacy, validity
 from loadstone.inference.assessment.adequacy import PredictiveCheck
 from loadstone.inference.assessment.parameters import parameter_table
 from loadstone.inference.assessment.reliability import reliability
@@ -46,7 +46,7 @@ class _LackingError(InputError, AttributeError):
 class Fit:
     """The result of `fit` or `load`, in the data's own units.
 
-    Its tables hold posterior means, or maximum-likelihood estimates; `summary` adds their
+    Its tables hold posterior means, or estimates; `summary` adds their
     intervals. Methods that take `new` use the fitted rows by default, match a DataFrame's columns
     by name, and accept missing cells. With groups, new rows need the column that made them, and
     each table by column or by factor has the group as the first level of its index.
@@ -124,7 +124,8 @@ class Fit:
     def parameters(self) -> PointModel | dict[str, PointModel]:
         """The point estimate: an `analytic.Parameters` or, if ordinal, an `analytic.Probit`.
 
-        A structural model has an `analytic.Paths`; with groups, a dict of one for each.
+        A structural model has an `analytic.Paths`, of the responses behind any ordinal columns;
+        with groups, a dict of one for each.
         """
         return self._solution.structure.point_model(self._solution.draws)
 
@@ -176,6 +177,9 @@ class Fit:
         and upper end its interval. They are on the scale that the structure sets, by default with
         each factor's first loading at 1. standardized is for variables of unit variance, where a
         covariance becomes the correlation of two residuals (lavaan's std.all).
+
+        An ordinal column's response has the variance 1, as in lavaan's delta parameterisation, and
+        its thresholds are the last rows, with the op "|".
         """
         return parameter_table(self._solution, as_probability(probability, "probability"))
 
@@ -260,9 +264,14 @@ class Fit:
 
         They describe the maximum-likelihood solution. Those that compare with a full covariance
         matrix are left out if the table cannot determine one, as with more columns than rows.
-        ``attrs["unavailable"]`` then says why. An ordinal fit has none.
+        ``attrs["unavailable"]`` then says why.
+
+        With ``robust=True``, the names that begin with scaled_ give the test and the indices that
+        hold for rows that are not Gaussian. An ordinal fit has those of weighted least squares, of
+        which the scaled ones are to be reported. Under NUTS its SRMR is a posterior mean, with a
+        90% interval.
         """
-        return self._solution.structure.indices()
+        return adequacy.fit_indices(self._solution)
 
     def kmo(self) -> pd.Series:
         """Return each column's Kaiser-Meyer-Olkin measure of sampling adequacy."""
@@ -291,9 +300,29 @@ class Fit:
         omega is the share of the sum's variance that is not noise. factor_share is the share that
         its own factor accounts for alone, which a bifactor model also calls omega_hierarchical. For
         ordinal columns, both are of the sum of the categories' numbers. alpha is of the table
-        itself, and uses no model.
+        itself, and uses no model. ave, the average variance extracted, is the mean squared
+        correlation of the factor with its scale's columns or, if ordinal, with their responses.
         """
         return reliability(self._solution, as_probability(probability, "probability"))
+
+    def htmt(self, *, geometric: bool = False) -> pd.DataFrame:
+        """Return the heterotrait-monotrait ratio of each pair of `reliability`'s scales.
+
+        It sets the correlations between two scales' columns against those within each, and uses no
+        model. Ordinal columns have polychoric ones. Above 0.85, two scales are usually read as not
+        distinct. `geometric` gives HTMT2, which allows unequal loadings. It is NaN for scales that
+        share a column, or have only one.
+        """
+        return validity.htmt(self._solution, bool(geometric))
+
+    def information(self) -> pd.DataFrame:
+        """Return each column's Fisher information about its factor, for an ordinal fit.
+
+        The rows are the factors, each at values z from −4 to 4 sds about its mean. A column that is
+        not in a factor's scale has NaN there, and the sum of a row is the scale's information. The
+        other factors count as noise.
+        """
+        return validity.information(self._solution, self._ordinal("Information curves"))
 
     def congruence(self, other: "Fit | pd.DataFrame") -> pd.DataFrame:
         """Return Tucker's congruence of each factor (rows) with each of another fit's (columns).
@@ -305,8 +334,17 @@ class Fit:
         return summaries.congruence(self.standardized_loadings, loadings)
 
     def residual_correlations(self) -> pd.DataFrame:
-        """Return the observed correlations less the model's."""
+        """Return the observed correlations less the model's. Ordinal columns' are polychoric."""
         return adequacy.residuals(self._solution)
+
+    def residual_intervals(self, probability: float = 0.9) -> pd.DataFrame:
+        """Return each pair's observed and residual correlation, with an interval; clearest first.
+
+        The interval allows for chance in the observed correlation, if the responses are normal, and
+        for the posterior's spread. It is wider than need be, since the fit has seen that pair.
+        """
+        probability = as_probability(probability, "probability")
+        return adequacy.residual_intervals(self._solution, probability)
 
     def predictive_check(self, replicates: int = 400, *, seed: Seed = None) -> PredictiveCheck:
         """Compare the observed correlations with those of tables simulated from the fit.
@@ -377,7 +415,8 @@ class Fit:
         sampled z has those draws checked too. None of this says that the model suits the data.
 
         An ordinal fit has the parts parameters, z given y, scores and model. They compare its own
-        draws with integrals over z, and take no `new`.
+        draws with integrals over z, and take no `new`. One by least squares has the parts
+        correlations, parameters and scores, and samples nothing.
         """
         alpha = as_probability(alpha, "alpha")
         return validate_fit(self._solution, new, self.scores, alpha, seed, progress)

@@ -8,6 +8,7 @@ import numpy as np
 from loadstone.analytic.estimation.unrestricted import Unrestricted, unrestricted
 from loadstone.analytic.measures.indices import saturated_log_likelihood
 from loadstone.analytic.patterns import Indices, Mask
+from loadstone.analytic.sufficient.moments import correlation_or_zero
 from loadstone.core.arrays import Array
 from loadstone.tables.table import Table
 
@@ -58,6 +59,24 @@ class Observed:
         if self.table.frame is None or work > _SATURATED_WORK:
             return None
         return unrestricted(statistics) if self.are_together(self.varying) else None
+
+    @property
+    def correlations(self) -> Array:
+        """Those of the columns or, if ordinal, of their responses. An unknown one is NaN."""
+        if self.table.categories:
+            found = self.table.correlations
+            return np.where(found.is_known, found.matrix, np.nan)
+        return np.where(self.together, correlation_or_zero(self.covariance), np.nan)
+
+    @property
+    def correlation_variances(self) -> Array:
+        """How far those would vary from sample to sample, if the responses are normal."""
+        table = self.table
+        if table.categories:
+            return table.influence.of_correlations
+        length, seen = table.layout()
+        counts = length if seen is None else (seen.T.astype(float) @ seen).clip(1)
+        return np.asarray((1 - self.correlations**2) ** 2 / counts)
 
     @property
     def covariance(self) -> Array:

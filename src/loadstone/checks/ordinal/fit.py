@@ -9,6 +9,7 @@ import xarray as xr
 from loadstone.analytic.ordinal.draws import AVERAGED_DRAWS, OrdinalDraws
 from loadstone.analytic.ordinal.quadrature import Rule
 from loadstone.checks.exact import judge_summaries
+from loadstone.checks.ordinal.estimate import check_estimate
 from loadstone.checks.ordinal.parameters import (
     check_draws,
     outside_the_ordinal_model,
@@ -38,6 +39,22 @@ _WORK = 4e5  # cells × draws
 
 
 def check_fit(
+    solution: Solution,
+    rows: pd.DataFrame | None,
+    score: Callable[[pd.DataFrame], pd.DataFrame],
+    alpha: float,
+    rng: np.random.Generator,
+    stages: Stages,
+) -> Verdict:
+    """Check a posterior, or an estimate by least squares."""
+    if not solution.settings.sampled:
+        if rows is not None and rows is not solution.table.frame:
+            raise InputError("An ordinal estimate is checked on simulated rows, so leave out new.")
+        return check_estimate(solution, None if rows is None else score, alpha, rng, stages)
+    return _check_posterior(solution, rows, score, alpha, rng, stages)
+
+
+def _check_posterior(
     solution: Solution,
     rows: pd.DataFrame | None,
     score: Callable[[pd.DataFrame], pd.DataFrame],

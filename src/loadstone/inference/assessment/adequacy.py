@@ -1,10 +1,11 @@
-"""Do the table's correlations look like the model's? Residuals, and a predictive check."""
+"""Do the table's correlations look like the model's? Residuals, indices and a predictive check."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from loadstone.analytic.draws import ModelDraws
 from loadstone.analytic.measures import indices
@@ -14,8 +15,12 @@ from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.inference.observed import NO_COVARIANCE, Observed
+from loadstone.inference.results.posterior import tails
 from loadstone.inference.solution import Solution
+from loadstone.inference.structures.weighted import WeightedFactors
 from loadstone.inference.summaries import of_groups
+
+_TESTED_COLUMNS = 100
 
 
 class PredictiveCheck(NamedTuple):
@@ -42,11 +47,61 @@ def residuals(solution: Solution) -> pd.DataFrame:
     """Return observed less implied correlations, of varying columns observed together."""
     parts = []
     for observed, draws in _by_group(solution, solution.stacked.thinned(200)):
-        implied = sum(map(correlation_or_zero, draws.covariances())) / len(draws)
+        implied = sum(draws.response_correlations()) / len(draws)
         labels = observed.table.columns
-        found = pd.DataFrame(correlation_or_zero(observed.covariance) - implied, labels, labels)
-        parts.append(found.where(observed.together).iloc[observed.varying, observed.varying])
+        found = pd.DataFrame(observed.correlations - implied, labels, labels)
+        parts.append(found.iloc[observed.varying, observed.varying])
     return of_groups(parts, solution.draws)
+
+
+def residual_intervals(solution: Solution, probability: float) -> pd.DataFrame:
+    """Return a row for each pair's residual, the clearest first.
+
+    Its variance is that of the observed correlation, and that of the model's over any draws.
+    """
+    parts = []
+    for observed, draws in _by_group(solution, solution.stacked.thinned(200)):
+        seen = observed.correlations
+        pairs = np.nonzero(np.triu(np.isfinite(seen), 1))
+        total, squares = np.zeros((2, len(pairs[0])))
+        for implied in draws.response_correlations():
+            total += (seen - implied)[pairs] / len(draws)
+            squares += (seen - implied)[pairs] ** 2 / len(draws)
+        sd = np.sqrt(observed.correlation_variances[pairs] + (squares - total**2).clip(0))
+        lower, upper = total + np.outer(special.ndtri(tails(probability)), sd)
+        columns = {"observed": seen[pairs], "residual": total, "lower": lower, "upper": upper}
+        labels = pd.MultiIndex.from_arrays([observed.table.columns[each] for each in pairs])
+        parts.append(pd.DataFrame(columns | {"z": total / sd}, labels))
+    return of_groups(parts, solution.draws).sort_values("z", key=abs, ascending=False)
+
+
+def fit_indices(solution: Solution) -> pd.Series:
+    """Return the indices of a model's best fit. An ordinal posterior has its own SRMR."""
+    if not (solution.table.categories and solution.settings.sampled):
+        return solution.structure.indices()
+    found = _of_least_squares(solution)
+    (observed,) = solution.structure.observed
+    seen = observed.correlations
+    known = np.tril(np.isfinite(seen))
+    implied = solution.stacked.thinned().response_correlations()
+    draws = [np.sqrt(np.mean((seen - each)[known] ** 2)) for each in implied]
+    found["srmr"] = np.mean(draws)
+    found["srmr_lower"], found["srmr_upper"] = np.quantile(draws, tails(0.9))
+    return found
+
+
+def _of_least_squares(solution: Solution) -> pd.Series:
+    """Test an ordinal model as least squares does, since its likelihood has no quick maximum."""
+    table = solution.table
+    why_not = f"They need more rows than columns, and at most {_TESTED_COLUMNS} columns."
+    if len(table.columns) <= min(table.statistics.n_rows - 1, _TESTED_COLUMNS):
+        try:
+            return WeightedFactors.searched(table, solution.settings.specification).indices()
+        except InputError as error:
+            why_not = str(error)
+    found = pd.Series(dtype=float)
+    found.attrs["unavailable"] = why_not
+    return found
 
 
 def predictive_check(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from loadstone.analytic.draws import ModelDraws
 from loadstone.analytic.measures import reliability as formulas
+from loadstone.analytic.measures.validity import average_variance_extracted
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
@@ -30,43 +31,53 @@ class _Measured(NamedTuple):
 
 def reliability(solution: Solution, probability: float) -> pd.DataFrame:
     """Return a row for each factor, in each group."""
-    if not solution.factors:
-        raise InputError("Reliability is of a factor's scale, but this model has no factor.")
     groups = range(len(solution.table.by_group))
     return of_groups([_in_group(solution, each, probability) for each in groups], solution.draws)
+
+
+def keys_of(solution: Solution, group: int) -> Array:
+    """Return each factor's scale: 1 for a column that is added, −1 if reversed, and else 0."""
+    if not solution.factors:
+        raise InputError("This is of a factor's scale, but this model has no factor.")
+    loadings = flat(solution.draws, names.STANDARDIZED_LOADINGS, GROUP, FEATURE, FACTOR)[:, group]
+    correlations = solution.stacked.in_group(group).correlations_with_factors()
+    naming = solution.settings.naming
+    return solution.structure.keys(loadings.mean(axis=0), correlations.mean(axis=0), naming)
 
 
 def _in_group(solution: Solution, group: int, probability: float) -> pd.DataFrame:
     structure = solution.structure
     columns = solution.table.columns
-    loadings = flat(solution.draws, names.STANDARDIZED_LOADINGS, GROUP, FEATURE, FACTOR)[:, group]
-    correlations = solution.stacked.in_group(group).correlations_with_factors()
-    naming = solution.settings.naming
-    all_keys = structure.keys(loadings.mean(axis=0), correlations.mean(axis=0), naming)
+    all_keys = keys_of(solution, group)
     measure = partial(_measured, solution, group, probability)
     determinacies = measure(formulas.determinacy)
     rows = []
     for j, keys in enumerate(all_keys.T):
-        omega = share = _Measured()
+        omega = share = extracted = _Measured()
         if keys.any():
             (omega,) = measure(partial(formulas.omega, keys=keys))
             (share,) = measure(partial(formulas.factor_share, keys=keys, factor=j))
+            (extracted,) = measure(partial(average_variance_extracted, keys=keys, factor=j))
         found = {"omega": omega}
         if structure.is_bifactor:
             found["omega_hierarchical"] = share
         found["alpha"] = _alpha(structure.observed[group], keys, probability, solution.rng())
         found["determinacy"] = determinacies[j]
         found["factor_share"] = share
-        row: dict[str, object] = {
-            f"{name}{end}": value
-            for name, values in found.items()
-            for end, value in zip(("", "_lower", "_upper"), values, strict=True)
-        }
+        row = _with_ends(found)
         row["columns"] = list(columns[keys != 0])
         row["reversed"] = list(columns[keys < 0])
         row["assigned_by"] = structure.assigned_by
-        rows.append(row)
+        rows.append(row | _with_ends({"ave": extracted}))
     return pd.DataFrame(rows, pd.Index(solution.factors, name=names.FACTOR))
+
+
+def _with_ends(found: dict[str, _Measured]) -> dict[str, object]:
+    return {
+        f"{name}{end}": value
+        for name, values in found.items()
+        for end, value in zip(("", "_lower", "_upper"), values, strict=True)
+    }
 
 
 def _measured(

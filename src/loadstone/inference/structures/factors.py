@@ -47,7 +47,7 @@ from loadstone.inference.optima import Optima, find_optima
 from loadstone.inference.structures.indices import Maximum, likelihood_indices, with_scaled_test
 from loadstone.inference.structures.modifications import modification_table, no_modifications
 from loadstone.inference.structures.neighbours import NO_MAXIMUM, NO_ROWS, Neighbours
-from loadstone.inference.structures.structure import PosteriorModel, Structure
+from loadstone.inference.structures.structure import PosteriorModel, Structure, check_gaussian
 from loadstone.storage.schema import SavedOptimum
 from loadstone.tables.table import Table
 
@@ -240,11 +240,7 @@ class FactorStructure(Structure):
         return table
 
     def _maximum(self, what: str) -> Estimate:
-        if not self.maxima:
-            raise InputError(
-                f"{what} come from the Gaussian likelihood, so an ordinal fit has none. Use "
-                "predictive_check, residual_correlations, or ArviZ's loo."
-            )
+        check_gaussian(self.specification, what)
         return self.maxima[0]
 
     def _reported(

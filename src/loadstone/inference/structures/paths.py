@@ -35,7 +35,7 @@ from loadstone.inference.path_draws import with_reported
 from loadstone.inference.structures.indices import Maximum, likelihood_indices, with_scaled_test
 from loadstone.inference.structures.modifications import modification_table, no_modifications
 from loadstone.inference.structures.neighbours import NO_MAXIMUM, NO_ROWS, Neighbours
-from loadstone.inference.structures.structure import PosteriorModel, Structure
+from loadstone.inference.structures.structure import PosteriorModel, Structure, check_gaussian
 from loadstone.storage.schema import SavedOptimum
 from loadstone.tables.table import Table
 
@@ -150,6 +150,7 @@ class PathStructure(Structure):
         return found
 
     def modification_indices(self, settings: Settings) -> pd.DataFrame:
+        check_gaussian(self.specification, "Modification indices")
         if not self.converged:
             return no_modifications(self.paths, "The search for the maximum did not converge.")
         return modification_table(*self.as_written())

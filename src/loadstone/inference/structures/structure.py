@@ -19,6 +19,7 @@ from loadstone.analytic.observations import PointModel
 from loadstone.analytic.patterns import Mask
 from loadstone.analytic.sufficient.moments import Moments
 from loadstone.core.arrays import Array
+from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Naming, Settings
 from loadstone.core.specification import Specification
@@ -193,3 +194,12 @@ class Structure(ABC):
     def observed(self) -> list[Observed]:
         """What the rows of each group show."""
         return list(map(Observed, self.table.by_group))
+
+
+def check_gaussian(specification: Specification, what: str) -> None:
+    """Refuse what needs the maximum of a Gaussian likelihood, if the model has ordinal columns."""
+    if specification.categories:
+        raise InputError(
+            f"{what} come from the Gaussian likelihood, so an ordinal fit has none. "
+            "residual_intervals shows which pairs of columns the model misses."
+        )

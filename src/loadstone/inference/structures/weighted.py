@@ -19,7 +19,6 @@ from loadstone.analytic.weighted.least_squares import least_squares, objective_o
 from loadstone.core import limits, names
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories
-from loadstone.core.errors import InputError
 from loadstone.core.names import FEATURE, THRESHOLD, THRESHOLDS
 from loadstone.core.settings import Settings
 from loadstone.core.specification import Specification
@@ -76,12 +75,6 @@ class Weighted(Structure):
 
     def indices(self) -> pd.Series:
         return self._indices.copy()
-
-    def modification_indices(self, settings: Settings) -> pd.DataFrame:
-        raise InputError(
-            "Modification indices come from a likelihood, so least squares has none. "
-            "residual_correlations shows which pairs of columns the model misses."
-        )
 
     @cached_property
     def _indices(self) -> pd.Series:
