@@ -222,7 +222,6 @@ def test_past_the_size_limit_it_refuses_at_once(shape, q):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda fit: fit.fit_indices(), "an ordinal fit has none"),
         (lambda fit: fit.estimate, "no maximum-likelihood solution"),
         (lambda fit: fit.score_draws(), "marginalize=False"),
         (lambda fit: fit.validate(survey()), "leave out new"),

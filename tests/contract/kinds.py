@@ -43,6 +43,7 @@ _PPCA = {"n_factors": 2, "model": "ppca"}
 _OBLIQUE = {"n_factors": 2, "rotation": "oblimin"}
 _CFA = {"structure": {"first": COLUMNS[:3], "second": COLUMNS[3:]}}
 _ML = {"method": "ml"}
+_WLS = {"method": "wls"}
 
 
 class Kind:
@@ -55,7 +56,7 @@ class Kind:
         self.ordinal = COLUMNS if ordinal is True else ordinal
         traits = {
             "rows": "n_rows" not in arguments,
-            "draws": arguments.get("method") != "ml",
+            "draws": arguments.get("method", "nuts") == "nuts",
             "ordinal columns": bool(self.ordinal),
             "no ordinal columns": not self.ordinal,
             "a check of z given x": "n_rows" not in arguments and not self.ordinal,
@@ -74,6 +75,7 @@ MAIN_KINDS = {
     "confirmatory, matrix, NUTS": Kind(_MATRIX, n_rows=N_ROWS, **_CFA),
     "ordinal, rows": Kind(_rated(_ROWS, COLUMNS), **_FA, ordinal=True),
     "mixed, confirmatory, rows": Kind(_rated(_ROWS, _SOME), **_CFA, ordinal=_SOME),
+    "mixed, missing cells, WLS": Kind(_rated(_GAPS, _SOME), **_OBLIQUE, ordinal=_SOME, **_WLS),
 }
 KINDS = MAIN_KINDS | {
     "FA, rows, NUTS": Kind(_ROWS, **_FA),
@@ -91,6 +93,8 @@ KINDS = MAIN_KINDS | {
     "confirmatory, matrix, ML": Kind(_MATRIX, n_rows=N_ROWS, **_CFA, **_ML),
     "ordinal, confirmatory, missing cells": Kind(_rated(_GAPS, COLUMNS), **_CFA, ordinal=True),
     "mixed, missing cells": Kind(_rated(_GAPS, _SOME), **_OBLIQUE, ordinal=_SOME),
+    "ordinal, confirmatory, WLS": Kind(_rated(_ROWS, COLUMNS), **_CFA, ordinal=True, **_WLS),
+    "PPCA, missing cells, robust": Kind(_GAPS, **_PPCA, **_ML, robust=True),
     "explicit z": Kind(_GAPS, **_OBLIQUE, marginalize=False),
     "one factor": Kind(_ROWS, n_factors=1),
 }

@@ -353,11 +353,13 @@ def reconstruct(case):
 # How well the model suits the table
 
 
-@operation("no ordinal columns")
+@operation()
 def fit_indices(case):
     indices = within(case.fit.fit_indices())
-    within(indices[["p_value", "cfi", "srmr", "kmo"]], 0, 1)
-    within(indices["rmsea"], indices["rmsea_lower"], indices["rmsea_upper"])
+    scaled = "scaled_" * bool(case.kind.ordinal or "robust" in case.kind.arguments)
+    within(indices[[f"{scaled}p_value", f"{scaled}cfi", "srmr"]], 0, 1)
+    within(indices[f"{scaled}rmsea"], *indices[[f"{scaled}rmsea_lower", f"{scaled}rmsea_upper"]])
+    assert case.kind.ordinal or 0 <= indices["kmo"] <= 1
     within(indices[["chi_square", "df"]], 0)
     return indices
 
@@ -381,11 +383,27 @@ def modification_indices(case):
 @operation()
 def reliability(case):
     table = case.fit.reliability()
-    for name in ("omega", "alpha", "determinacy"):
+    for name in ("omega", "alpha", "determinacy", "ave"):
         within(table[name], 0, 1)
         within(table[name], table[f"{name}_lower"].to_numpy(), table[f"{name}_upper"].to_numpy())
     assert sorted(table["columns"].sum()) == COLUMNS
     return case.unsigned(table[["omega", "alpha", "determinacy"]].T)
+
+
+@operation()
+def htmt(case):
+    matrix = within(case.fit.htmt(), 0, 1)
+    assert_allclose(np.diag(matrix), 1)
+    return case.unsigned(case.unsigned(matrix).T)
+
+
+@operation("ordinal columns")
+def information(case):
+    table = case.fit.information()
+    assert list(table) == COLUMNS
+    at_the_mean = table.xs(0, level="z")
+    assert list(at_the_mean.count()) == [1] * len(COLUMNS)
+    return case.unsigned(within(at_the_mean.fillna(0), 0).T)
 
 
 @operation()
@@ -401,6 +419,14 @@ def residual_correlations(case):
     assert_allclose(np.diag(matrix), 0, atol=1e-12)
     assert_allclose(matrix, matrix.T, atol=1e-12)
     return matrix
+
+
+@operation()
+def residual_intervals(case):
+    table = within(case.fit.residual_intervals())
+    within(table["residual"], table["lower"].to_numpy(), table["upper"].to_numpy())
+    assert_allclose(table["residual"], case.fit.residual_correlations().stack()[table.index])
+    return table.sort_index()
 
 
 @operation()
@@ -526,6 +552,13 @@ def plots_intervals(case):
 def plots_category_curves(case):
     words = words_of(plots.category_curves(case.fit))
     assert all(column in words for column in case.kind.ordinal)
+
+
+@operation("ordinal columns", costly=True)
+def plots_information(case):
+    words = words_of(plots.information(case.fit))
+    names_every_factor(case, words)
+    assert all(column in words for column in COLUMNS)
 
 
 @operation(costly=True)

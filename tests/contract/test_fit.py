@@ -20,7 +20,6 @@ _INTEGRALS = {
     "reconstruct",
     "add_log_likelihood",
     "reliability",
-    "residual_correlations",
 }
 _ROUNDING = 1e-5  # Standard errors come from finite differences.
 _FEW_DRAWS = 25

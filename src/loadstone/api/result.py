@@ -334,7 +334,10 @@ class Fit:
         return summaries.congruence(self.standardized_loadings, loadings)
 
     def residual_correlations(self) -> pd.DataFrame:
-        """Return the observed correlations less the model's. Ordinal columns' are polychoric."""
+        """Return the observed correlations less the model's.
+
+        Those of ordinal columns are polychoric, unless the table is past the limit on those.
+        """
         return adequacy.residuals(self._solution)
 
     def residual_intervals(self, probability: float = 0.9) -> pd.DataFrame:

@@ -66,6 +66,11 @@ class Observed:
         if self.table.categories:
             found = self.table.correlations
             return np.where(found.is_known, found.matrix, np.nan)
+        return self.of_numbers
+
+    @property
+    def of_numbers(self) -> Array:
+        """The correlations of the columns as they stand, likewise."""
         return np.where(self.together, correlation_or_zero(self.covariance), np.nan)
 
     @property

@@ -47,9 +47,12 @@ def residuals(solution: Solution) -> pd.DataFrame:
     """Return observed less implied correlations, of varying columns observed together."""
     parts = []
     for observed, draws in _by_group(solution, solution.stacked.thinned(200)):
-        implied = sum(draws.response_correlations()) / len(draws)
+        try:
+            seen, implied = observed.correlations, draws.response_correlations()
+        except InputError:  # Past the limit on polychoric ones, take the categories as numbers.
+            seen, implied = observed.of_numbers, map(correlation_or_zero, draws.covariances())
         labels = observed.table.columns
-        found = pd.DataFrame(observed.correlations - implied, labels, labels)
+        found = pd.DataFrame(seen - sum(implied) / len(draws), labels, labels)
         parts.append(found.iloc[observed.varying, observed.varying])
     return of_groups(parts, solution.draws)
 
