@@ -90,14 +90,17 @@ class Polychoric(Pairs):
     def row_scores(self, rho: Array) -> Callable[[slice], Array]:
         # A missing cell's code is −1, which picks the zeros that are added at the end.
         cells = np.pad(self.scores(rho).reshape(self._tables.shape), ((0, 0), (0, 1), (0, 1)))
-        pair = np.arange(len(rho))[:, None]
-        codes = self.margins.codes
-        return lambda rows: cells[pair, codes[self.first, rows], codes[self.second, rows]]
+        return partial(self._of_rows, cells)
 
     def margin_scores(self, rho: Array, weights: Array) -> tuple[Array, Array]:
         pulls = weights.reshape(self._tables.shape) / self._probabilities(rho)
         one, other = self.margins.edges[self.first], self.margins.edges[self.second]
         return _by_threshold(one, other, rho, pulls), _by_threshold(other, one, rho, pulls.mT)
+
+    def _of_rows(self, cells: Array, rows: slice) -> Array:
+        pair = np.arange(len(cells))[:, None]
+        codes = self.margins.codes
+        return cells[pair, codes[self.first, rows], codes[self.second, rows]]
 
     @cached_property
     def _tables(self) -> Array:

@@ -31,7 +31,7 @@ from loadstone.core.structural.table import FIXED, ParameterTable, Request
 
 _MOST_STARTS = 4
 _MOST_ROUNDS = 10
-_LEAST_EIGENVALUE = 0.02  # Of the correlations from which the starts come.
+_LEAST_EIGENVALUE = 0.02  # Of a correlation matrix, at the start.
 
 
 class FactorSearch:
@@ -93,7 +93,7 @@ class FactorSearch:
         mean = np.where(self._is_ordinal, 0, margins.mean)
         statistics = Statistics(Moments(n, mean, root_of(n * matrix) * margins.scale))
         best = structure_of(self.specification).estimate(statistics, SeparateNoise(), True)
-        return [best, *best.rivals][:_MOST_STARTS]
+        return list(map(_with_distinct_factors, [best, *best.rivals][:_MOST_STARTS]))
 
     def _climbed(self, estimate: Estimate) -> Estimate:
         """Climb with some parameters held at their bounds, until the right ones are held."""
@@ -149,6 +149,15 @@ def factor_draws(table: ParameterTable, unknowns: Array) -> ParameterDraws:
     here = (op == MEAN) & (row >= q)
     intercept[:, row[here] - q] = values[:, here]
     return ParameterDraws(loadings, noise, intercept, correlation)
+
+
+def _with_distinct_factors(start: Estimate) -> Estimate:
+    """Move Φ off its bound, where a search would hold it."""
+    parameters = start.parameters
+    if parameters.factor_correlation is None:
+        return start
+    correlation = correlation_of(with_floor(parameters.factor_correlation, _LEAST_EIGENVALUE))
+    return replace(start, parameters=replace(parameters, factor_correlation=correlation))
 
 
 def _as_table(specification: Specification, is_ordinal: Mask) -> ParameterTable:

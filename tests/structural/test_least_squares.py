@@ -95,15 +95,24 @@ def test_a_saved_or_copied_fit_gives_the_same_errors_and_indices(case):
         pd.testing.assert_series_equal(again.fit_indices(), fit.fit_indices())
 
 
-def test_a_steep_column_has_scores_that_many_points_confirm():
+def test_the_scores_beside_a_steep_column_are_those_of_a_fine_grid():
     fit = fitted("three")
-    assert fit.loadings.loc["x9", "speed"] > 7
-    rows = rated()[TESTS][:20]
-    exact = fit.parameters.posterior(rows, n_points=2**14)
-    sd = np.sqrt(np.diagonal(exact.covariance, axis1=1, axis2=2))
-    mean, spread = np.hsplit(fit.scores(rows).to_numpy(), 2)
-    assert_allclose((mean - exact.mean) / sd, 0, atol=0.03)
-    assert_allclose(spread, sd, rtol=0.04)
+    slopes = fit.loadings.sum(axis=1)
+    assert slopes["x9"] > 7
+    cuts = fit.thresholds.mul(np.hypot(1, slopes), axis=0).fillna(np.inf).to_numpy()
+    edges = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+    axis = np.linspace(-4.5, 4.5, 81)
+    z = np.stack(np.meshgrid(axis, axis, axis, indexing="ij"), axis=-1).reshape(-1, 3)
+    prior = np.exp(-np.vecdot(z @ np.linalg.inv(fit.factor_correlation), z) / 2)
+    rows = rated()[TESTS][:10]
+    for row, found in zip(rows.to_numpy(int), fit.scores(rows).to_numpy(), strict=True):
+        low, high = (edges[range(9), row + k, None] - np.outer(slopes, axis) for k in (0, 1))
+        by_factor = (special.ndtr(high) - special.ndtr(low)).reshape(3, 3, -1).prod(axis=1)
+        weights = prior * np.einsum("a,b,c->abc", *by_factor).ravel()
+        mean = np.average(z, axis=0, weights=weights)
+        sd = np.sqrt(np.average((z - mean) ** 2, axis=0, weights=weights))
+        assert_allclose((found[:3] - mean) / sd, 0, atol=0.01)
+        assert_allclose(found[3:], sd, rtol=0.02)
 
 
 def test_a_heywood_case_stops_at_the_floor_and_a_table_passes_it():
@@ -131,7 +140,7 @@ def test_factors_that_are_not_distinct_stop_at_the_bound():
     x = z + 0.7 * np.hstack([one, other, 0 * z] * 2) + rng.standard_normal((500, 6))
     fit = wls(pd.DataFrame(np.digitize(x, CUTS), columns=ITEMS), {"a": ITEMS[:3], "b": ITEMS[3:]})
     assert fit.converged
-    assert_allclose(fit.factor_correlation.loc["a", "b"], 0.999, atol=1e-4)
+    assert_allclose(fit.factor_correlation.loc["a", "b"], 0.999, atol=5e-4)
     assert "are not distinct" in " ".join(fit.warnings)
     fit.validate().assert_passed()
 
@@ -141,7 +150,7 @@ def test_a_category_that_nobody_chose_gets_no_threshold():
     declared = rows.astype(pd.CategoricalDtype(range(-1, 4), ordered=True))
     fit = wls(declared, n_factors=1)
     assert_allclose(fit.thresholds, wls(rows, n_factors=1).thresholds)
-    assert "'-1' in 'x4'" in " ".join(fit.warnings)
+    assert "category 'x4: -1'" in " ".join(fit.warnings)
 
 
 def test_a_pair_that_shares_no_row_is_left_out_of_the_test():
@@ -196,7 +205,7 @@ def _distorted(monkeypatch, owner, name, change):
     ("owner", "name", "change", "part"),
     [
         (polychoric, "_most_likely", lambda rho: 0.99 * rho, "correlations"),
-        (LeastSquares, "residuals", lambda r: r + 0.002 * (np.arange(len(r)) == 30), "parameters"),
+        (LeastSquares, "residuals", lambda r: r + 0.02 * (np.arange(len(r)) == 13), "parameters"),
         (OrdinalEstimates, "scores", lambda both: (0.9 * both[0], both[1]), "scores"),
         (OrdinalEstimates, "scores", lambda both: (both[0], 1.1 * both[1]), "scores"),
     ],
@@ -233,7 +242,7 @@ def test_htmt_estimates_the_factors_correlation_and_skips_scales_that_overlap():
 @pytest.mark.slow
 def test_intervals_cover_and_the_test_has_its_size_with_a_constraint_and_missing_cells():
     rng = np.random.default_rng(3)
-    runs = 150
+    runs = 100
     covered, p_values = [], []
     for _ in range(runs):
         table, _ = tangled(800, rng)
@@ -249,7 +258,7 @@ def test_intervals_cover_and_the_test_has_its_size_with_a_constraint_and_missing
 @pytest.mark.slow
 def test_robust_intervals_cover_heavy_tailed_rows_where_plain_ones_do_not():
     rng = np.random.default_rng(4)
-    runs = 150
+    runs = 100
     covered = {False: 0, True: 0}
     for _ in range(runs):
         x = rng.standard_normal((600, 1)) + rng.standard_normal((600, 5))

@@ -154,8 +154,7 @@ def fit(
     )
     table = listed_table(scales.as_numbers(data), n_rows, request)
     table = scales.recorded_in(usable(table, family_of(specification), drop_unusable, scales.names))
-    if method == "wls":
-        table = without_unchosen(table)
+    table, unchosen = without_unchosen(table) if method == "wls" else (table, [])
     specification = replace(specification, categories=table.categories)
     if request is not None:
         specification = specified(specification, request, table, allows_anchors(priors or {}))
@@ -167,7 +166,7 @@ def fit(
     )
     with showing(progress) as stages:
         solution = solve(table, settings, priors, stages)
-    cautions = (*solution.cautions, *lost_markers(request, table))
+    cautions = (*solution.cautions, *lost_markers(request, table), *unchosen)
     result = Fit(replace(solution, cautions=cautions))
     if not result.converged:
         warnings.warn(result.warnings[0], ConvergenceWarning, stacklevel=3)

@@ -115,7 +115,7 @@ class Fit:
         """The maximum-likelihood solution, not rotated or relabelled, with its rival optima."""
         if not (maxima := self._solution.structure.maxima):
             raise _LackingError(
-                "An ordinal or a structural fit has no maximum-likelihood solution of that form. "
+                "A structural or an ordinal fit has no maximum-likelihood solution of that form. "
                 "Use parameters, or parameter_table."
             )
         return maxima[0]

@@ -127,17 +127,16 @@ class OrdinalColumns:
         return replace(table, categories=categories)
 
 
-def without_unchosen(table: Table) -> Table:
-    """Drop each category that no row has, whose thresholds only a prior could place."""
+def without_unchosen(table: Table) -> tuple[Table, list[str]]:
+    """Drop each category that no row has, whose thresholds only a prior could place; and say so."""
     if table.categories is None:
-        return table
+        return table, []
     chosen = table.categories.chosen_in(table.rows("An ordinal model").to_numpy())
     kept = chosen.as_listing()
-    gone = [
-        f"{name}: {k}" for name, scale in table.scales.items() for k in scale if k not in kept[name]
-    ]
-    note = f"No row has the category {listing(gone)}, so it has no threshold."
-    return replace(table, categories=chosen, notes=table.notes + (note,) * bool(gone))
+    scales = table.scales.items()
+    gone = [f"{name}: {k}" for name, scale in scales for k in scale if k not in kept[name]]
+    sentence = f"No row has the category {listing(gone)}, so this fit leaves it out."
+    return replace(table, categories=chosen), [sentence] * bool(gone)
 
 
 def listed_table(data: object, n_rows: int | None, request: Request | None) -> Table:

@@ -63,7 +63,7 @@ def unchosen_categories(table: Table) -> str | None:
     if lost:
         sentences.append(
             f"No row has {_some(lost)}, as other columns do, so that is no category there and has "
-            "no threshold. To keep it, give the column as an ordered pandas Categorical."
+            "no threshold. NUTS keeps it if the column is an ordered pandas Categorical."
         )
     return " ".join(sentences) or None
 
