@@ -112,7 +112,7 @@ def test_the_scores_beside_a_steep_column_are_those_of_a_fine_grid():
         mean = np.average(z, axis=0, weights=weights)
         sd = np.sqrt(np.average((z - mean) ** 2, axis=0, weights=weights))
         assert_allclose((found[:3] - mean) / sd, 0, atol=0.01)
-        assert_allclose(found[3:], sd, rtol=0.02)
+        assert_allclose(found[3:], sd, rtol=0.03)  # The approximation's stated error.
 
 
 def test_a_heywood_case_stops_at_the_floor_and_a_table_passes_it():
