@@ -94,7 +94,8 @@ def _as_regression(x: Tensor, parameters: Tensors) -> tuple[Tensor, Tensor, Tens
     scaled = loadings / noise[:, None]
     covariance = inverse(pt.eye(loadings.shape[1]) + scaled.T @ loadings)
     gain = scaled @ covariance
-    center = x.mean(axis=0)
+    # Any row keeps the digits. A mean would be fused with the intercept, and cease to be data.
+    center = x[0]
     design = pt.concatenate([x - center, pt.ones_like(x[:, :1])], axis=1)
     return design, pt.concatenate([gain, (center - intercept)[None] @ gain]), covariance
 
