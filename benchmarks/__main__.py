@@ -38,7 +38,7 @@ SPEED = {
     "ordinal-efficiency": ordinal.ordinal_efficiency,
     "ordinal-select": factor_count.ordinal_select,
     "joint": joint.joint,
-    "joint-convergence": joint.joint_convergence,
+    "quadrature": joint.quadrature,
     "startup": startup.startup,
     "judging": verdicts.judging,
     "any-model-cost": any_model.cost,

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 import pymc as pm
+from numpy.polynomial.hermite_e import hermegauss
 
 import loadstone
 from benchmarks import baselines, tables
@@ -17,6 +18,7 @@ from loadstone import analytic, models
 from loadstone.judges.convergence import mixing
 
 _Q = 5
+_NODES = 8
 
 
 @cache
@@ -64,6 +66,27 @@ def yes_or_no_outcome(x, outcome, q=_Q):
     return model
 
 
+def yes_or_no_by_quadrature(x, outcome, q=_Q):
+    """Return the same regression with z integrated out, as the manual writes it."""
+    nodes, weights = hermegauss(_NODES)
+    with pm.Model() as model:
+        models.factor_analysis(x, q, marginalize=True)
+        mean, covariance = models.z_given_x()
+        slopes = pm.Normal("slopes", 0, 1, dims="factor")
+        sd = pm.math.sqrt(covariance @ slopes @ slopes)
+        logits = pm.Normal("level", 0, 2) + mean @ slopes + sd * nodes[:, None]
+        chance = weights / weights.sum() @ pm.math.sigmoid(logits)
+        pm.Bernoulli("y", chance, observed=outcome, dims="obs")
+    return model
+
+
+def yes_or_no_invariants(posterior):
+    """Return the quantities of a yes/no outcome that no rotation changes: Λb, bᵀb and its level."""
+    loadings, slopes = posterior["loadings"].data, posterior["slopes"].data
+    with_outcome = np.concatenate([loadings, slopes[:, :, None]], axis=2)
+    return np.dstack([(with_outcome @ slopes[..., None])[..., 0], posterior["level"].data])
+
+
 def invariants(posterior):
     """Return the quantities of the outcome and the covariates that no rotation changes."""
     loadings, slopes, effects = (posterior[name].data for name in ("loadings", "slopes", "effects"))
@@ -72,7 +95,7 @@ def invariants(posterior):
     return np.dstack([part.reshape(*slopes.shape[:2], -1) for part in parts])
 
 
-def _measured(idata, seconds):
+def _measured(idata, seconds, invariants=invariants):
     posterior = idata["posterior"]
     r_hat, ess = worst_mixing(posterior["loadings"].data, posterior["noise_variance"].data)
     others = mixing(invariants(posterior))
@@ -91,19 +114,14 @@ def joint():
     yield {"Route": "`loadstone.sample`"} | row(*ours, baseline)
 
 
-def joint_convergence():
-    """Yield the diagnostics of all aligned variables, at the default settings."""
-    x, _, outcome = data(complete=False)
-    cases = {
-        "Complete bfi, Gaussian outcome and covariate": gaussian_outcome(*data()),
-        "All of bfi, yes/no outcome on explicit z": yes_or_no_outcome(x, outcome > 0),
-    }
-    for name, model in cases.items():
-        stats = loadstone.sample(model, seed=1)["sample_stats"]
-        yield {
-            "Model": name,
-            "R-hat": f"{stats.attrs['max_r_hat']:.3f}",
-            "ESS": f"{stats.attrs['min_ess_bulk']:,.0f}",
-            "Divergences": int(stats["diverging"].sum()),
-            "CPU s": f"{stats.attrs['sampling_cpu_time']:.0f}",
-        }
+def quadrature(n_rows=None):
+    """Yield the efficiency of both ways to sample a yes/no outcome, on all of bfi or some rows."""
+    x, _, outcome = (each[:n_rows] for each in data(complete=False))
+    routes = {"Explicit z": yes_or_no_outcome, "Quadrature": yes_or_no_by_quadrature}
+    baseline = None
+    for name, declare in routes.items():
+        idata = loadstone.sample(declare(x, outcome > 0), seed=1)
+        seconds = idata["sample_stats"].attrs["sampling_cpu_time"]
+        measured = _measured(idata, seconds, yes_or_no_invariants)
+        baseline = baseline or measured[1] / seconds
+        yield {"Route": name} | row(*measured, baseline)

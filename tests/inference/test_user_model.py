@@ -4,6 +4,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import loadstone
 from benchmarks import baselines, joint, tables
@@ -13,6 +14,7 @@ from loadstone.core.symmetry import Symmetry, Turning
 from loadstone.inference.posterior.effort import first_effort
 from loadstone.inference.posterior.sampler import Sampler
 from loadstone.models.blocks import find_blocks
+from loadstone.models.tensors import interpret
 from tests.helpers import assert_same_mean, covariances
 
 TRUTH = analytic.Parameters(np.kron(np.diag([0.9, 0.8, 0.7]), np.ones((3, 1))), 0.4)
@@ -197,6 +199,75 @@ def test_a_yes_or_no_outcome_on_explicit_z_with_missing_cells_converges_by_defau
     # Passing follows x4, so the slope is on x4's factor and on no other.
     means = idata["posterior"].to_dataset().mean(("chain", "draw"))
     assert abs(means["slopes"]).argmax("factor") == abs(means["loadings"][3]).argmax("factor")
+
+
+def test_the_quadrature_gives_the_chance_of_a_yes_that_simulating_z_does():
+    x = tables.with_gaps(X[:20], 0.2).to_numpy()
+    model = joint.yes_or_no_by_quadrature(x, np.ones(20), 3)
+    (by_row,) = model.logp(model["y"], sum=False)
+    log_chances = interpret(model.value_vars, by_row)(
+        loadings=TRUTH.loadings,
+        intercept=TRUTH.intercept,
+        noise_variance_log__=np.log(TRUTH.noise_variance),
+        slopes=2 * SLOPES,
+        level=0.5,
+    )
+    mean, covariance = analytic.posterior(TRUTH, x)
+    normals = np.random.default_rng(0).standard_normal((4, 2000, 20, 3, 1))
+    z = mean + (np.linalg.cholesky(covariance) @ normals)[..., 0]
+    assert_same_mean(special.expit(0.5 + z @ (2 * SLOPES)), np.exp(log_chances))
+
+
+@pytest.mark.slow
+def test_the_quadrature_gives_the_posterior_that_explicit_z_does():
+    x = tables.with_gaps(X[:100, :6], 0.05).to_numpy()
+    routes = joint.yes_or_no_by_quadrature, joint.yes_or_no_outcome
+    ours, explicit = (loadstone.sample(each(x, Y[:100] > 0, 2), seed=1) for each in routes)
+    for quantities in (joint.yes_or_no_invariants, covariances):
+        one, other = quantities(ours["posterior"]), quantities(explicit["posterior"])
+        assert_same_mean(one, other)
+        center = one.mean(axis=(0, 1))
+        assert_same_mean((one - center) ** 2, (other - center) ** 2)
+
+
+def two_blocks(first_q, second_q, marginalize):
+    """Return a model in which z of the first block predicts that of the second, and its truth."""
+    rng = np.random.default_rng(0)
+    first, second = (
+        analytic.Parameters(np.kron(np.diag([0.9, 0.6][:q]), np.ones((4, 1))), 0.3)
+        for q in (first_q, second_q)
+    )
+    effect = np.array([[0.8, 0], [-0.6, 0.4]])[:first_q, :second_q]
+    z, x = analytic.simulate(first, 120, seed=rng)
+    y = analytic.simulate(second, 120, seed=rng, z_mean=z @ effect).x
+    with pm.Model() as model:
+        models.factor_analysis(x, first_q, name="a")
+        z_mean = model["a::z"] @ pm.Normal("effect", shape=effect.shape)
+        models.factor_analysis(y, second_q, name="b", z_mean=z_mean, marginalize=marginalize)
+    return model, {"a::loadings": first.loadings, "b::loadings": second.loadings, "effect": effect}
+
+
+@pytest.mark.parametrize("sizes", [(1, 2), (2, 2)])
+def test_the_effect_of_one_block_on_another_turns_with_both(sizes):
+    first, second = Sampler(two_blocks(*sizes, marginalize=False)[0], {}).learned
+    assert set(first.turnings(None)) == {"a::loadings", "a::z", "effect"}
+    assert set(second.turnings(None)) == {"b::loadings", "b::z", "b::z_mean", "effect"}
+    assert (first.n_pinnable, second.n_pinnable) == sizes
+
+
+@pytest.mark.slow
+def test_two_blocks_of_which_one_predicts_the_other_are_sampled_aligned_and_checked():
+    model, truth = two_blocks(2, 2, marginalize=True)
+    idata = loadstone.sample(model, seed=1)
+    assert idata["sample_stats"].attrs["converged"]
+    posterior = idata["posterior"].to_dataset()
+    for name, values in truth.items():
+        error = posterior[name].mean(("chain", "draw")) - values
+        assert (abs(error) < 4 * posterior[name].std(("chain", "draw"))).all()
+    loadstone.validate_posterior(idata, model).assert_passed()
+
+    too_large = posterior.assign(effect=1.1 * posterior["effect"])
+    assert loadstone.validate_posterior(too_large, model).status == "fail"
 
 
 @pytest.mark.slow
