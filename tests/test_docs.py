@@ -14,8 +14,9 @@ PAGES = [
     for page in sorted(ROOT.glob("docs/*.md"))
     if re.search(r"```python|^loadstone \w+ data/", page.read_text(), re.MULTILINE)
 ]
+LONG = "senate|bfi|any_factor_model"  # The last one's models also run in docs/any-model.md.
 NOTEBOOKS = [
-    pytest.param(path, marks=pytest.mark.study if re.search("senate|bfi", path.stem) else ())
+    pytest.param(path, marks=pytest.mark.study if re.search(LONG, path.stem) else ())
     for path in sorted(ROOT.glob("notebooks/*.ipynb"))
 ]
 

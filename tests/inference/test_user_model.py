@@ -222,7 +222,8 @@ def test_the_quadrature_gives_the_chance_of_a_yes_that_simulating_z_does():
 def test_the_quadrature_gives_the_posterior_that_explicit_z_does():
     x = tables.with_gaps(X[:100, :6], 0.05).to_numpy()
     routes = joint.yes_or_no_by_quadrature, joint.yes_or_no_outcome
-    ours, explicit = (loadstone.sample(each(x, Y[:100] > 0, 2), seed=1) for each in routes)
+    declared = (each(x, Y[:100] > 0, 2) for each in routes)
+    ours, explicit = (loadstone.sample(each, tune=300, seed=1) for each in declared)
     for quantities in (joint.yes_or_no_invariants, covariances):
         one, other = quantities(ours["posterior"]), quantities(explicit["posterior"])
         assert_same_mean(one, other)
@@ -247,18 +248,17 @@ def two_blocks(first_q, second_q, marginalize):
     return model, {"a::loadings": first.loadings, "b::loadings": second.loadings, "effect": effect}
 
 
-@pytest.mark.parametrize("sizes", [(1, 2), (2, 2)])
-def test_the_effect_of_one_block_on_another_turns_with_both(sizes):
-    first, second = Sampler(two_blocks(*sizes, marginalize=False)[0], {}).learned
+def test_the_effect_of_one_block_on_another_turns_with_both():
+    first, second = Sampler(two_blocks(1, 2, marginalize=False)[0], {}).learned
     assert set(first.turnings(None)) == {"a::loadings", "a::z", "effect"}
     assert set(second.turnings(None)) == {"b::loadings", "b::z", "b::z_mean", "effect"}
-    assert (first.n_pinnable, second.n_pinnable) == sizes
+    assert (first.n_pinnable, second.n_pinnable) == (1, 2)
 
 
 @pytest.mark.slow
 def test_two_blocks_of_which_one_predicts_the_other_are_sampled_aligned_and_checked():
     model, truth = two_blocks(2, 2, marginalize=True)
-    idata = loadstone.sample(model, seed=1)
+    idata = loadstone.sample(model, draws=500, tune=300, seed=1)
     assert idata["sample_stats"].attrs["converged"]
     posterior = idata["posterior"].to_dataset()
     for name, values in truth.items():

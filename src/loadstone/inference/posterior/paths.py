@@ -16,6 +16,7 @@ from loadstone.core.settings import Settings
 from loadstone.core.structural import scaling
 from loadstone.core.structural.syntax import MEAN
 from loadstone.core.structural.table import ParameterTable
+from loadstone.inference import diagnosis
 from loadstone.inference.draws import flat, unflat
 from loadstone.inference.path_draws import with_reported
 from loadstone.inference.posterior.sampler import AlignedDraws, Sampler
@@ -57,7 +58,9 @@ class PathModel:
             density += unflat(draws, np.log(np.abs(units)).sum(axis=(1, 2)))
         draws[PARAMETERS] = unflat(draws, written * signs[:, self.paths.firsts], PARAMETER)
         draws = self.with_derived(draws.drop_vars(LOG_PRIOR))
-        return posterior._replace(draws=draws), as_record({names.LOG_LIKELIHOOD: density})
+        convergence = diagnosis.convergence(draws, posterior.sample_stats)
+        posterior = posterior._replace(draws=draws, convergence=convergence)
+        return posterior, as_record({names.LOG_LIKELIHOOD: density})
 
     def as_sampled(self, sample_stats: xr.Dataset) -> pm.Model:
         """Return the model in the coordinates in which a run sampled it."""

@@ -4,7 +4,7 @@ The model is examined, rewritten and sampled. Its draws are aligned and diagnose
 short it is sampled once more.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import NamedTuple
@@ -108,19 +108,38 @@ class Sampler:
             )
 
     def sample(
-        self, orientations: Orientations, asked: Sampling, rng: np.random.Generator, stages: Stages
+        self,
+        orientations: Orientations,
+        asked: Sampling,
+        rng: np.random.Generator,
+        stages: Stages,
+        as_reported: Callable[[xr.Dataset], xr.Dataset] | None = None,
     ) -> AlignedDraws:
-        """Sample; and if the chains fall short, once more, with longer and finer trajectories."""
+        """Sample; and if the chains fall short, once more, with longer and finer trajectories.
+
+        A fit's diagnosis is of its parameters `as_reported`, which turns aligned draws into those.
+        """
+
+        def attempt(effort: Effort, may_pin: bool, stage: str) -> AlignedDraws:
+            draws, stats = self._run(effort, may_pin, rng, stages.sampler(stage))
+            draws, wandering = self._aligned(draws, orientations)
+            if as_reported:
+                convergence = diagnosis.convergence(as_reported(draws), stats)
+            else:
+                convergence = diagnosis.convergence(
+                    draws, stats, self._watched(draws, orientations)
+                )
+            return AlignedDraws(draws, stats, convergence, wandering)
+
         turns_freely = any(each.turns_freely for each in self.factors)
         effort = first_effort(asked, self.blocks, turns_freely, bool(self.written))
-        first = self._attempt(orientations, effort, True, rng, stages.sampler("Sampling"))
+        first = attempt(effort, True, "Sampling")
         if first.convergence.sound or not first.convergence.curable:
             return first
         may_pin = not first.convergence.divergences  # A free Λ has no singular points.
         spent = {k: v for k, v in first.sample_stats.attrs.items() if k.endswith("_time")}
         del first
-        report = stages.sampler("Sampling again, with more care")
-        second = self._attempt(orientations, with_more_care(effort), may_pin, rng, report)
+        second = attempt(with_more_care(effort), may_pin, "Sampling again, with more care")
         for name, seconds in spent.items():
             second.sample_stats.attrs[name] += seconds
         return second
@@ -148,14 +167,10 @@ class Sampler:
             Factors.of_block(block), loadings, findings, self.named, block, guide, modes, probe
         )
 
-    def _attempt(
-        self,
-        orientations: Orientations,
-        effort: Effort,
-        may_pin: bool,
-        rng: np.random.Generator,
-        report: Report | None,
-    ) -> AlignedDraws:
+    def _run(
+        self, effort: Effort, may_pin: bool, rng: np.random.Generator, report: Report | None
+    ) -> tuple[xr.Dataset, xr.Dataset]:
+        """Return the recorded variables as they were sampled, and the sampler's statistics."""
         rewritten = self.rewritten(may_pin)
         starts = [rewritten.start(self._start(chain, rng), rng) for chain in range(effort.n_starts)]
         lengths = [each.guide.n_rows for each in self.learned]
@@ -167,25 +182,28 @@ class Sampler:
             for each in self.learned
         }
         stats = trace["sample_stats"].to_dataset().assign_attrs(asdict(effort) | pinned)
-        draws = trace["posterior"].to_dataset()[list(self._recorded)]
-        return self._aligned(draws, stats, orientations)
+        return trace["posterior"].to_dataset()[list(self._recorded)], stats
 
     def _aligned(
-        self, draws: xr.Dataset, stats: xr.Dataset, orientations: Orientations
-    ) -> AlignedDraws:
-        """Align, and diagnose the aligned variables that are not by row; or, if none are, all."""
-        unwatched = [LOG_PRIOR]
+        self, draws: xr.Dataset, orientations: Orientations
+    ) -> tuple[xr.Dataset, list[str]]:
+        """Align each set of factors in turn, and say which still wander."""
         wandering = []
         for each in self.factors:
             orientation = orientations.get(each.name)
             draws = each.aligned(draws, orientation)
-            unwatched += each.unaligned(orientation)
             if orientation is None and each.wanders(draws):
                 wandering.append(diagnosis.wandering(each.loadings))
+        return draws, wandering
+
+    def _watched(self, draws: xr.Dataset, orientations: Orientations) -> list[str]:
+        """Name the aligned variables that are not by row; or, if there are none, all aligned."""
+        unwatched = [LOG_PRIOR]
+        for each in self.factors:
+            unwatched += each.unaligned(orientations.get(each.name))
         aligned = [str(name) for name in draws if name not in unwatched]
         watched = [name for name in aligned if set(draws[name].dims).isdisjoint(names.ROW_DIMS)]
-        convergence = diagnosis.convergence(draws, stats, watched or aligned)
-        return AlignedDraws(draws, stats, convergence, wandering)
+        return watched or aligned
 
     def _start(self, chain: int, rng: np.random.Generator) -> Point:
         """Put each block at one of its modes, and spread the other unknowns as PyMC would."""

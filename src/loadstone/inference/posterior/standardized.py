@@ -148,13 +148,16 @@ class StandardizedModel:
         is_matched = settings.orientation.rotation in MATCHED
         orientations = {} if is_matched else {self.block.name: settings.orientation}
         rng = np.random.default_rng(settings.seed)
-        posterior = self.sampler.sample(orientations, settings.sampling, rng, stages)
-
+        posterior = self.sampler.sample(
+            orientations, settings.sampling, rng, stages, self._reported
+        )
         draws = in_data_units(posterior.draws, self.units)
         density = self._sampled_density(draws, posterior.sample_stats)
-        draws = draws.drop_vars(LOG_PRIOR, errors="ignore")
-        draws = with_derived(draws, self.table, settings.specification)
-        return posterior._replace(draws=draws), density
+        return posterior._replace(draws=self._reported(posterior.draws)), density
+
+    def _reported(self, draws: xr.Dataset) -> xr.Dataset:
+        draws = in_data_units(draws, self.units).drop_vars(LOG_PRIOR, errors="ignore")
+        return with_derived(draws, self.table, self.settings.specification)
 
     def as_sampled(self, sample_stats: xr.Dataset) -> pm.Model:
         """Return the model in the coordinates in which a run sampled it."""

@@ -54,9 +54,7 @@ class PosteriorDraws(Result):
     ) -> tuple[Self, list[str]]:
         table = structure.table
         posterior, density = structure.posterior_model(settings, priors).sample(stages)
-        draws, stats, _, wandering = posterior
-        # Diagnose the very numbers that are reported, so that a loaded fit gets the same figures.
-        convergence = diagnosis.convergence(draws, stats)
+        draws, stats, convergence, wandering = posterior
         result = cls(structure, settings, labelled(draws, table), stats, convergence, density)
         doubts = observation_of(settings.specification).doubts(result.stacked, list(table.columns))
         return result, [*wandering, *doubts]

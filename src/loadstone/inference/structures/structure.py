@@ -40,7 +40,10 @@ class PosteriorModel(Protocol):
     """A declared model, with all that its chains need."""
 
     def sample(self, stages: Stages) -> tuple["AlignedDraws", xr.Dataset | None]:
-        """Return the posterior as a fit reports it, and the density that some draws were given."""
+        """Return the posterior as a fit reports it, and the density that some draws were given.
+
+        Its diagnosis is of those very numbers, so that a loaded fit gets the same figures.
+        """
 
     def as_sampled(self, sample_stats: xr.Dataset) -> "pm.Model":
         """Return the model in the coordinates in which a run sampled it."""
