@@ -22,6 +22,7 @@ from benchmarks import (
     reports,
     scaling,
     startup,
+    validating,
     validator,
     verdicts,
 )
@@ -41,6 +42,7 @@ SPEED = {
     "quadrature": joint.quadrature,
     "startup": startup.startup,
     "judging": verdicts.judging,
+    "validating": validating.validating,
     "any-model-cost": any_model.cost,
     "any-model-size": any_model.size,
     "peers": peers.peers,

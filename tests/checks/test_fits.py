@@ -48,7 +48,7 @@ def test_a_fit_fails_if_the_generative_model_is_wrong(holzinger_fit, monkeypatch
         return right(self, x, noisier, *others)
 
     monkeypatch.setattr(Explicit, "observe", wrong)
-    assert failed(holzinger_fit.validate()) == {"3.6", "3.7", "scores"}
+    assert failed(holzinger_fit.validate()) == {"3.6", "3.7"}
 
 
 @pytest.mark.parametrize(

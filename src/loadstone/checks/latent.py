@@ -2,15 +2,17 @@
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 
+from loadstone.analytic.gaussian.draws import ParameterDraws
 from loadstone.core import names
 from loadstone.core.arrays import Array
 from loadstone.core.specification import Specification
 from loadstone.models.generative import declare
 from loadstone.models.inputs import Known
 from loadstone.models.observations import observation_of
-from loadstone.models.tensors import double_precision
+from loadstone.models.tensors import double_precision, shared
 from loadstone.sampling.chains import Effort, Report
 from loadstone.sampling.nuts import sample
 
@@ -35,3 +37,22 @@ def sample_z(
     """Sample z given x by NUTS, as it is declared and from starts that owe nothing to 3.7."""
     start = {names.Z: np.zeros((len(x), parameters.loadings.shape[-1]))}
     return sample(declare_at(parameters, x), [start], effort, rng, report=report)
+
+
+def sample_own_z(
+    draws: ParameterDraws, x: Array, rng: np.random.Generator, report: Report | None, effort: Effort
+) -> xr.DataTree:
+    """Sample the uncorrelated factors of each row by NUTS, under that row's own parameters.
+
+    The density is that of 3.1 and 3.2, in sds of the noise. It leaves out each cell's constant,
+    whose logarithm would take most of the time. A missing cell has no weight.
+    """
+    is_seen = ~np.isnan(x)
+    weights = is_seen / np.sqrt(draws.noise_variance)
+    deviations = np.where(is_seen, x - draws.intercept, 0) * weights
+    loadings = draws.uncorrelated_loadings.mT * weights[:, None]
+    with double_precision(), pm.Model(model=None) as model:
+        z = pm.Normal(names.Z, shape=loadings.shape[:2])
+        noise = shared(deviations, "x") - pt.sum(shared(loadings, "loadings") * z[..., None], 1)
+        pm.Potential(names.X, -pt.sum(noise**2) / 2)
+    return sample(model, [{names.Z: np.zeros(loadings.shape[:2])}], effort, rng, report=report)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from loadstone.analytic import Parameters
 from loadstone.analytic.gaussian.draws import ParameterDraws
-from loadstone.checks.latent import declare_at, sample_z
+from loadstone.checks.latent import declare_at, sample_own_z, sample_z
 from loadstone.core import names
 from loadstone.core.arrays import Array, spaced
 from loadstone.core.progress import Stages
@@ -13,7 +13,6 @@ from loadstone.judges.conditional import validate
 from loadstone.judges.marginal import validate_marginal
 from loadstone.judges.scores import validate_scores
 from loadstone.judges.verdict import Verdict
-from loadstone.models.blocks import Mode
 from loadstone.models.evaluation import draw_forward, observed_log_density
 from loadstone.sampling.chains import Effort
 from loadstone.tables.frames import choose_rows, coordinate
@@ -26,7 +25,10 @@ _SIMULATED_ROWS = 10_000
 _SCORED_SHARE = 8  # Scores are checked on one in this many of the rows,
 _LEAST_SCORED = 5
 _COPIES = 20  # each under this many draws of the parameters.
-_EFFORT_FOR_SCORES = Effort(draws=200, tune=200)
+
+# z given x is Gaussian, so NUTS needs little tuning for it, and can take long steps.
+_EFFORT_FOR_Z = Effort(tune=150, target_accept=0.8)
+_EFFORT_FOR_SCORES = Effort(chains=2, draws=400, tune=100, target_accept=0.8)
 
 
 def rows_to_check(rows: pd.DataFrame) -> pd.DataFrame:
@@ -43,7 +45,7 @@ def check_conditional(
 ) -> Verdict:
     """Sample z in the explicit model, and judge it against equation 3.7."""
     x = rows.to_numpy()
-    draws = sample_z(parameters, x, rng, stages.sampler("Sampling z given x"))
+    draws = sample_z(parameters, x, rng, stages.sampler("Sampling z given x"), _EFFORT_FOR_Z)
     draws["posterior"].coords[names.OBS] = coordinate(rows.index)
     return validate(draws, x, parameters, alpha=alpha)
 
@@ -84,9 +86,8 @@ def check_scores(
     own = draws[which]
     q = own.loadings.shape[2]
     roots = np.linalg.cholesky(own.factor_correlation)
-    uncorrelated = Mode(own.loadings @ roots, own.noise_variance, own.intercept, None)
     report = stages.sampler("Sampling z for the scores")
-    trace = sample_z(uncorrelated, x, rng, report, _EFFORT_FOR_SCORES)
+    trace = sample_own_z(own, x, rng, report, _EFFORT_FOR_SCORES)
     z = np.matvec(roots, trace["posterior"][names.Z].to_numpy())
     mean, sd = np.hsplit(scores.to_numpy()[chosen], 2)
     return validate_scores(
