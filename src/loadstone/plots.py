@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 
 from loadstone.api.result import Fit, solution_of
 from loadstone.core.arguments import as_probability
+from loadstone.core.errors import InputError
 from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
@@ -30,7 +31,10 @@ __all__ = [
 
 
 def loadings(fit: Fit) -> Figure:
-    """Draw the standardised loadings as a heat map, with the columns grouped by factor."""
+    """Draw the standardised loadings as a heat map, with the columns grouped by factor.
+
+    With groups, each column has a line for each. Loadings of factors on factors are not shown.
+    """
     return column_figures.loadings(solution_of(fit))
 
 
@@ -56,7 +60,7 @@ def information(fit: Fit) -> Figure:
 
 
 def residuals(fit: Fit) -> Figure:
-    """Draw the observed correlations less the model's as a heat map."""
+    """Draw the observed correlations less the model's as a heat map, for each group."""
     return column_figures.residuals(fit.residual_correlations())
 
 
@@ -65,11 +69,13 @@ def scores(fit: Fit, new: Data | None = None) -> Figure:
 
     Of more than 300 rows, that many are shown, evenly spaced in rank.
     """
+    if not solution_of(fit).factors:
+        raise InputError("This model has no factor, and so no scores to plot.")
     return figures.scores(fit.scores(new))
 
 
 def chains(fit: Fit) -> Figure:
-    """Draw ArviZ's trace plots of the four loadings or noise variances with the largest R-hat."""
+    """Draw ArviZ's trace plots of the four parameters with the largest R-hat."""
     return figures.chains(fit.idata)
 
 

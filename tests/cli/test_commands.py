@@ -238,7 +238,15 @@ def test_the_senate_works_as_it_is(capsys):
         ("fit table.csv --structure 'a: x?' --structure 'a: x1'", "'a' twice"),
         ("fit table.csv --structure 'a: x?' --factors 2", "structure has 1"),
         ("fit table.csv --structure 'a: x?' --rotation promax", "nor --rotation"),
-        ("fit table.csv --structure 'a =~ 1*x1 + x2 + x3'", "lavaan's modifiers"),
+        ("fit table.csv --structure 'a =~ x1 + x2 + x3; a ~ x44'", "Line 1.*nearest is 'x4'"),
+        ("fit table.csv --structure 'a =~ x1 + x2 + x3; a ~ x4' --flip a", "neither lavaan's"),
+        ("fit table.csv --structure 'a =~ x1 + x2 + x3; a ~ x4' --group x4", "makes the groups"),
+        ("fit table.csv --structure ''", "--structure is empty"),
+        ("fit table.csv --group x1", "Groups need a structure"),
+        ("fit table.csv --structure 'a: x?' --group school", "no column 'school'"),
+        ("fit table.csv --structure 'a: x?' --equal loadings", "give group too"),
+        ("fit table.csv --structure 'a: x?' --group x1 --equal slopes", "lv.variances"),
+        ("fit table.csv --structure 'a: x?' --group x1 --n-rows 99", "Groups need the rows"),
         ("fit table.csv --n-rows 300 --ordinal", "ordinal model needs the rows"),
         ("fit table.csv --uncorrelated", "goes with --structure"),
         ("fit table.csv --factors 2 --name Anxiety", "OLD=NEW"),
@@ -348,7 +356,7 @@ def test_choosing_the_number_of_factors_knows_which_columns_are_ordinal(holzinge
 def test_an_ordinal_fit_is_refused_as_the_parameters_of_equation_3_7(capsys):
     saved = str(Path(__file__).parents[1] / "data" / "fit_version_3_ordinal.nc")
     assert main(["validate", saved, "--parameters", saved]) == 2
-    assert "does not hold for ordinal columns" in capsys.readouterr().err
+    assert "cannot be an ordinal fit" in capsys.readouterr().err
 
 
 def test_the_commands_count_ordinal_columns_factors_on_polychoric_correlations(capsys, monkeypatch):

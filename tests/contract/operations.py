@@ -539,6 +539,15 @@ def words_of(figure):
 
 
 @operation(costly=True)
+def diagram(case):
+    words = words_of(case.fit.diagram())
+    names_every_factor(case, words)
+    assert all(column in words for column in COLUMNS)
+    largest = case.fit.standardized_loadings.stack().sort_values(key=abs).iloc[-1]
+    assert f"{largest:.2f}".replace("0.", ".").replace("-", "−") in words.split()
+
+
+@operation(costly=True)
 def plots_loadings(case):
     names_every_factor(case, words_of(plots.loadings(case.fit)))
 

@@ -30,6 +30,7 @@ def read_table(
     columns: str | Iterable[str] = (),
     exclude: str | Iterable[str] = (),
     id_column: str | None = None,
+    group: str | None = None,
     missing: str | float | Iterable[str | float] = (),
     encoding: str | None = None,
     separator: str | None = None,
@@ -45,9 +46,13 @@ def read_table(
     path : str or path
         Its ending tells the format.
     columns, exclude : str or list of str, optional
-        The only columns to read, and those to leave out. Wildcards such as "item*" work.
+        The only columns to read, and those to leave out. Wildcards such as "item*" work. Name
+        a covariate such as age in `columns`, since it might otherwise be left out as no item.
     id_column : str, optional
         The column that labels the rows. By default, the first that looks like an ID.
+    group : str, optional
+        A column to keep as text, for the argument `group` of `fit`. The codes of an SPSS or Stata
+        file become their value labels.
     missing : number, str or list of them, optional
         Codes that mean missing, beside those that the file declares. A code holds in every
         column, unless it names one: "-9 in age", or "97 to 99 in age".
@@ -65,9 +70,9 @@ def read_table(
     Returns
     -------
     DataFrame
-        Floats, with NaN for missing cells and the IDs as its index. ``attrs["loadstone"]`` holds
-        the columns' "labels", the columns "left_out" with their reasons, and the "notes" on
-        reading. `fit` keeps that record.
+        Floats, but for any group column, with NaN for missing cells and the IDs as its index.
+        ``attrs["loadstone"]`` holds the columns' "labels", the columns "left_out" with their
+        reasons, and the "notes" on reading. `fit` keeps that record.
 
     Warns
     -----
@@ -82,6 +87,7 @@ def read_table(
         columns=_as_texts(columns),
         exclude=_as_texts(exclude),
         id_column=id_column,
+        group=group,
         missing=_as_texts(missing),
         encoding=encoding or Options.encoding,
         separator=separator,

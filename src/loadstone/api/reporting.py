@@ -21,14 +21,13 @@ from loadstone.presentation.appraisal import (
     modifications_exhibit,
     reliability_exhibit,
 )
+from loadstone.presentation.misfit import predictive_p
 from loadstone.presentation.report import Contents, render
 from loadstone.presentation.selection import Selection, recommend
 
 _NOT_SAMPLED = "Nothing was sampled, so the scores and the PyMC models were not checked."
 
 _ALPHA = 0.01
-_REPLICATES = 200
-_MOST_SIMULATED_CELLS = 100_000_000
 
 
 def report_page(
@@ -60,8 +59,7 @@ def report_page(
             chosen=selection is not None,
             appraisal=appraise(solution, probability),
             residuals=adequacy.residuals(solution),
-            predictive_p=_predictive_p(solution),
-            scores=None if solution.table.frame is None else score(None),
+            scores=score(None) if solution.factors and solution.table.frame is not None else None,
             command=command,
             probability=probability,
             show_rows=show_rows,
@@ -71,19 +69,23 @@ def report_page(
 
 def appraise(solution: Solution, probability: float) -> Appraisal:
     """Gather the indices, the reliabilities and whatever else this model and this table have."""
-    indices = kmo = modifications = None
+    indices = kmo = scales = modifications = None
     with suppress(InputError):  # An ordinal model has none.
         indices = solution.structure.indices()
-    with suppress(InputError):  # The indices say why.
-        kmo = adequacy.kmo(solution)
+    if not solution.settings.specification.paths:  # It is for choosing the items of a scale.
+        with suppress(InputError):  # The indices say why.
+            kmo = adequacy.kmo(solution)
+    if solution.factors:
+        scales = reliability_exhibit(reliability(solution, probability), probability)
     with suppress(InputError):  # There is no structure, or it is past the limit.
         modifications = modifications_exhibit(
             solution.structure.modification_indices(solution.settings)
         )
     return Appraisal(
         indices=indices,
+        predictive_p=predictive_p(solution),
         kmo=kmo,
-        reliability=reliability_exhibit(reliability(solution, probability), probability),
+        reliability=scales,
         modifications=modifications,
     )
 
@@ -101,16 +103,6 @@ def check_without_sampling(solution: Solution) -> Verdict:
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:
     """Weigh them, unless a structure fixes the number, or there is no likelihood to compare."""
-    if solution.settings.specification.structure or not solution.structure.maxima:
+    if solution.settings.specification.has_structure or not solution.structure.maxima:
         return None
     return recommend(weigh_around(solution, stages))
-
-
-def _predictive_p(solution: Solution) -> float | None:
-    """Return the predictive p-value, unless it needs rows that are not at hand, or too many."""
-    table = solution.table
-    p = len(table.columns)
-    n = solution.observation.n_simulated_rows(table.statistics)
-    if n > len(table.rows_in_memory) or _REPLICATES * (n + p) * p > _MOST_SIMULATED_CELLS:
-        return None
-    return adequacy.predictive_check(solution, _REPLICATES, solution.rng()).p_value

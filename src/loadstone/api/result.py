@@ -35,6 +35,7 @@ from loadstone.tables.frames import Data
 
 if TYPE_CHECKING:
     import pymc as pm
+    from matplotlib.figure import Figure
 
 _FOR_LOO_PIT = {"log_likelihood", "posterior_predictive"}
 
@@ -438,7 +439,8 @@ class Fit:
     ) -> str:
         """Return the standardised loadings, sorted by factor, as a table for a manuscript.
 
-        If the factors correlate, Φ follows as a matrix.
+        If the factors correlate, Φ follows as a matrix. A structural model gets the table of its
+        parameters instead, with any groups side by side.
 
         Parameters
         ----------
@@ -452,6 +454,17 @@ class Fit:
             Whether to show what the table's file says of each column, such as its question.
         """
         return manuscript.table(self._solution, format, probability, cutoff, labels)
+
+    def diagram(self) -> "Figure":
+        """Draw the model as a path diagram, with a panel for each group.
+
+        Factors are ellipses, columns are boxes, and covariances are arcs. The numbers are
+        standardised estimates. Variances and means are not drawn. An exploratory fit shows the
+        loadings of 0.3 and more in size, and the largest of each column and of each factor.
+        """
+        from loadstone.presentation.figures.diagram import diagram  # It needs matplotlib.
+
+        return diagram(self._solution)
 
     def methods(self, probability: float = 0.9) -> str:
         """Return a paragraph that states the data, model, priors, rotation, sampler and versions.

@@ -12,20 +12,29 @@ from loadstone.cli import options
 from loadstone.core.errors import InputError
 
 _LINE = re.compile(r"(?P<factor>.+?)(?P<sign>:|=~)(?P<columns>.*\S.*)")
-_MODIFIER = re.compile(r"(^|\+)\s*(-?[\d.]+|NA)\s*\*\s*\w")
 _QUOTED = re.compile(r'"[^"]*"')
 
 structuring = options.together(
     click.option(
         "--structure",
         multiple=True,
-        metavar="FACTOR",
+        metavar="LINE",
         help="A confirmatory factor: 'visual: x1 x2 x3'. Part names that hold spaces by commas. "
-        "Wildcards work. Repeatable.",
+        "Wildcards work. Or else lavaan's syntax: 'visual =~ x1 + x2 + x3; x1 ~~ x2'. Repeatable.",
     ),
     click.option("--structure-file", type=options.FILE, help="A file of such lines."),
     click.option(
         "--uncorrelated", is_flag=True, help="The structure's factors, as in a bifactor model."
+    ),
+    click.option("--group", metavar="NAME", help="The column that divides the rows into groups."),
+    click.option(
+        "--equal",
+        multiple=True,
+        metavar="KINDS",
+        help="What the groups share, such as loadings,intercepts. Repeatable.",
+    ),
+    click.option(
+        "--free", multiple=True, metavar="PARAMETER", help="An exception: 'x3 ~ 1'. Repeatable."
     ),
 )
 scaling = options.together(
@@ -59,10 +68,17 @@ def take_ordinal(given: dict[str, Any]) -> tuple[str, ...]:
     return ordinal
 
 
-def read_structure(lines: Sequence[str], path: Path | None) -> dict[str, list[str]]:
-    """Return each factor's columns or wildcards, from a file's lines and then from these."""
+def structure_text(lines: Sequence[str], path: Path | None) -> str:
+    """Return a file's lines, and then these."""
+    if not all(any(map(_says_something, each.splitlines())) for each in lines):
+        raise InputError("--structure is empty. Give a line such as 'visual: x1 x2 x3'.")
+    return "\n".join([*(_lines_of(path) if path else ()), *lines])
+
+
+def as_lists(text: str) -> dict[str, list[str]]:
+    """Return each factor's columns or wildcards, from text that has a factor on every line."""
     structure = {}
-    for line in [*(_lines_of(path) if path else ()), *lines]:
+    for line in filter(_says_something, text.splitlines()):
         factor, columns = _factor(line.strip())
         if factor in structure:
             raise InputError(f"The structure lists the factor '{factor}' twice.")
@@ -88,10 +104,13 @@ def _lines_of(path: Path) -> list[str]:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as that.") from error
-    lines = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
-    if not lines:
+    if not any(map(_says_something, lines)):
         raise InputError(f"{path} lists no factor. Write a line such as 'visual: x1 x2 x3'.")
     return lines
+
+
+def _says_something(line: str) -> bool:
+    return line.strip()[:1] not in ("", "#")
 
 
 def _factor(line: str) -> tuple[str, list[str]]:
@@ -106,7 +125,5 @@ def _factor(line: str) -> tuple[str, list[str]]:
     between = "," if "," in _QUOTED.sub("", columns) else " "
     if match["sign"] == "=~":
         between = "+"
-        if _MODIFIER.search(columns):
-            raise InputError(f"lavaan's modifiers, such as 1*x or NA*x, are not offered: '{line}'.")
     (parts,) = csv.reader([columns], delimiter=between, skipinitialspace=True)
     return match["factor"].strip(), [each.strip() for each in parts if each.strip()]

@@ -30,6 +30,7 @@ _OUTPUTS = (
     "scores.csv",
     "report.html",
 )
+_OF_A_STRUCTURE = ("parameters.csv", "diagram.svg")
 
 
 @click.command()
@@ -82,7 +83,7 @@ def fit(
     from loadstone.api.reporting import appraise, check_without_sampling
     from loadstone.api.result import solution_of
     from loadstone.cli.request import Request
-    from loadstone.presentation.overview import with_appraisal
+    from loadstone.presentation.overview import poor_fit, with_appraisal
     from loadstone.presentation.verdicts import briefly
 
     reading = options.take_reading(given)
@@ -94,16 +95,18 @@ def fit(
     probability = as_probability(given.pop("probability"), "--probability")
     show_rows = given.pop("show_rows")
     full_check = given.pop("full_check")
-    request = Request.of(given, reading)
+    request = Request.of(given, reading, table)
     data = request.read(table, quiet)
-    paths = _prepare(out, table)
+    _prepare(out, table, _OUTPUTS + _OF_A_STRUCTURE * bool(request.structure))
 
     result, selection = request.fit(data, seed, quiet)
     solution = solution_of(result)
     sample = solution.settings.sampled or full_check
     verdict = result.validate(progress=not quiet) if sample else check_without_sampling(solution)
-    with files.replacing(paths) as drafts:
-        draft = dict(zip(_OUTPUTS, drafts, strict=True))
+    contents = _tables(result, probability) | _of_a_structure(result, probability)
+    written = [name for name in _OUTPUTS + _OF_A_STRUCTURE if name in (*_OUTPUTS, *contents)]
+    with files.replacing([out / name for name in written]) as drafts:
+        draft = dict(zip(written, drafts, strict=True))
         result.report(
             draft["report.html"],
             verdict=verdict,
@@ -114,36 +117,39 @@ def fit(
             progress=not quiet,
         )
         result.save(draft["fit.nc"])
-        for name, content in _tables(result, probability).items():
+        for name, content in contents.items():
             draft[name].write_bytes(content)
 
     if selection and (not quiet or selection.n_factors == 0):
         anyway = "" if selection.n_factors else " One factor was fitted all the same."
         say(fill(selection.reason + anyway, 96) + "\n", error=quiet)
+    for name in _OF_A_STRUCTURE:
+        if name not in written and (out / name).exists():
+            say(f"Note: {out / name} is not of this fit.", error=True)
+    appraisal = appraise(solution, probability)
     if quiet:
-        for sentence in (*result.warnings, *verdict.findings):
+        for sentence in filter(None, (poor_fit(appraisal), *result.warnings, *verdict.findings)):
             say(f"Warning: {sentence}", error=True)
     else:
-        appraisal = appraise(solution, probability)
         say(f"{with_appraisal(solution, probability, appraisal)}\n")
         say(f"{verdict if details else briefly(verdict)}\n")
         if data.rows_in_memory.empty:
             say("A matrix has no rows to score, so scores.csv is empty.")
+        elif not solution.factors:
+            say("The model has no factor, so loadings.csv and scores.csv are empty.")
         elif not sample:
             say("Nothing was sampled, so the scores were not checked. --full-check does that.")
-        say(f"Wrote in {out}: {', '.join(_OUTPUTS)}.\nThe seed was {seed}.")
+        say(f"Wrote in {out}: {', '.join(written)}.\nThe seed was {seed}.")
     return result.converged and verdict.passed
 
 
-def _prepare(out: Path, table: Path) -> list[Path]:
+def _prepare(out: Path, table: Path, names: tuple[str, ...]) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {out}: {error.strerror}. See --out.") from error
-    paths = [out / name for name in _OUTPUTS]
-    for path in paths:
-        check_distinct(path, table)
-    return paths
+    for name in names:
+        check_distinct(out / name, table)
 
 
 def _tables(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
@@ -154,15 +160,33 @@ def _tables(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
     from loadstone.presentation.estimates import loadings_frame
 
     solution = solution_of(result)
-    scores = pd.DataFrame() if solution.table.rows_in_memory.empty else result.scores()
+    loadings = loadings_frame(solution, probability) if solution.factors else pd.DataFrame()
+    has_scores = solution.factors and not solution.table.rows_in_memory.empty
+    scores = result.scores() if has_scores else pd.DataFrame()
     # Excel and Word take a file for UTF-8 only if it has the byte-order mark.
     return {
-        "loadings.csv": to_csv(loadings_frame(solution, probability)).encode("utf-8-sig"),
+        "loadings.csv": to_csv(loadings).encode("utf-8-sig"),
         "loadings.html": f"{result.table('html', probability)}\n".encode(),
         "loadings.tex": f"{result.table('latex', probability)}\n".encode(),
         "methods.txt": f"{result.methods(probability)}\n".encode("utf-8-sig"),
         "scores.csv": to_csv(scores).encode("utf-8-sig"),
     }
+
+
+def _of_a_structure(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
+    """Return the table of parameters and, unless it is too large, the diagram."""
+    from loadstone.api.result import solution_of
+    from loadstone.presentation.figures.diagram import why_no_diagram
+    from loadstone.presentation.report import as_svg
+
+    solution = solution_of(result)
+    if not solution.settings.specification.has_structure:
+        return {}
+    table = result.parameter_table(probability).set_index(["lhs", "op", "rhs", "group", "label"])
+    contents = {"parameters.csv": to_csv(table).encode("utf-8-sig")}
+    if not why_no_diagram(solution):
+        contents["diagram.svg"] = as_svg(result.diagram)
+    return contents
 
 
 def _changed(reading: Options) -> dict[str, Any]:

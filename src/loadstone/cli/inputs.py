@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from loadstone import Fit
 from loadstone.analytic.estimation.families import family_of
 from loadstone.api.result import solution_of
 from loadstone.cli.output import say
 from loadstone.core.errors import InputError
+from loadstone.core.grouping import Grouping
 from loadstone.core.specification import Specification
 from loadstone.presentation.overview import left_out
 from loadstone.presentation.text import paragraph
@@ -35,7 +38,12 @@ def read_for_fitting(
     Both lists may hold wildcards. Even a quiet run says what was left out.
     """
     reading = replace(reading, columns=tuple(listed) or reading.columns)
-    table = as_table(annotated_frame(read_table(path, reading)), n_rows)
+    frame = annotated_frame(read_table(path, reading))
+    if reading.group is None:
+        table = as_table(frame, n_rows)
+    else:
+        table = as_table(frame.drop(columns=reading.group))
+        table = replace(table, grouping=Grouping.of(frame, reading.group))
     table = usable(table, family_of(specification), drop=True, may_repeat=spelt_out(ordinal, table))
     if listed:
         unlisted = [name for name, why in table.left_out.items() if why == NOT_CHOSEN]
@@ -50,14 +58,15 @@ def spelt_out(patterns: Sequence[str], table: Table) -> list[str]:
     return list(dict.fromkeys(matching(patterns, [*table.columns, *table.left_out])))
 
 
-def read_like(fit: Fit, path: Path, reading: Options) -> Table:
-    """Read the columns of a fit, with its codes for missing, and point out any others."""
+def read_like(fit: Fit, path: Path, reading: Options) -> tuple[pd.DataFrame, list[str]]:
+    """Read a fit's columns and groups, with its codes for missing. Return the rows, and notes."""
     fitted = solution_of(fit).table
     if fitted.categories and fitted.categories.has_text:
         raise InputError(
             "This fit's categories are text, and the commands read only numbers. Give it new rows "
             "in Python: loadstone.load(path).scores(frame)."
         )
-    reading = replace(reading, missing=(*reading.missing, *fit.missing_codes))
-    table = read_table(path, reading, needed=list(map(str, fit.loadings.index)))
-    return replace(table, notes=(*table.notes, *suspicions_of_new_file(fitted, table)))
+    group = fitted.grouping.name if fitted.grouping else None
+    reading = replace(reading, missing=(*reading.missing, *fit.missing_codes), group=group)
+    table = read_table(path, reading, needed=list(map(str, fitted.columns)))
+    return annotated_frame(table), [*table.notes, *suspicions_of_new_file(fitted, table)]

@@ -1,15 +1,20 @@
 """What the options of `loadstone fit` ask for, as calls of the library."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import loadstone
-from loadstone.cli.factors import read_names, read_structure, take_ordinal
+from loadstone.cli.factors import as_lists, read_names, structure_text, take_ordinal
 from loadstone.cli.inputs import read_for_fitting, spelt_out
 from loadstone.core.errors import InputError
 from loadstone.core.settings import Naming
 from loadstone.core.specification import Specification
+from loadstone.core.specifying import as_request
+from loadstone.core.structural.defaults import check_names, written_in
+from loadstone.tables.reading.choice import matching
+from loadstone.tables.reading.columns import column_names
 from loadstone.tables.reading.options import Options
 from loadstone.tables.table import Table
 
@@ -21,8 +26,8 @@ class Request:
     reading: Options
     n_rows: int | None
     n_factors: int | None
-    structure: dict[str, list[str]]
-    """Each factor's columns, which may still be wildcards. Empty in an exploratory fit."""
+    structure: dict[str, list[str]] | str
+    """lavaan's syntax, or each factor's columns or wildcards. Empty in an exploratory fit."""
     ordinal: tuple[str, ...]
     """The ordinal columns, likewise."""
     names: dict[str, str]
@@ -31,10 +36,13 @@ class Request:
     """The other arguments of `fit`."""
 
     @classmethod
-    def of(cls, given: dict[str, Any], reading: Options) -> Self:
+    def of(cls, given: dict[str, Any], reading: Options, table: Path) -> Self:
         """Read the options, and refuse those that contradict each other."""
         given = dict(given)
-        structure = read_structure(given.pop("structure"), given.pop("structure_file"))
+        text = structure_text(given.pop("structure"), given.pop("structure_file"))
+        structure = _structure(text, table, reading)
+        given["equal"] = [each.strip() for kinds in given["equal"] for each in kinds.split(",")]
+        given["group"] = reading.group
         if given.pop("uncorrelated"):
             given["correlated"] = False
         if not structure and "correlated" in given:
@@ -45,6 +53,16 @@ class Request:
             raise InputError(
                 "A structure chooses the columns and fixes the factors, so it goes with neither "
                 "--columns nor --rotation."
+            )
+        # Before a table is read, or an exploratory fit chooses its number of factors.
+        as_request(structure or None, None, reading.group, given["equal"], given["free"])
+        if reading.group is not None and given["n_rows"] is not None:
+            raise InputError("Groups need the rows, and --n-rows means a matrix.")
+        is_structural = isinstance(structure, str) or reading.group is not None
+        if is_structural and (given["name"] or given["flip"]):
+            raise InputError(
+                "--name and --flip go with neither lavaan's syntax nor --group. Name each factor "
+                "in the structure, where its first column gives it its sign."
             )
         ordinal = take_ordinal(given)
         return cls(
@@ -60,7 +78,14 @@ class Request:
 
     def read(self, path: Path, quiet: bool) -> Table:
         """Read the table."""
-        listed = [each for patterns in self.structure.values() for each in patterns]
+        if isinstance(self.structure, str):
+            listed = list(written_in(self.structure).columns)
+        else:
+            listed = [each for patterns in self.structure.values() for each in patterns]
+        if self.reading.group in listed:
+            raise InputError(
+                f"Column '{self.reading.group}' makes the groups, so it cannot be modelled too."
+            )
         return read_for_fitting(
             path, self.reading, self.n_rows, self._specification, quiet, self.ordinal, listed
         )
@@ -69,7 +94,9 @@ class Request:
         self, table: Table, seed: int, quiet: bool
     ) -> tuple[loadstone.Fit, loadstone.Selection | None]:
         """Return the fit, and the selection if that chose its number of factors."""
-        structure = {factor: spelt_out(each, table) for factor, each in self.structure.items()}
+        structure = self.structure
+        if not isinstance(structure, str):
+            structure = {factor: spelt_out(each, table) for factor, each in structure.items()}
         ordinal = [name for name in spelt_out(self.ordinal, table) if name in table.columns]
         selection = None
         n_factors = self.n_factors
@@ -77,8 +104,9 @@ class Request:
             selection = self._select(table, ordinal, seed, quiet)
             n_factors = max(selection.n_factors, 1)
         # A wrong name is refused before the sampling, and not after it.
-        factors = structure or replace(self._specification, n_factors=n_factors or 0).factors
-        Naming.plain(factors).changed(self.names, self.flip, None)
+        if self.names or self.flip:
+            factors = structure or replace(self._specification, n_factors=n_factors or 0).factors
+            Naming.plain(factors).changed(self.names, self.flip, None)
         result = loadstone.fit(
             table,
             n_factors,
@@ -108,3 +136,19 @@ class Request:
             standardize=self._specification.standardize,
             progress=not quiet,
         )
+
+
+def _structure(text: str, table: Path, reading: Options) -> dict[str, list[str]] | str:
+    """Read text as lists of columns or wildcards if it can be read so, and else as lavaan's.
+
+    Only the table can tell whether a*x2 is a wildcard, or a label and a column.
+    """
+    if "~" not in text:
+        return as_lists(text)
+    columns = column_names(table, reading)
+    with suppress(InputError):
+        lists = as_lists(text)
+        matching([each for patterns in lists.values() for each in patterns], columns)
+        return lists
+    check_names(written_in(text), columns)
+    return text

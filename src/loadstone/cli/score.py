@@ -9,6 +9,7 @@ import loadstone
 from loadstone.cli import options
 from loadstone.cli.output import check_distinct, say, write_out
 from loadstone.core import files
+from loadstone.core.errors import InputError
 from loadstone.presentation.text import to_csv
 
 
@@ -20,16 +21,18 @@ from loadstone.presentation.text import to_csv
 def score(saved: Path, table: Path, out: Path | None, quiet: bool, **given: Any) -> bool:
     """Score the rows of TABLE with a saved FIT.
 
-    Columns are matched by name, and cells may be missing.
+    Columns are matched by name, and cells may be missing. A fit with groups needs their column.
     """
     from loadstone.cli.inputs import read_like
 
     result = loadstone.load(saved)
+    if result.loadings.empty:
+        raise InputError("This model has no factor, and so no scores.")
     if out is not None:
         check_distinct(out, table, saved)
-    data = read_like(result, table, options.take_reading(given))
-    text = to_csv(result.scores(data.frame))
-    for note in data.notes:
+    rows, notes = read_like(result, table, options.take_reading(given))
+    text = to_csv(result.scores(rows))
+    for note in notes:
         say(f"Note: {note}", error=True)
     if not result.converged:
         say(f"Note: {result.warnings[0]}", error=True)

@@ -45,6 +45,7 @@ def validate(
 
     DRAWS may come from any sampler. Given a saved fit, this runs the fit's own validation.
     """
+    import pandas as pd
     import xarray as xr
 
     from loadstone.analytic import Parameters
@@ -56,27 +57,28 @@ def validate(
     reading = options.take_reading(given)
     renamed = {role: name for role, _, name in (each.partition("=") for each in rename)}
     source = None if parameters is None else loadstone.load(parameters)
-    x = None
-    if data is not None and source:
-        x = read_like(source, data, reading).frame
-    elif data is not None:
-        x = read_table(data, reading).frame
+
+    def rows(like: loadstone.Fit | None) -> pd.DataFrame | None:
+        if data is None:
+            return None
+        return read_like(like, data, reading)[0] if like else read_table(data, reading).frame
+
     with netcdf.reading(draws):
         tree = xr.open_datatree(draws, engine="h5netcdf", phony_dims="sort", cache=False)
     with tree:
         if "loadstone_format" in tree.attrs and not (source or var_name or rename):
-            verdict = loadstone.load(draws).validate(
-                x, alpha=alpha, progress=False if quiet else None
-            )
+            fit = loadstone.load(draws)
+            verdict = fit.validate(rows(fit), alpha=alpha, progress=False if quiet else None)
         else:
             fixed = source.parameters if source else None
             if not isinstance(fixed, Parameters | None):
                 raise InputError(
-                    "Equation 3.7 does not hold for ordinal columns, so --parameters cannot be an "
-                    "ordinal fit. To check that fit, give it as DRAWS."
+                    "These draws are judged against a factor model of continuous columns, so "
+                    "--parameters cannot be an ordinal fit or a structural one. To check that fit, "
+                    "give it as DRAWS."
                 )
             verdict = loadstone.validate(
-                tree, x, fixed, alpha=alpha, var_name=var_name, parameter_names=renamed
+                tree, rows(source), fixed, alpha=alpha, var_name=var_name, parameter_names=renamed
             )
     if not (quiet and verdict.passed):
         say(verdict if details else briefly(verdict))

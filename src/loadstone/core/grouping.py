@@ -21,7 +21,7 @@ class Grouping:
     labels: tuple[str, ...]
     """In the order in which they first appear, as in lavaan. The first group is the reference."""
     codes: NDArray[np.intp]
-    """The position of each row's group among the labels."""
+    """The position of each row's group among the labels. In a file's table, −1 if it has none."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, name: str) -> Self:
@@ -45,7 +45,7 @@ class Grouping:
 
 
 def _as_text(frame: pd.DataFrame, name: str) -> NDArray[np.object_]:
-    """Return a column's cells as text, in which the numbers 1 and 1.0 are alike."""
+    """Return a column's cells as labels."""
     matches = np.flatnonzero(frame.columns.map(str) == name)
     if len(matches) != 1:
         raise InputError(
@@ -58,5 +58,9 @@ def _as_text(frame: pd.DataFrame, name: str) -> NDArray[np.object_]:
             f"Column '{name}' gives no group to {counted(len(empty), 'row')}, the first of which "
             f"is {listing([frame.index[empty[0]]])}. Fill it in, or remove those rows."
         )
-    labels = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
-    return np.asarray(np.array(labels, dtype=object)[codes])
+    return np.asarray(np.array(list(map(as_label, values)), dtype=object)[codes])
+
+
+def as_label(value: object) -> str:
+    """Write a group's value as text, in which the numbers 1 and 1.0 are alike."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -11,6 +11,8 @@ FACTORS = 100
 FREE_PARAMETERS = 3_000  # In a structure, or for standard errors: both invert a matrix this wide.
 STRUCTURAL_VARIABLES = 300
 GROUPS = 100
+DIAGRAM_COLUMNS = 120
+DIAGRAM_ARROWS = 600
 SAMPLED_LOADINGS = 20_000
 INCOMPLETE_CELLS = 5_000_000
 SAMPLED_SCORES = 50_000
@@ -58,6 +60,13 @@ def check_paths(n_variables: int, n_groups: int) -> None:
 def check_groups(n_groups: int) -> None:
     """Refuse too many groups."""
     _check(n_groups, GROUPS, "groups", "Join some, or check that the column names groups.")
+
+
+def check_diagram(n_columns: int, n_arrows: int = 0) -> None:
+    """Refuse a path diagram that nobody could read."""
+    way_out = "Use the fit's table, or plots.loadings."
+    _check(n_columns, DIAGRAM_COLUMNS, "columns in a diagram", way_out)
+    _check(n_arrows, DIAGRAM_ARROWS, "arrows in a diagram, over all its groups", way_out)
 
 
 def check_sampling(p: int, q: int, n_incomplete: int, n_explicit: int) -> None:

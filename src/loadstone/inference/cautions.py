@@ -13,17 +13,18 @@ from loadstone.tables.warnings.scales import few_values, unchosen_categories
 from loadstone.tables.warnings.suspicions import suspicions
 
 
-def cautions(table: Table, of_the_model: list[str]) -> list[str]:
+def cautions(table: Table, specification: Specification, of_the_model: list[str]) -> list[str]:
     """Return a plain sentence for each thing that needs attention.
 
     Doubts about the data come first, since they may be the cause of the rest.
     """
+    no_items = specification.paths.no_items if specification.paths else ()
     others = (
         _duplicated_columns(table),
         _empty_rows(table),
-        unchosen_categories(table) if table.scales else few_values(table),
+        unchosen_categories(table) if table.scales else few_values(table, no_items),
     )
-    return [*suspicions(table), *of_the_model, *filter(None, others)]
+    return [*suspicions(table, no_items), *of_the_model, *filter(None, others)]
 
 
 def cautions_of_optima(table: Table, specification: Specification, optima: Optima) -> list[str]:

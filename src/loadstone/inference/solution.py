@@ -173,6 +173,6 @@ def solve(table: Table, settings: Settings, priors: Mapping[str, Any], stages: S
     kind.check_size(table, settings)
     stages.begin("Searching for the best fit")
     structure = searched(table, settings)
-    before = cautions(table, structure.doubts())
+    before = cautions(table, settings.specification, structure.doubts())
     result, after = kind.fitted(structure, settings, priors, stages)
     return Solution(result, (*before, *after), priors)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from loadstone.core.wording import listing
-from loadstone.presentation.estimates import Estimates, level
+from loadstone.presentation.estimates import Estimates, by_group, level
 from loadstone.presentation.manuscript.exhibits import Cell, Exhibit, Row, cells_of
+from loadstone.presentation.misfit import Misfit, misfit
 from loadstone.presentation.text import one_line
 
 _COEFFICIENTS = {
@@ -35,9 +36,15 @@ class Appraisal:
     """What the report and the command say beside the estimates. What is None is not shown."""
 
     indices: pd.Series | None = None
+    predictive_p: float | None = None
     kmo: pd.Series | None = None
     reliability: Exhibit | None = None
     modifications: Exhibit | None = None
+
+    @property
+    def misfit(self) -> Misfit:
+        """The evidence against the model."""
+        return misfit(self.indices, self.predictive_p)
 
 
 def kmo_sentence(kmo: pd.Series) -> str:
@@ -54,14 +61,14 @@ def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
     shown = [name for name in _COEFFICIENTS if name in table]
     if "omega_hierarchical" in shown:  # It is a bifactor model's name for the factor's share.
         shown.remove("factor_share")
-    rows = []
-    for factor, found in table.iterrows():
-        ends = (np.array([found[name + end] for name in shown]) for end in ("", "_lower", "_upper"))
-        cells = [None if pd.isna(cell.value) else cell for cell in cells_of(Estimates(*ends))]
-        rows.append(Row(f"{factor} ({len(found['columns'])})", cells))
+    parts = by_group(table)
+    groups = [
+        [_reliability_row(*each, shown) for each in part.iterrows()] for part in parts.values()
+    ]
     turned = [
-        f"{listing(columns, _MOST_NAMED)} in {factor}"
-        for factor, columns in table["reversed"].items()
+        f"{listing(columns, _MOST_NAMED)} in {factor}{f' ({group})' if group else ''}"
+        for group, part in parts.items()
+        for factor, columns in part["reversed"].items()
         if columns
     ]
     sentences = [
@@ -72,24 +79,44 @@ def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
         "that the factor accounts for alone.",
         "Determinacy is the correlation of a factor with its scores.",
     ]
-    if any(cell and cell.ends for row in rows for cell in row.cells):
+    if any(cell and cell.ends for rows in groups for row in rows for cell in row.cells):
         sentences.append(f"The intervals are {level(probability)}.")
     headings = [_COEFFICIENTS[name] for name in shown]
-    return Exhibit("Reliability of each factor's scale", headings, [rows], " ".join(sentences))
+    title = "Reliability of each factor's scale"
+    subtitles = list(filter(None, parts))
+    return Exhibit(title, headings, groups, " ".join(sentences), subtitles=subtitles)
+
+
+def _reliability_row(factor: object, found: pd.Series, shown: list[str]) -> Row:
+    ends = (np.array([found[name + end] for name in shown]) for end in ("", "_lower", "_upper"))
+    cells = [None if pd.isna(cell.value) else cell for cell in cells_of(Estimates(*ends))]
+    return Row(f"{factor} ({len(found['columns'])})", cells)
 
 
 def modifications_exhibit(table: pd.DataFrame) -> Exhibit | None:
-    """Tabulate the head of what `Fit.modification_indices` returns, if any loading can be freed."""
+    """Tabulate the head of what `Fit.modification_indices` returns, if anything can be freed."""
+    head = table.dropna(subset="modification_index")[:_MOST_MODIFICATIONS]
+    if "op" in head:
+        what, expected = "parameter", "change"
+        # As the syntax writes it, to be added to the text.
+        named = head["lhs"] + " " + head["op"].replace("~1", "~ 1") + " " + head["rhs"]
+        where = head["group"].map(lambda group: f" in {group}" if group else "")
+        stubs = list(map(str.__add__, named.str.strip(), where))
+    else:
+        what = expected = "loading"
+        stubs = [f"{column} on {factor}" for column, factor in head.index]
     rows = [
-        Row(f"{column} on {factor}", [Cell(index), Cell(loading)])
-        for (column, factor), index, loading in table.dropna()[:_MOST_MODIFICATIONS].itertuples()
+        Row(stub, [Cell(index), None if np.isnan(value) else Cell(value)])
+        for stub, index, value in zip(
+            stubs, head["modification_index"], head.iloc[:, -1], strict=True
+        )
     ]
     note = (
-        "An index is about how far chi-square would fall if that loading alone were freed, and the "
-        "expected loading is standardised. A model that is changed by these needs new data to "
+        f"An index is about how far chi-square would fall if that {what} alone were freed, and the "
+        f"expected {expected} is standardised. A model that is changed by these needs new data to "
         "confirm it."
     )
-    headings = ["Index", "Expected loading"]
+    headings = ["Index", f"Expected {expected}"]
     return Exhibit("Largest modification indices", headings, [rows], note) if rows else None
 
 
@@ -120,14 +147,15 @@ def index_rows(indices: pd.Series) -> list[Index]:
     return found
 
 
-def poor_fit(indices: pd.Series) -> list[str]:
-    """Return a sentence for each index that is past its usual limit."""
-    sentences = []
-    if indices.get("rmsea", 0) > 0.08:
-        sentences.append(f"RMSEA is {indices.rmsea:.3f}. Above 0.08 is usually read as a poor fit.")
-    if indices.get("cfi", 1) < 0.9:
-        sentences.append(f"CFI is {indices.cfi:.3f}. Below 0.9 is usually read as a poor fit.")
-    return sentences
+def indices_in_brief(indices: pd.Series) -> str | None:
+    """Return the test of the model and its main indices as one sentence, if it can be tested."""
+    scaled = "scaled_" * ("scaled_chi_square" in indices)
+    if f"{scaled}p_value" not in indices:
+        return None
+    test = _test(indices[f"{scaled}chi_square"], indices["df"], indices[f"{scaled}p_value"])
+    rmsea, cfi = indices[f"{scaled}rmsea"], indices[f"{scaled}cfi"]
+    name = "Scaled chi-square" if scaled else "Chi-square"
+    return f"{name} {test}. RMSEA {rmsea:.3f}, CFI {cfi:.3f}, SRMR {indices['srmr']:.3f}."
 
 
 def indices_as_text(indices: pd.Series) -> str:

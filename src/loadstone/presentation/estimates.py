@@ -42,9 +42,24 @@ def estimates(solution: Solution, name: str, probability: float | None) -> Estim
 
 
 def by_factor(solution: Solution, values: ArrayLike) -> pd.DataFrame:
-    """Label a matrix that has a row for each column of the table, and a column for each factor."""
-    axes = solution.draws.indexes
-    return pd.DataFrame(np.asarray(values), axes[names.FEATURE], axes[names.FACTOR])
+    """Label a matrix that is shaped like the loadings."""
+    rows, factors = point(solution.draws, names.LOADINGS).axes
+    return pd.DataFrame(np.asarray(values), rows, factors)
+
+
+def by_group(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Split a table by the groups of its index. One without groups is one part, with no label."""
+    if table.index.nlevels == 1:
+        return {"": table}
+    return {str(label): part.droplevel(0) for label, part in table.groupby(level=0, sort=False)}
+
+
+def group_sizes(table: Table) -> str:
+    """List the groups, each with its number of rows. Without groups, give that of the table."""
+    sizes = [f"{each.statistics.n_rows:,}" for each in table.by_group]
+    if table.grouping is None:
+        return sizes[0]
+    return ", ".join(map("{} in {}".format, sizes, table.grouping.labels))
 
 
 def level(probability: float) -> str:
@@ -54,6 +69,8 @@ def level(probability: float) -> str:
 
 def held_at_zero(solution: Solution) -> pd.DataFrame:
     """Mark the loadings that a structure does not leave free."""
+    if solution.settings.specification.paths:
+        return point(solution.draws, names.LOADINGS) == 0
     free = structure_of(solution.settings.specification).free(len(solution.table.columns))
     return by_factor(solution, ~free[:, solution.settings.naming.order])
 
@@ -63,8 +80,11 @@ def grouped(solution: Solution) -> pd.Series:
 
     A structure's general factor takes only the columns that load on no other.
     """
-    sizes = point(solution.draws, names.STANDARDIZED_LOADINGS).abs()
+    sizes = point(solution.draws, names.STANDARDIZED_LOADINGS).abs().fillna(0)
     held = held_at_zero(solution)
+    if solution.table.grouping:
+        sizes = sizes.groupby(names.FEATURE, sort=False).mean()
+        held = held.groupby(names.FEATURE, sort=False).all()
     on_group_factor = (~held.loc[:, held.any()]).any(axis=1)
     sizes.loc[on_group_factor, ~held.any()] = 0
     order = np.lexsort((-sizes.max(axis=1), sizes.to_numpy().argmax(axis=1)))

@@ -5,12 +5,18 @@ from dataclasses import replace
 from loadstone.core.settings import METHODS
 from loadstone.core.wording import counted, listing
 from loadstone.inference.solution import Solution
-from loadstone.presentation.appraisal import Appraisal, indices_as_text, kmo_sentence
+from loadstone.presentation.appraisal import (
+    Appraisal,
+    indices_as_text,
+    indices_in_brief,
+    kmo_sentence,
+)
 from loadstone.presentation.estimates import PROBABILITY
 from loadstone.presentation.kinds.results import result_words
 from loadstone.presentation.manuscript.as_text import as_text
 from loadstone.presentation.manuscript.exhibits import Exhibit
 from loadstone.presentation.manuscript.results import exhibits
+from loadstone.presentation.misfit import HEADLINE, quick_evidence
 from loadstone.presentation.text import paragraph
 from loadstone.tables.table import Table
 
@@ -30,18 +36,20 @@ def title(solution: Solution) -> str:
 
 
 def overview(solution: Solution) -> str:
-    """Return the fit's tables, its unused columns, its convergence and its warnings, as text."""
+    """Return any clear misfit, the fit's tables, its unused columns, convergence and warnings."""
+    quick = Appraisal(*quick_evidence(solution))
     tables = _tables(
         solution, PROBABILITY if result_words(solution).has_quick_intervals() else None
     )
     unused = "\n".join(map(paragraph, left_out(solution.table)))
-    return "\n\n".join(filter(None, [title(solution), *tables, unused, _status(solution)]))
+    blocks = [_head(solution, quick), *tables, _fit(solution, quick), unused]
+    return "\n\n".join(filter(None, [*blocks, _status(solution)]))
 
 
 def with_appraisal(solution: Solution, probability: float, appraisal: Appraisal) -> str:
     """Return the overview for a command, which has named the unused columns before fitting."""
     blocks = [
-        title(solution),
+        _head(solution, appraisal),
         *_tables(solution, probability),
         as_text(appraisal.reliability) if appraisal.reliability else None,
         None if appraisal.indices is None else indices_as_text(appraisal.indices),
@@ -56,6 +64,26 @@ def left_out(table: Table) -> list[str]:
     """Return a sentence for each reason that kept columns out of the model."""
     groups = table.left_out_by_reason().items()
     return [f"Left out, as it {why}: {listing(group)}." for why, group in groups]
+
+
+def poor_fit(appraisal: Appraisal) -> str | None:
+    """Say that the model fits poorly, and why, if that is clear."""
+    signs, is_clear = appraisal.misfit
+    return " ".join([HEADLINE, *signs]) if is_clear else None
+
+
+def _head(solution: Solution, appraisal: Appraisal) -> str:
+    first = poor_fit(appraisal)
+    return f"{title(solution)}\n\n{paragraph(first)}" if first else title(solution)
+
+
+def _fit(solution: Solution, quick: Appraisal) -> str | None:
+    """Give the test of a structure, and say if silence on misfit means nothing."""
+    if quick.indices is not None and solution.settings.specification.has_structure:
+        return indices_in_brief(quick.indices)
+    if quick.predictive_p is None and (quick.indices is None or "srmr" not in quick.indices):
+        return "Misfit was not looked for, since that takes a while here. See Fit.predictive_check."
+    return None
 
 
 def _tables(solution: Solution, probability: float | None) -> list[str]:

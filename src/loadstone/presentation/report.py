@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -14,25 +15,26 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from loadstone.core import names
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
-from loadstone.inference.summaries import point
 from loadstone.judges import verdict
 from loadstone.judges.verdict import Verdict
 from loadstone.presentation import overview, selection
-from loadstone.presentation.appraisal import Appraisal, index_rows, poor_fit
-from loadstone.presentation.estimates import level
+from loadstone.presentation.appraisal import Appraisal, index_rows
+from loadstone.presentation.estimates import by_group, group_sizes, level
 from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
 from loadstone.presentation.figures import verdicts as verdict_figures
+from loadstone.presentation.figures.diagram import diagram, why_no_diagram
 from loadstone.presentation.kinds.observations import observation_words
 from loadstone.presentation.kinds.results import result_words
+from loadstone.presentation.kinds.structures import structure_words
 from loadstone.presentation.manuscript.as_html import as_html
 from loadstone.presentation.manuscript.exhibits import thresholds_exhibit
 from loadstone.presentation.manuscript.methods import methods
 from loadstone.presentation.manuscript.results import exhibits
+from loadstone.presentation.misfit import HEADLINE, written_p
 from loadstone.presentation.repeating import python_call
 from loadstone.presentation.selection import Selection
 from loadstone.presentation.verdicts import with_factor_names, without_row_labels
@@ -60,7 +62,6 @@ class Contents:
     """Whether the selection chose the number of factors."""
     appraisal: Appraisal
     residuals: pd.DataFrame | None
-    predictive_p: float | None
     scores: pd.DataFrame | None
     command: str | None
     """The command that repeats the fit, if it was not made in Python."""
@@ -70,15 +71,16 @@ class Contents:
 
     def sections(self) -> dict[str, str]:
         """Return the heading of each section to show. Its template is section_NAME.html."""
+        estimates = structure_words(self.solution).section
         headings = {
             "summary": "Summary",
             "data": "Data",
-            "loadings": "Loadings",
+            estimates: estimates.capitalize(),
             **observation_words(self.solution).sections(),
             "reliability": self.appraisal.reliability and "Reliability",
             "factors": self.selection and "Number of factors",
             "fit": None if self.residuals is None else "Fit",
-            "scores": "Scores",
+            "scores": "Scores" if self.solution.factors else None,
             "validation": "Checks of the computation",
             "method": "Method",
         }
@@ -111,9 +113,10 @@ def render(contents: Contents) -> str:
         settings=settings,
         observation=observation_words(solution),
         result=result_words(solution),
+        structure=structure_words(solution),
         verdict=shown,
         attention=_attention(contents),
-        explained=point(solution.draws, names.VARIANCE_EXPLAINED).sum(),
+        poor_fit=HEADLINE,
         missing=_missing(solution.table),
         exhibits=exhibits(solution, contents.probability),
         has_intervals=not solution.result.why_no_intervals,
@@ -123,6 +126,10 @@ def render(contents: Contents) -> str:
         as_html=as_html,
         index_rows=index_rows,
         largest=_largest,
+        written_p=written_p,
+        group_sizes=group_sizes,
+        diagram=diagram,
+        why_no_diagram=partial(why_no_diagram, solution),
         selection_table=selection.as_table,
         verdict_table=verdict.as_table,
         figures=figures,
@@ -140,13 +147,12 @@ def _attention(contents: Contents) -> list[str]:
     q = solution.settings.specification.n_factors
     if contents.selection and (doubt := selection.objection(contents.selection, q)):
         sentences.append(doubt)
-    if contents.appraisal.indices is not None:
-        sentences += poor_fit(contents.appraisal.indices)
-    return sentences
+    signs, is_clear = contents.appraisal.misfit
+    return sentences if is_clear or not signs else [" ".join(signs), *sentences]
 
 
-def _image(plot: Callable[..., Figure], *arguments: object) -> str:
-    """Draw a figure, and return it as the address of an inline image."""
+def as_svg(plot: Callable[..., Figure], *arguments: object) -> bytes:
+    """Draw a figure in the report's style."""
     with plt.style.context(["default", _STYLE]), plt.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = plot(*arguments)
@@ -156,7 +162,12 @@ def _image(plot: Callable[..., Figure], *arguments: object) -> str:
         buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", metadata={"Date": None})
         plt.close(figure)
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return buffer.getvalue()
+
+
+def _image(plot: Callable[..., Figure], *arguments: object) -> str:
+    """Draw a figure, and return it as the address of an inline image."""
+    return "data:image/svg+xml;base64," + base64.b64encode(as_svg(plot, *arguments)).decode()
 
 
 def _missing(table: Table) -> pd.Series:
@@ -164,9 +175,15 @@ def _missing(table: Table) -> pd.Series:
     return counts[counts > 0].astype(int).sort_values(ascending=False, kind="stable")
 
 
-def _largest(residuals: pd.DataFrame) -> list[tuple[object, object, float]]:
-    rows, columns = np.triu_indices(len(residuals), 1)
-    values = residuals.to_numpy()[rows, columns]
-    labels = residuals.index
-    order = np.argsort(-np.abs(values))[: min(_SHOWN_ROWS, np.isfinite(values).sum())]
-    return [(labels[rows[i]], labels[columns[i]], values[i]) for i in order]
+def _largest(residuals: pd.DataFrame) -> list[tuple[str, float]]:
+    """Name the pairs of columns whose residual correlations are largest, in any group."""
+    found = []
+    for group, part in by_group(residuals).items():
+        rows, columns = np.triu_indices(len(part), 1)
+        values = part.to_numpy()[rows, columns]
+        where = f", in {group}" if group else ""
+        order = np.argsort(-np.abs(values))[: min(_SHOWN_ROWS, np.isfinite(values).sum())]
+        found += [
+            (f"{part.index[rows[i]]} and {part.index[columns[i]]}{where}", values[i]) for i in order
+        ]
+    return sorted(found, key=lambda each: -abs(each[1]))[:_SHOWN_ROWS]

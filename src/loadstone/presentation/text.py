@@ -56,5 +56,6 @@ def to_csv(table: "pd.DataFrame") -> str:
 
     stub = f"{table.index.name} (row)" if table.index.name in table.columns else table.index.name
     safe = table.rename(index=quoted, columns=quoted)
-    safe.index.name = quoted(stub)
+    if table.index.nlevels == 1:
+        safe.index.name = quoted(stub)
     return safe.to_csv(float_format="%.10g", lineterminator="\n")

@@ -54,8 +54,11 @@ def as_table(data: object, n_rows: int | None = None) -> Table:
 
 
 def annotated_frame(table: Table) -> pd.DataFrame:
-    """Return a table's rows, with its record in plain types that pandas can copy and save."""
+    """Return a table's rows and groups, with its record in types that pandas can copy and save."""
     frame = table.rows("Reading").copy(deep=False)
+    if grouping := table.grouping:
+        labels = np.array([*grouping.labels, None])[grouping.codes]
+        frame = frame.assign(**{grouping.name: pd.array(labels, dtype="str")})
     frame.attrs[_RECORD] = {
         "labels": dict(table.labels),
         "left_out": dict(table.left_out),

@@ -163,6 +163,12 @@ class ParameterTable:
             reached += [each for each in self.indicators(name) if each not in reached]
         return [name for name in self.columns if name in reached]
 
+    @property
+    def no_items(self) -> list[str]:
+        """The columns that measure no factor: covariates, and the variables of regressions."""
+        measuring = {cell.rhs for cell in self.cells if cell.op == LOADING}
+        return [name for name in self.columns if name not in measuring]
+
     def as_record(self) -> dict[str, Any]:
         """Return the table in types that JSON can hold."""
         return asdict(self)

@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from loadstone.core import names
+from loadstone.core.errors import InputError
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import point
 from loadstone.presentation.estimates import (
     CUTOFF,
     by_factor,
+    by_group,
     column_labels,
     estimates,
     grouped,
@@ -42,8 +45,7 @@ _IN_A_CELL: dict[str, Any] = {
 
 def loadings(solution: Solution) -> Figure:
     """Draw the standardised loadings as a heat map, with the columns grouped by factor."""
-    table = point(solution.draws, names.STANDARDIZED_LOADINGS)
-    table = table.mask(held_at_zero(solution)).loc[grouped(solution).index]
+    table = _shown(solution, point(solution.draws, names.STANDARDIZED_LOADINGS))
     p, q = table.shape
     labels = _labels(solution, table.index)
     factors = [for_plot(each) for each in table.columns]
@@ -55,8 +57,9 @@ def loadings(solution: Solution) -> Figure:
     axis.xaxis.tick_top()
     _name(axis.set_xticks, factors, **({"rotation": 30, "ha": "left"} if slanted else {}))
     if p <= MOST_NAMED and q <= 15:
+        is_held = held_at_zero(solution).loc[table.index, table.columns].to_numpy()
         for (i, j), value in np.ndenumerate(table.to_numpy()):
-            text = "0" if np.isnan(value) else f"{value:z.2f}"
+            text = "0" if is_held[i, j] else "" if np.isnan(value) else f"{value:z.2f}"
             axis.text(j, i, text, color=_ink(value), **_IN_A_CELL)
     return figure
 
@@ -64,11 +67,10 @@ def loadings(solution: Solution) -> Figure:
 def intervals(solution: Solution, probability: float) -> Figure:
     """Plot the standardised loadings with their intervals, in a panel for each factor."""
     found = estimates(solution, names.STANDARDIZED_LOADINGS, probability)
-    own = grouped(solution)
-    held = held_at_zero(solution)
-    value, lower, upper = (by_factor(solution, each).mask(held).loc[own.index] for each in found)
+    value, lower, upper = (_shown(solution, each) for each in found)
+    own = grouped(solution).loc[value.index.get_level_values(-1)]
     p, q = value.shape
-    labels = _labels(solution, own.index)
+    labels = _labels(solution, value.index)
     down = -(-q // _MOST_PANELS)
     across = -(-q // down)
     size = (_width(labels) + max(1.45 * across, 3.5), down * _height(p))
@@ -96,27 +98,49 @@ def intervals(solution: Solution, probability: float) -> Figure:
     meaning = "standardised loading"
     if not solution.result.why_no_intervals:
         meaning += f", with its {level(probability)} interval"
-    if held.any(axis=None):
+    if held_at_zero(solution).any(axis=None):
         meaning += "\nthose not shown were held at zero"
     figure.supxlabel(meaning, fontsize=_FONT_SIZE + 1)
     return figure
 
 
 def residuals(table: pd.DataFrame) -> Figure:
-    """Draw the observed correlations less the model's as a heat map."""
-    labels = [for_plot(each) for each in table.index]
+    """Draw the observed correlations less the model's as a heat map, for each group."""
+    parts = by_group(table)
+    labels = [for_plot(each) for each in table.columns]
     lines = len(labels) if len(labels) <= MOST_NAMED else _FEW
-    side = max(0.125 * lines, 3.8) + _width(labels) + 0.3
-    figure, axis = plt.subplots(figsize=(side + 1.1, side), layout="constrained")
-    _heat_map(axis, table, np.nanmax(table.abs(), initial=0.1), "residual correlation")
-    _name(axis.set_yticks, labels)
-    _name(axis.set_xticks, labels, rotation=90)
+    side = max(0.125 * lines, 3.8 if len(parts) == 1 else 2.8) + _width(labels) + 0.3
+    across = min(len(parts), 2)
+    down = -(-len(parts) // across)
+    figure = plt.figure(figsize=(across * (side + 1.1), down * side), layout="constrained")
+    for place, (group, part) in enumerate(parts.items(), start=1):
+        axis = figure.add_subplot(down, across, place, title=for_plot(group))
+        _heat_map(axis, part, np.nanmax(table.abs(), initial=0.1), "residual correlation")
+        _name(axis.set_yticks, labels)
+        _name(axis.set_xticks, labels, rotation=90)
     return figure
 
 
-def _labels(solution: Solution, columns: pd.Index) -> list[str]:
+def _shown(solution: Solution, values: ArrayLike) -> pd.DataFrame:
+    """Order a matrix like the loadings by factor, with each column's groups together.
+
+    What is held at zero is blank, and a column or a factor that has nothing else is left out.
+    """
+    held = held_at_zero(solution)
+    if held.all(axis=None):
+        raise InputError("This model has no loadings to plot. Use fit.diagram().")
+    table = by_factor(solution, values).mask(held).loc[~held.all(axis=1), ~held.all()]
+    places = grouped(solution).index.get_indexer(table.index.get_level_values(-1))
+    return table.iloc[np.argsort(places, kind="stable")]
+
+
+def _labels(solution: Solution, rows: pd.Index) -> list[str]:
     said = column_labels(solution.table)
-    return [for_plot(said.beside(name, _LONGEST_LABEL), _LONGEST_LABEL) for name in columns]
+    labels = [said.beside(name, _LONGEST_LABEL) for name in rows.get_level_values(-1)]
+    labels = [for_plot(each, _LONGEST_LABEL) for each in labels]
+    if solution.table.grouping is None:
+        return labels
+    return list(map("{} ({})".format, labels, map(for_plot, rows.get_level_values(0))))
 
 
 def _width(labels: Sequence[str]) -> float:

@@ -75,11 +75,12 @@ def selection(found: Selection) -> Figure:
 
 
 def chains(idata: xr.DataTree) -> Figure:
-    """Draw ArviZ's trace plots of the four loadings or noise variances with the largest R-hat."""
+    """Draw ArviZ's trace plots of the four parameters with the largest R-hat."""
     import arviz_plots
 
     posterior = _sampled(idata)["posterior"].to_dataset()
-    variables = [names.LOADINGS, names.NOISE_VARIANCE]
+    of_factors = [names.LOADINGS, names.NOISE_VARIANCE]
+    variables = [names.PARAMETERS] if names.PARAMETERS in posterior else of_factors
     r_hat = summary(posterior, variables, 0.9)["r_hat"]
     shape = posterior[names.LOADINGS].shape[:2]
     series = np.concatenate([posterior[name].data.reshape(*shape, -1) for name in variables], 2)

@@ -24,6 +24,9 @@ class ObservationWords(Protocol):
     def measurement(self, noise: str) -> str:
         """State the model of x given z, from the middle of a sentence. `noise` describes Ψ."""
 
+    def treatment(self) -> str:
+        """Say what a structural model, whose text gives its equations, takes the columns to be."""
+
     def scaling(self) -> str | None:
         """Say, for the methods paragraph, how the variables were scaled."""
 
@@ -61,6 +64,9 @@ class Continuous:
 
     def measurement(self, noise: str) -> str:
         return f"x | z ~ N(μ + Λz, Ψ), with {noise}, so it treats every variable as continuous"
+
+    def treatment(self) -> str:
+        return "The model is linear with normal residuals, so it treats its outcomes as continuous."
 
     def scaling(self) -> str:
         if self.keeps_units:
@@ -112,6 +118,12 @@ class Ordinal:
         return (
             f"x = μ + Λz + ε, with Cov(ε) = {noise}. {which} was taken as ordinal: it shows only "
             f"between which two thresholds its x lies (a {self.link} model, with μ = 0 and ψ = 1)"
+        )
+
+    def treatment(self) -> str:
+        return (
+            f"The model is linear with normal residuals. Each of {self._listed} was taken as "
+            "ordinal: it shows only between which two thresholds its latent response lies."
         )
 
     def scaling(self) -> str | None:

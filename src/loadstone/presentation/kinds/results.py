@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from loadstone.analytic.estimation.families import family_of
 from loadstone.core import names
 from loadstone.core.wording import counted
 from loadstone.inference.results.posterior import PosteriorDraws
@@ -11,6 +10,7 @@ from loadstone.inference.results.result import Result
 from loadstone.inference.solution import Solution
 from loadstone.presentation.estimates import level
 from loadstone.presentation.kinds.observations import ObservationWords, observation_words
+from loadstone.presentation.kinds.structures import StructureWords, structure_words
 
 _PARAMETERS = {
     names.LOADINGS: "loadings",
@@ -72,6 +72,7 @@ class Posterior:
 
     result: PosteriorDraws
     observation: ObservationWords
+    structure: StructureWords
 
     name = "draws of the parameters"
     objective = "log-posterior"
@@ -107,8 +108,11 @@ class Posterior:
 
         settings = self.result.settings
         priors = describe_defaults(settings.specification) | dict(settings.priors)
-        listed = (f"{_PARAMETERS.get(name, name)}, {text}" for name, text in priors.items())
-        return f"On that scale the priors were: {'; '.join(listed)}."
+        listed = (
+            f"{_PARAMETERS.get(name, name.replace('_', ' '))}, {text}"
+            for name, text in priors.items()
+        )
+        return f"{self.structure.prior_units} the priors were: {'; '.join(listed)}."
 
     def _sampler(self) -> str:
         settings = self.result.settings
@@ -129,6 +133,7 @@ class MaximumLikelihood:
     """An estimate, with Wald's intervals if it has standard errors."""
 
     result: Result
+    structure: StructureWords
 
     name = "estimates"
     objective = "log-likelihood"
@@ -136,11 +141,9 @@ class MaximumLikelihood:
     score_sd = "takes the loadings as known"
 
     def estimation(self, probability: float) -> list[str]:
-        family = family_of(self.result.settings.specification)
-        whose = "the least variable's" if family.keeps_units else "its variable's"
         sentences = [
-            "The parameters were estimated by maximum likelihood, with no priors and with each "
-            f"noise variance at least {family.floor:g} of {whose} variance."
+            "The parameters were estimated by maximum likelihood, with no priors and with "
+            f"{self.structure.bounds()}."
         ]
         if floored := sum(len(each.at_floor) for each in self.result.structure.maxima[:1]):
             sentences.append(f"That bound was reached for {counted(floored, 'variable')}.")
@@ -191,8 +194,8 @@ class MaximumLikelihood:
 def result_words(solution: Solution) -> ResultWords:
     """Return the words for a fit's kind of result."""
     if isinstance(solution.result, PosteriorDraws):
-        return Posterior(solution.result, observation_words(solution))
-    return MaximumLikelihood(solution.result)
+        return Posterior(solution.result, observation_words(solution), structure_words(solution))
+    return MaximumLikelihood(solution.result, structure_words(solution))
 
 
 def program(name: str) -> str:

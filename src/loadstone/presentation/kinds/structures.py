@@ -1,16 +1,24 @@
 """The words for each structure, and so for how the factors were oriented."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from loadstone.analytic.estimation.families import family_of
+from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.rotation import OBLIQUE
+from loadstone.core import names
 from loadstone.core.settings import Orientation
+from loadstone.core.specification import Specification
 from loadstone.core.structural.table import ParameterTable
 from loadstone.core.structure import Structure
 from loadstone.core.symmetry import MATCHED, SIGNS_AND_ORDER
+from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
+from loadstone.inference.summaries import point
 from loadstone.presentation.estimates import Weight
-from loadstone.presentation.kinds.results import ResultWords
+from loadstone.presentation.kinds.observations import ObservationWords, observation_words
 
 _ROTATIONS = {
     "promax": "promax (power 4, from varimax)",
@@ -20,6 +28,19 @@ _ROTATIONS = {
     "target": "orthogonal rotation toward a target",
 }
 _NORMALIZED_BY_DEFAULT = ("varimax", "promax")
+_EQUAL = {
+    "residuals": "residual variances",
+    "residual.covariances": "residual covariances",
+    "means": "factor means",
+    "lv.variances": "factor variances",
+    "lv.covariances": "factor covariances",
+    "regressions": "regression slopes",
+}
+_COMMENT = re.compile(r"""(`[^`\n]+`|"[^"\n]*"|'[^'\n]*')|[#!].*""")
+_CONTINUED = re.compile(r"(?<=[-+*/~=(,]);|; (?=[+~=:])")
+
+type Alignment = Callable[[bool], list[str]]
+"""Says how any draws were brought to one rotation, given whether that is oblique."""
 
 
 class Style(NamedTuple):
@@ -33,10 +54,32 @@ class Style(NamedTuple):
 class StructureWords(Protocol):
     """What readers are told of a structure."""
 
-    def factors(self) -> str | None:
-        """Say, for the methods paragraph, which columns load on which factors."""
+    section: str
+    """The report's section on the estimates."""
+    prior_units: str
+    """The beginning of the sentence that lists the priors."""
+    score_units: str
+    """The end of the report's sentence on what a score is."""
 
-    def orientation(self, result: ResultWords) -> str:
+    def model(self, data: str) -> str:
+        """State, for the methods paragraph, what was fitted to the data so described."""
+
+    def scaling(self) -> str | None:
+        """Say, for the methods paragraph, how the variables were scaled."""
+
+    def units(self) -> str:
+        """Say, for the report, what units the estimates are in."""
+
+    def bounds(self) -> str:
+        """Say what bounds a search for the best estimate kept to, after the word "with"."""
+
+    def extent(self) -> str:
+        """Say, for the report's summary, how much the model holds."""
+
+    def factors(self) -> str | None:
+        """Say, for the methods paragraph, which columns load on which factors, or what is equal."""
+
+    def orientation(self, alignment: Alignment) -> str:
         """Say, for the methods paragraph, what gave the factors their directions."""
 
     def tabulated(self) -> Style | ParameterTable:
@@ -47,7 +90,55 @@ class StructureWords(Protocol):
 
 
 @dataclass
-class Exploratory:
+class _FactorModel:
+    """What exploratory and confirmatory models share: x depends on z alone, with diagonal noise."""
+
+    solution: Solution
+
+    section = "loadings"
+    prior_units = "On that scale"
+    score_units = "on a scale where the population has mean 0 and sd 1"
+
+    def model(self, data: str) -> str:
+        specification = self._specification
+        correlated = structure_of(specification).correlated
+        measurement = self._observation.measurement(family_of(specification).noise_description)
+        return (
+            f"We fitted {specification.title} with {counted(specification.n_factors, 'factor')} to "
+            f"{data}. The model is z ~ N(0, {'Φ' if correlated else 'I'}) and {measurement}."
+        )
+
+    def scaling(self) -> str | None:
+        return self._observation.scaling()
+
+    def units(self) -> str:
+        standardized = "Standardised loadings divide by each column's sd under the model."
+        return f"{self._observation.units()} {standardized}"
+
+    def bounds(self) -> str:
+        family = family_of(self._specification)
+        whose = "the least variable's" if family.keeps_units else "its variable's"
+        return f"each noise variance at least {family.floor:g} of {whose} variance"
+
+    def extent(self) -> str:
+        explained = point(self.solution.draws, names.VARIANCE_EXPLAINED).sum()
+        return (
+            f"The model has {counted(self._specification.n_factors, 'factor')}, explaining "
+            f"{explained:.0%} of the variance of "
+            f"{counted(len(self.solution.table.columns), 'column')}{self._observation.explained}."
+        )
+
+    @property
+    def _specification(self) -> Specification:
+        return self.solution.settings.specification
+
+    @property
+    def _observation(self) -> ObservationWords:
+        return observation_words(self.solution)
+
+
+@dataclass
+class Exploratory(_FactorModel):
     """Every loading is free, and a rotation chooses among the equally good solutions."""
 
     n_factors: int
@@ -56,7 +147,7 @@ class Exploratory:
     def factors(self) -> None:
         return None
 
-    def orientation(self, result: ResultWords) -> str:
+    def orientation(self, alignment: Alignment) -> str:
         if self.turned.rotation == SIGNS_AND_ORDER:
             return (
                 "The prior of the loadings sets their orientation, so the draws were not rotated, "
@@ -69,7 +160,7 @@ class Exploratory:
         if rotation := self._rotation():
             effect = "lets the factors correlate" if oblique else "keeps the factors uncorrelated"
             sentence = f"The rotation was {rotation}, which {effect}."
-        return " ".join([sentence, *result.alignment(oblique)])
+        return " ".join([sentence, *alignment(oblique)])
 
     def tabulated(self) -> Style:
         return Style("muted", f"Rotation: {self._rotation() or 'none'}.")
@@ -90,7 +181,7 @@ class Exploratory:
 
 
 @dataclass
-class Confirmatory:
+class Confirmatory(_FactorModel):
     """Each factor has its own list of columns."""
 
     listed: Structure
@@ -108,7 +199,7 @@ class Confirmatory:
             f"variance 1 and were {relation}."
         )
 
-    def orientation(self, result: ResultWords) -> str:
+    def orientation(self, alignment: Alignment) -> str:
         return "Each factor was signed so that its first listed variable loads positively."
 
     def tabulated(self) -> Style:
@@ -117,7 +208,8 @@ class Confirmatory:
         return Style("plain", note)
 
     def arguments(self) -> list[str]:
-        return [f"structure={self.listed.as_listing()!r}", f"correlated={self.listed.correlated}"]
+        given = self.listed.text or self.listed.as_listing()
+        return [f"structure={given!r}", f"correlated={self.listed.correlated}"]
 
 
 @dataclass
@@ -125,12 +217,74 @@ class Structural:
     """A table of parameters says how factors and columns depend on each other, in each group."""
 
     paths: ParameterTable
+    observation: ObservationWords
 
-    def factors(self) -> None:
+    section = "parameters"
+    prior_units = (
+        "With each variable centred and in units of its sd, and each factor in the units of the "
+        "variable or the variance that sets its scale,"
+    )
+    score_units = (
+        "in units of the factor's sd (with groups, in the first). It keeps any mean that the model "
+        "gives the factor, through covariates, groups or an intercept"
+    )
+
+    def model(self, data: str) -> str:
+        paths = self.paths
+        kind = "a structural equation model" if paths.factors else "a path model"
+        sentences = [
+            f"We fitted {kind} to {data}.",
+            f"In lavaan's syntax, with the defaults of its sem(), the model was “{self._text}”.",
+            "Covariances of factors that it does not name were held at zero."
+            if paths.request.correlated is False
+            else "",
+            self.observation.treatment(),
+            f"It is conditional on {', '.join(paths.covariates)}, whose distribution was not "
+            "modelled."
+            if paths.covariates
+            else "",
+        ]
+        return " ".join(filter(None, sentences))
+
+    def scaling(self) -> None:
         return None
 
-    def orientation(self, result: ResultWords) -> str:
-        return ""
+    def units(self) -> str:
+        return (
+            "Estimates are in the columns' own units, and in those that the structure gives each "
+            "factor. Standardised ones divide by each variable's sd under the model."
+        )
+
+    def bounds(self) -> str:
+        return "no bounds on the variances"
+
+    def extent(self) -> str:
+        paths = self.paths
+        sizes = [counted(len(paths.columns) - len(paths.covariates), "modelled column")]
+        sizes += [counted(len(paths.factors), "factor")] * bool(paths.factors)
+        sizes += [counted(len(paths.covariates), "covariate")] * bool(paths.covariates)
+        return " ".join(filter(None, [f"The model has {_joined(sizes)}.", self.factors()]))
+
+    def factors(self) -> str | None:
+        request = self.paths.request
+        if request.group is None:
+            return None
+        if not request.equal:
+            return "Each group had its own parameters, but for any that the text labels alike."
+        equal = _joined([_EQUAL.get(each, each) for each in request.equal])
+        exceptions = f", except {_joined(list(request.free))}" if request.free else ""
+        sentence = f"The {equal} were held equal across the groups{exceptions}."
+        if "intercepts" in request.equal and "means" not in request.equal and self.paths.factors:
+            sentence += (
+                " Unless the text says otherwise, the factors' means or intercepts were zero in "
+                f"{self.paths.groups[0]}, and free elsewhere."
+            )
+        return sentence
+
+    def orientation(self, alignment: Alignment) -> str:
+        if not self.paths.factors:
+            return ""
+        return "Unless said otherwise, each factor's first loading was fixed at 1."
 
     def tabulated(self) -> ParameterTable:
         return self.paths
@@ -140,12 +294,27 @@ class Structural:
         del given["unit_variance"]
         return [f"{name}={value!r}" for name, value in given.items() if value not in (None, ())]
 
+    @property
+    def _text(self) -> str:
+        """The structure on one line, without its comments."""
+        given = self.paths.request.structure
+        if not isinstance(given, str):
+            return "; ".join(f"{factor} =~ {' + '.join(each)}" for factor, each in given.items())
+        lines = (line.strip(" \t;") for line in _COMMENT.sub(r"\1", given).splitlines())
+        text = "; ".join(" ".join(line.split()) for line in lines if line.strip())
+        return _CONTINUED.sub(lambda match: " " * (len(match[0]) - 1), text)
+
+
+def _joined(items: list[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
 
 def structure_words(solution: Solution) -> StructureWords:
     """Return the words for a fit's structure."""
     specification = solution.settings.specification
     if specification.paths:
-        return Structural(specification.paths)
+        return Structural(specification.paths, observation_words(solution))
     if specification.structure:
-        return Confirmatory(specification.structure)
-    return Exploratory(specification.n_factors, solution.settings.orientation)
+        return Confirmatory(solution, specification.structure)
+    return Exploratory(solution, specification.n_factors, solution.settings.orientation)

@@ -87,7 +87,9 @@ def _is_crowded(exhibit: Exhibit) -> bool:
 
 
 def _subtitle(text: str, exhibit: Exhibit) -> str:
-    line = rf"\multicolumn{{{len(exhibit.headings) + 1}}}{{@{{}}l}}{{\emph{{{text}}}}} \\*"
+    line = (
+        rf"\multicolumn{{{len(exhibit.headings) + 1}}}{{@{{}}l}}{{\emph{{{_escaped(text)}}}}} \\*"
+    )
     return f"{line}\n" if text else ""
 
 

@@ -41,7 +41,7 @@ def _panel(exhibit: Exhibit) -> str:
     lines = [f"{exhibit.title}:", line(headings)]
     for number, (subtitle, rows) in enumerate(exhibit.parts):
         if number or subtitle:
-            lines.append(subtitle)
+            lines.append(one_line(subtitle))
         lines += [line(next(grid), row.label) for row in rows]
     return "\n".join(lines)
 

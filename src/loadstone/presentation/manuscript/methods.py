@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping
 
-from loadstone.analytic.estimation.families import family_of
-from loadstone.analytic.estimation.structures import structure_of
 from loadstone.core.settings import Settings
 from loadstone.core.wording import counted
 from loadstone.inference.solution import Solution
-from loadstone.presentation.kinds.observations import observation_words
+from loadstone.presentation.estimates import group_sizes
 from loadstone.presentation.kinds.results import program, result_words
 from loadstone.presentation.kinds.structures import structure_words
 from loadstone.presentation.repeating import relabelling
@@ -19,35 +17,27 @@ def methods(solution: Solution, probability: float) -> str:
     structure = structure_words(solution)
     result = result_words(solution)
     sentences = [
-        _model(solution),
+        structure.model(_data(solution)),
         structure.factors(),
         _missing_cells(solution),
-        observation_words(solution).scaling(),
+        structure.scaling(),
         *result.estimation(probability),
         "The fit did not converge." if solution.failure else None,
-        structure.orientation(result),
+        structure.orientation(result.alignment),
         _relabelling(settings),
         _software(settings.versions, result.libraries()),
     ]
     return " ".join(filter(None, sentences))
 
 
-def _model(solution: Solution) -> str:
+def _data(solution: Solution) -> str:
     table = solution.table
-    specification = solution.settings.specification
     data = (
         f"{counted(len(table.columns), 'variable')} in {counted(table.statistics.n_rows, 'case')}"
     )
-    if not table.has_means:
-        data = f"the covariance or correlation matrix of {data}"
-    correlated = structure_of(specification).correlated
-    measurement = observation_words(solution).measurement(
-        family_of(specification).noise_description
-    )
-    return (
-        f"We fitted {specification.title} with {counted(specification.n_factors, 'factor')} to "
-        f"{data}. The model is z ~ N(0, {'Φ' if correlated else 'I'}) and {measurement}."
-    )
+    if table.grouping:
+        return f"{data}, in groups by {table.grouping.name}: {group_sizes(table)}"
+    return data if table.has_means else f"the covariance or correlation matrix of {data}"
 
 
 def _missing_cells(solution: Solution) -> str | None:

@@ -11,7 +11,7 @@ from loadstone.core.structural.table import FIXED, ParameterTable
 from loadstone.core.structural.table import Cell as Parameter
 from loadstone.inference.assessment.parameters import DEFINES, parameter_table
 from loadstone.inference.solution import Solution
-from loadstone.presentation.estimates import Labels
+from loadstone.presentation.estimates import Labels, group_sizes
 from loadstone.presentation.kinds.observations import observation_words
 from loadstone.presentation.manuscript.exhibits import Cell, Exhibit, Row, what_cells_are
 
@@ -130,12 +130,9 @@ def _exhibit(title: str, headings: list[str], parts: dict[str, list[Row]], note:
 
 
 def _note(solution: Solution, paths: ParameterTable, probability: float, labels: Labels) -> str:
-    sizes = [f"{each.statistics.n_rows:,}" for each in solution.table.by_group]
-    has_groups = len(sizes) > 1
-    if has_groups:
-        sizes = [f"{size} ({name})" for size, name in zip(sizes, paths.groups, strict=True)]
+    has_groups = len(paths.groups) > 1
     sentences = [
-        f"N = {', '.join(sizes)}.",
+        f"N = {group_sizes(solution.table)}.",
         observation_words(solution).note(),
         labels.stem and f"Each label begins “{labels.stem}”.",
         what_cells_are(solution, probability),

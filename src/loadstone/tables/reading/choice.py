@@ -32,14 +32,19 @@ def choose(grid: Grid, options: Options, needed: Sequence[str] | None) -> Choice
     if needed is not None:
         chosen = [name for name in names if name in needed]
     id_column = options.id_column or grid.id_column
-    if id_column is not None and id_column not in names:
-        raise InputError(f"There is no column '{id_column}', only {listing(names)}.")
+    for name in (id_column, options.group):
+        if name is not None and name not in names:
+            raise InputError(f"There is no column '{name}', only {listing(names)}.")
+    if id_column is not None and id_column == options.group:
+        raise InputError(f"Column '{id_column}' cannot both label the rows and make the groups.")
 
     left_out = dict(grid.set_aside)
     if options.columns or needed is not None:
         left_out = {name: NOT_CHOSEN for name in names if name not in chosen}
     left_out |= dict.fromkeys(matching(options.exclude, names), EXCLUDED)
-    candidates = [name for name in names if name not in left_out and name != id_column]
+    candidates = [
+        name for name in names if name not in left_out and name not in (id_column, options.group)
+    ]
     return Choice(chosen, left_out, id_column, candidates)
 
 

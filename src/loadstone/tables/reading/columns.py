@@ -8,6 +8,7 @@ import pandas as pd
 
 from loadstone.core import limits
 from loadstone.core.errors import InputError
+from loadstone.core.grouping import Grouping, as_label
 from loadstone.core.wording import counted, listing
 from loadstone.tables.frames import numeric
 from loadstone.tables.matrices import with_named_rows
@@ -33,6 +34,11 @@ def read_table(path: Path, options: Options, needed: Sequence[str] | None = None
         raise InputError(" ".join([str(error), *grid.notes])) from error
 
 
+def column_names(path: Path, options: Options) -> list[str]:
+    """Return the names of all of a file's columns."""
+    return list(with_names(read_grid(path, options), options).cells.columns)
+
+
 def _table(grid: Grid, options: Options, needed: Sequence[str] | None) -> Table:
     choice = choose(grid, options, needed)
     limits.check_columns(len(choice.candidates))
@@ -45,6 +51,7 @@ def _table(grid: Grid, options: Options, needed: Sequence[str] | None) -> Table:
     if needed is None:
         grid, columns = _without_totals(grid, columns, choice)
 
+    of_groups = None if options.group is None else columns.pop(options.group)
     ids = rows.id_columns(columns, choice)
     text = [n for n in choice.candidates if columns[n].is_text and n not in choice.chosen]
     left_out = choice.left_out | dict.fromkeys(text, "holds text")
@@ -77,7 +84,19 @@ def _table(grid: Grid, options: Options, needed: Sequence[str] | None) -> Table:
         missing_codes=(*options.missing, *grid.missing_codes),
         labels={name: label for name, label in grid.labels.items() if name in measured},
         non_answers=grid.non_answers,
+        grouping=of_groups and _grouping(grid, str(options.group), of_groups, kept.index),
     )
+
+
+def _grouping(grid: Grid, name: str, column: Parsed, kept: pd.Index) -> Grouping:
+    """Name each row's group by its text, its code's label, or else its code. It may have none."""
+    codes = column.values.dropna()
+    cells = pd.concat([column.words, codes.astype(object)]).reindex(kept)
+    labels = grid.value_labels.get(name, {})
+    if len(set(labels.values())) < len(labels):  # Such labels would merge groups.
+        labels = {}
+    positions, values = pd.factorize(cells)
+    return Grouping(name, tuple(labels.get(each) or as_label(each) for each in values), positions)
 
 
 def _without_totals(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -22,6 +22,8 @@ class Grid:
     separator: str | None = None
     notes: tuple[str, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    """What the file says that each code of a column stands for."""
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """The columns that the file shows to be no measurements, each with its reason."""
     missing_codes: tuple[str, ...] = ()

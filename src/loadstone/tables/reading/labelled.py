@@ -55,6 +55,7 @@ def read(path: Path, options: Options) -> Grid:
         named=True,
         notes=tuple(notes),
         labels={name: text for name, text in described.column_names_to_labels.items() if text},
+        value_labels=described.variable_value_labels,
         set_aside=set_aside,
         missing_codes=tuple(
             column_code(name, each["lo"], each["hi"])

@@ -10,6 +10,7 @@ class Options:
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     id_column: str | None = None
+    group: str | None = None
     missing: tuple[str, ...] = ()
     encoding: str = "utf-8-sig"
     separator: str | None = None

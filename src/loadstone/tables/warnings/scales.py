@@ -1,6 +1,7 @@
 """The values that each column takes: too few, unchosen, uneven, or unlike the other columns'."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
@@ -20,9 +21,9 @@ _LONGEST_SCALE = 11
 _LEAST_ON_SCALE = 0.1
 
 
-def few_values(table: Table) -> str | None:
-    """Mention the ordinal model, if some columns have two to four values."""
-    few = _with_few_values(table, _FEW)
+def few_values(table: Table, no_items: Collection[str] = ()) -> str | None:
+    """Mention the ordinal model, if some columns that measure factors have two to four values."""
+    few = [name for name in _with_few_values(table, _FEW) if str(name) not in no_items]
     if not few:
         return None
     return (

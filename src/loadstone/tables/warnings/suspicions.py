@@ -3,6 +3,8 @@
 A row is named by its position and never by its label, so that a report is safe to share.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
@@ -18,8 +20,11 @@ _SAMPLED_ROWS = 10_000
 _SHOWN = 8
 
 
-def suspicions(table: Table) -> list[str]:
-    """Return a sentence for each doubt. Without its rows, a table is checked only for links."""
+def suspicions(table: Table, no_items: Collection[str] = ()) -> list[str]:
+    """Return a sentence for each doubt. Without its rows, a table is checked only for links.
+
+    The columns in `no_items` measure no factor, and so need not be like the others.
+    """
     sentences = _about_links(table)
     x = table.rows_in_memory.to_numpy()
     totals = find_totals(x)
@@ -35,8 +40,10 @@ def suspicions(table: Table) -> list[str]:
     named = [code for code, _ in labelled]
     sentences += _about_codes({k: v for k, v in codes.items() if k not in named}, table.columns)
     is_ordinal = table.columns.map(str).isin(table.scales)
-    if unlike := unlike_columns(_without(codes, sample), len(x), is_ordinal):
-        sentences.append(_about_unlike(unlike, table.columns))
+    is_item = ~table.columns.map(str).isin(no_items)
+    items = _without(codes, sample)[:, is_item]
+    if is_item.any() and (unlike := unlike_columns(items, len(x), is_ordinal[is_item])):
+        sentences.append(_about_unlike(unlike, table.columns[is_item]))
     sentences += stray_fractions(table)
 
     # Sums and codes lie far out too, and have had their say.
