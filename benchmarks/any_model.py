@@ -249,7 +249,7 @@ def size(sizes=(5_000, 50_000)):
     """Yield the check's time, and its peak of memory beyond the draws, for a large hierarchy."""
     for count in sizes:
         _, (sampling, checking, peak, status) = processes.run(
-            _LARGE.format(size=count), most_bytes=8 * 2**30
+            _LARGE.format(size=count), most_bytes=16 * 2**30
         )
         yield {
             "Unknowns": f"{count:,}",

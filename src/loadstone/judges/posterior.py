@@ -226,7 +226,7 @@ class _Tally:
         unit = np.sqrt(self.series.variance)
         unit[_SPREAD] = 1
         unit[unit == 0] = 1
-        return -self.series.mean / unit, self.series.standard_error / unit
+        return (0 - self.series.mean) / unit, self.series.standard_error / unit
 
 
 def _subject(variable: Variable, member: int) -> str:
