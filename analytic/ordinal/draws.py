@@ -205,7 +205,8 @@ class OrdinalDraws(Draws):
         given_z = draws if missing_only else draws.without_shared_noise
         for part in draws.parts(x[used], self.rule):
             z = part.nodes.z[..., : given_z.loadings.shape[2]]
-            mean, variance = given_z[part.draws].columns_given(z.reshape(len(z), -1, z.shape[3]))
+            points = z.reshape(len(z), z.shape[1] * z.shape[2], z.shape[3])
+            mean, variance = given_z[part.draws].columns_given(points)
             squares = (mean - center) ** 2 + (variance if missing_only else 0)
             for total, values in ((first, mean - center), (second, squares)):
                 expected = part.nodes.mean_of(values.reshape(*z.shape[:3], -1))

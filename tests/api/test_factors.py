@@ -41,6 +41,7 @@ def test_everything_follows_a_relabelling(oblique, tmp_path):
         assert_allclose(
             fit.summary("factor_correlation").loc["factor_correlation[Spatial~F1]", "upper"],
             -oblique.summary("factor_correlation").loc["factor_correlation[F1~F2]", "lower"],
+            atol=1e-5,  # Standard errors come from finite differences of a rotation.
         )
         assert_allclose(fit.rotate("oblimin").loadings, oblique.loadings, atol=1e-3)
 

@@ -111,6 +111,23 @@ def test_fits_of_different_data_are_not_compared(other, message):
         loadstone.compare({"plain": estimated("plain"), "other": other()})
 
 
+def test_two_correlation_matrices_of_one_size_are_not_the_same_data():
+    halves = (PUPILS.iloc[start : start + 140, :9].corr() for start in (0, 140))
+    fits = {str(i): ml(TEXT, each, n_rows=140) for i, each in enumerate(halves)}
+    with pytest.raises(InputError, match="not of the same rows"):
+        loadstone.compare(fits)
+
+
+def test_each_statement_of_free_goes_to_its_own_steps():
+    table = loadstone.invariance(PUPILS, TEXT, "school", free="x3 ~ 1; visual =~ x2")
+    assert list(table["df"]) == [48, 53, 58, 67]
+
+
+def test_a_step_that_is_not_identified_is_named_with_its_remedy():
+    with pytest.raises(InputError, match=r"At the scalar step: .* 'g ~ 0\*1'"):
+        loadstone.invariance(PUPILS, TEXT + "\ng =~ visual + textual + speed", "school")
+
+
 def test_bayesian_fits_are_compared_by_loo_and_left_as_they_were(holzinger_fit, confirmatory_fit):
     groups = set(confirmatory_fit.idata.children)
     table = loadstone.compare({"structure": confirmatory_fit, "free": holzinger_fit})

@@ -1,5 +1,7 @@
 """Maximum likelihood of a table of parameters, on hard tables and on wrong requests."""
 
+import warnings
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -164,6 +166,13 @@ SCHOOL = {"group": "school"}
         (TEXT, PUPILS, SCHOOL | {"rotation": "varimax"}, "cannot be rotated"),
         (TEXT, PUPILS, {"n_factors": 2}, "n_factors is 2, but the structure has 3"),
         (None, PUPILS, SCHOOL | {"n_factors": 2}, "Groups need a structure"),
+        (TEXT, PUPILS.replace({"Pasteur": " "}), SCHOOL, "gives no group to 156 rows"),
+        (
+            "x4 ~ c",
+            PUPILS.assign(c=pd.Categorical(PUPILS.index % 3)),
+            {},
+            "categories with no order",
+        ),
         ("x4 ~ x1", GAPS, {}, "covariate 'x1' has missing cells"),
         ("x4 ~ x1 + x2 + s", PUPILS.eval("s = x1 + x2"), {}, "linearly dependent"),
         (
@@ -181,6 +190,25 @@ SCHOOL = {"group": "school"}
 def test_a_request_that_cannot_be_met_is_refused_with_its_cause(text, data, options, message):
     with pytest.raises(InputError, match=message):
         ml(text, data, **options)
+
+
+def test_numbered_columns_can_hold_the_groups():
+    numbered = PUPILS.set_axis(range(12), axis=1)
+    fit = ml({"f": [0, 1, 2], "g": [3, 4, 5]}, numbered, group=9)
+    assert_allclose(fit.scores(numbered[-3:]), fit.scores()[-3:])
+
+
+def test_a_factor_with_the_name_of_a_column_is_told_apart_from_it():
+    table = ml({"x1": ["x1", "x2", "x3"]}).parameter_table()
+    assert list(table["lhs"][:4]) == ["x1 (factor)"] * 3 + ["x1"]
+
+
+def test_a_group_with_no_more_rows_than_columns_is_named():
+    with warnings.catch_warnings(action="ignore", category=loadstone.ConvergenceWarning):
+        fit = ml(
+            "f =~ x1 + x2 + x3 + x4", PUPILS[:160], group="school", equal=["loadings", "residuals"]
+        )
+    assert any("Group 'Grant-White' has 4 rows for 4 columns" in each for each in fit.warnings)
 
 
 def test_new_rows_are_scored_in_their_own_groups():

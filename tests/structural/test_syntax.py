@@ -60,6 +60,10 @@ def test_a_label_on_a_first_loading_fixes_those_that_share_it():
     assert said("f =~ a*x1 + a*x2 + x3")["f =~ x2"] == 1
 
 
+def test_na_is_a_name_unless_it_modifies():
+    assert said("NA =~ NA*x1 + x2\nx3 ~ NA")["x3 ~ NA"] == "x3 ~ NA"
+
+
 def test_several_names_on_the_left_each_get_the_whole_right_side():
     assert said("x1 + x2 ~ x3 + 0*x4") == said("x1 ~ x3 + 0*x4\nx2 ~ x3 + 0*x4")
 
@@ -117,6 +121,9 @@ def test_text_that_says_no_more_than_a_dict_is_that_dict(text, is_plain):
         ("x4 ~*~ x4", "a scale factor"),
         ("x4 ~ x5:x6", "an interaction"),
         ("level: 1", "multilevel"),
+        ("x4 ~ x5 + x6 + x5*x6", "the column 'x5' would be only a label. For an interaction"),
+        ("model <- 'g =~ x4'", "only the text between the quotes"),
+        ("g =~ item 1 + item 2", "`backticks`"),
         ("x4 ~ start(1)*x5", "start\\(\\) is not supported"),
         ('efa("e")*g =~ x4', "efa\\(\\) is not supported"),
         ("d := __import__('os')", "__import__\\(\\) is not one of"),

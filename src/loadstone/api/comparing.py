@@ -17,6 +17,8 @@ from loadstone.inference.invariance import STEPS, worst_constraints
 from loadstone.tables.frames import Data
 from loadstone.tables.table import Table
 
+_HIGHER_ORDER = " If a factor is measured only by factors, fix its mean, as in 'g ~ 0*1'."
+
 
 def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Compare fits of the same rows and columns, made by the same method.
@@ -40,6 +42,8 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         raise InputError('Give two fits or more in a dict, as in {"free": one, "equal": other}.')
     if others := [name for name, each in fits.items() if not isinstance(each, Fit)]:
         raise InputError(f"compare takes results of fit, but {listing(others)} is none.")
+    if len(set(map(str, fits))) < len(fits):
+        raise InputError(f"The fits' names must differ as text, but are {listing(list(fits))}.")
     table = compared({str(name): solution_of(each) for name, each in fits.items()})
     if failed := [name for name, each in fits.items() if not each.converged]:
         message = f"The fit {listing(failed)} did not converge, so the comparison may mislead."
@@ -88,20 +92,28 @@ def invariance(
         raise InputError(
             "invariance chooses equal at each step. To choose it, use fit and compare."
         )
+    if structure is None or group is None:
+        raise InputError("invariance needs a structure, and the column that makes the groups.")
     request = as_request(structure, None, group, STEPS["strict"].equal, free)
     assert request
-    fits = {
-        name: fit(
-            data,
-            structure=request.structure,
-            group=group,
-            equal=step.equal,
-            free=step.exceptions(request.free) if name != "strict" else request.free,
-            method=method,
-            **options,
-        )
-        for name, step in STEPS.items()
-    }
+    fits: dict[str, Fit] = {}
+    for name, step in STEPS.items():
+        freed = request.free if name == "strict" else step.exceptions(request.free)
+        try:
+            fits[name] = fit(
+                data,
+                structure=request.structure,
+                group=group,
+                equal=step.equal,
+                free=freed,
+                method=method,
+                **options,
+            )
+        except InputError as error:
+            if not fits:
+                raise
+            hint = _HIGHER_ORDER if "not identified" in str(error) else ""
+            raise InputError(f"At the {name} step: {error}{hint}") from None
     solutions = {name: solution_of(each) for name, each in fits.items()}
     for sentence in dict.fromkeys(s for each in solutions.values() for s in each.cautions):
         steps = [name for name, each in solutions.items() if sentence in each.cautions]

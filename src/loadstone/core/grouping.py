@@ -53,7 +53,8 @@ def _as_text(frame: pd.DataFrame, name: str) -> NDArray[np.object_]:
             f"{listing(list(frame.columns), 30)}."
         )
     codes, values = pd.factorize(frame.iloc[:, matches[0]])
-    if (empty := np.flatnonzero(codes < 0)).size:
+    blanks = [i for i, value in enumerate(values) if not str(value).strip()]
+    if (empty := np.flatnonzero(np.isin(codes, [-1, *blanks]))).size:
         raise InputError(
             f"Column '{name}' gives no group to {counted(len(empty), 'row')}, the first of which "
             f"is {listing([frame.index[empty[0]]])}. Fill it in, or remove those rows."

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import special
 
 from loadstone.analytic.measures import indices
-from loadstone.analytic.sufficient.moments import Moments, root_of
+from loadstone.analytic.sufficient.moments import Moments, correlation_or_zero, root_of
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.threads import single_threaded
@@ -189,8 +189,10 @@ def _order(table: Table, like: Table) -> np.ndarray:
 
 
 def _contents(table: Table, order: np.ndarray | slice) -> Array:
-    """Return a table's rows or, if they are not in memory, its count, means and variances."""
+    """Return a table's rows or, if they are not in memory, its counts, means and covariances."""
     if table.frame is not None:
         return table.frame.to_numpy()[:, order]
     statistics = table.statistics
-    return np.vstack([statistics.counts, statistics.mean, statistics.variance])[:, order]
+    # The correlations are shifted, so that one near zero is not compared digit by digit.
+    shifted = 2 + correlation_or_zero(statistics.pairwise.covariance)[order]
+    return np.vstack([statistics.counts, statistics.mean, statistics.variance, shifted])[:, order]

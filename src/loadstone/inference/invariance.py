@@ -25,7 +25,12 @@ class Step(NamedTuple):
 
     def exceptions(self, free: Sequence[str]) -> list[str]:
         """Return those of the parameters named in `free` that this step would hold equal."""
-        return [each for each in free if defaults.terms_freed(each)[0].op in self.ops]
+        terms = [term for each in free for term in defaults.terms_freed(each)]
+        return [
+            f"`{lhs}` ~ 1" if op == MEAN else f"`{lhs}` {op} `{rhs}`"
+            for lhs, op, rhs, *_ in terms
+            if op in self.ops
+        ]
 
 
 STEPS = {

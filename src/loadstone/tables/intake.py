@@ -24,6 +24,8 @@ from loadstone.core.categories import (
 from loadstone.core.errors import InputError
 from loadstone.core.grouping import Grouping
 from loadstone.core.specifying import positions_named
+from loadstone.core.structural.defaults import written_in
+from loadstone.core.structural.syntax import SLOPE
 from loadstone.core.structural.table import Request
 from loadstone.core.structure import Listing
 from loadstone.core.wording import listing
@@ -159,6 +161,7 @@ def listed_table(data: object, n_rows: int | None, request: Request | None) -> T
         frame = with_named_rows(as_frame(data), is_matrix=n_rows is not None)
         columns = frame.columns
         kept = _positions(request, columns)
+        _check_predictors(frame.iloc[:, kept], request)
         table = as_table(frame.iloc[:, kept], n_rows)
         if request.group is not None:
             table = replace(table, grouping=Grouping.of(frame, request.group))
@@ -186,6 +189,18 @@ def lost_markers(request: Request | None, table: Table) -> list[str]:
                 "is the opposite of its name: flip it."
             )
     return sentences
+
+
+def _check_predictors(frame: pd.DataFrame, request: Request) -> None:
+    """Refuse to give one slope to the codes of several categories that have no order."""
+    predictors = {term.rhs for term in written_in(request.structure).terms if term.op == SLOPE}
+    for name, column in frame.items():
+        is_nominal = isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered
+        if is_nominal and str(name) in predictors and column.nunique() > 2:
+            raise InputError(
+                f"The predictor '{name}' has categories with no order. Give each but one a column "
+                "of 0 and 1, as pandas.get_dummies does."
+            )
 
 
 def _positions(request: Request, columns: pd.Index) -> list[int]:

@@ -169,8 +169,8 @@ class Table:
         all_there = bool(self.columns.map(str).isin(given.map(str)).all())
         if isinstance(given, pd.RangeIndex):
             # Positions are names only in the array that was fitted, with the columns left out.
-            is_whole = len(given) == len(self.columns) + len(self.left_out)
-            return all_there and is_whole and bool(self.left_out)
+            n_others = len(self.left_out) + (self.grouping is not None)
+            return all_there and n_others > 0 and len(given) == len(self.columns) + n_others
         return all_there or not isinstance(self.columns, pd.RangeIndex)
 
     def without(self, reasons: Mapping[Hashable, str]) -> "Table":

@@ -40,6 +40,14 @@ def check_names(written: Written, columns: Sequence[str]) -> None:
         if name not in known:
             hint = _nearest(name, [*columns, *written.factors])
             raise mistake(line, f"{name!r} is neither a column nor a factor{hint}")
+    labels = known - {name for each, _ in written.definitions for name in each.names}
+    for term in written.terms:
+        if term.op == SLOPE and (mistaken := [m[0] for m in term.modifiers if m[0] in labels]):
+            raise mistake(
+                term.line,
+                f"in '{mistaken[0]}*{term.rhs}' the column {mistaken[0]!r} would be only a label. "
+                "For an interaction, make the product a column. For a label, choose another",
+            )
 
 
 def completed(

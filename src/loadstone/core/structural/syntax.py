@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from loadstone.core.errors import InputError
 from loadstone.core.structural.expressions import Definition, read_definition
-from loadstone.core.structural.tokens import RELATIONS, Tokens, mistake, statements
+from loadstone.core.structural.tokens import ODD_NAMES, RELATIONS, Tokens, mistake, statements
 
 LOADING = "=~"
 SLOPE = "~"
@@ -124,11 +124,15 @@ def _term(op: str, tokens: Tokens) -> Term:
     match last:
         case (str(name),) if name:
             return Term("", op, name, tuple(modifiers), tokens.line)
+        case (value,) if value is Free:  # A name, such as that of negative affect.
+            return Term("", op, "NA", tuple(modifiers), tokens.line)
         case (1.0,) if op == SLOPE:
             return Term("", MEAN, "", tuple(modifiers), tokens.line)
         case (0.0,) if op == SLOPE and not modifiers:
             return Term("", MEAN, "", ((0.0,),), tokens.line)
-    raise mistake(tokens.line, "a term must end in a variable's name or, after ~, in 1")
+    raise mistake(
+        tokens.line, f"a term must end in a variable's name or, after ~, in 1. {ODD_NAMES}"
+    )
 
 
 def _values(tokens: Tokens) -> tuple[Modifier, ...]:

@@ -10,7 +10,10 @@ MOST_LETTERS = 200_000
 
 RELATIONS = ("=~", "~~", "~", ":=")
 
+ODD_NAMES = "A name that is a number, or has spaces or signs in it, goes in `backticks`"
+
 _UNSUPPORTED = {
+    "<-": "an assignment in R. Give only the text between the quotes",
     "==": "a constraint. To make parameters equal, give them one label",
     "<": "an inequality constraint",
     ">": "an inequality constraint",
@@ -27,7 +30,7 @@ _TOKEN = re.compile(
     | (?P<number> (?: [0-9]+\.?[0-9]* | \.[0-9]+ ) (?: [eE][-+]?[0-9]+ )? (?![\w.]) )
     | (?P<name> [\w.]+ | `[^`\n]+` )
     | (?P<quoted> "[^"\n]*" | '[^'\n]*' )
-    | (?P<sign> ~\*~ | =[ ]*~ | ~[ ]*~ | <~ | := | == | . )
+    | (?P<sign> ~\*~ | =[ ]*~ | ~[ ]*~ | <~ | <- | := | == | . )
     """,
     re.VERBOSE,
 )
@@ -75,7 +78,7 @@ class Tokens:
         if not self._left:
             raise mistake(self.line, f"the statement ends where {expected} should follow")
         _, text, line = self._left[-1]
-        raise mistake(line, f"expected {expected}, but found {text!r}")
+        raise mistake(line, f"expected {expected}, but found {text!r}. {ODD_NAMES}")
 
 
 def mistake(line: int, what: str) -> InputError:

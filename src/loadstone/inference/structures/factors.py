@@ -166,15 +166,16 @@ class FactorStructure(Structure):
         columns = list(map(str, self.table.columns))
         listed = self.specification.structure
         members = listed.members if listed else [range(len(columns))] * len(naming.order)
+        factors = [f"{name} (factor)" if name in columns else name for name in naming.names]
         shown = {
             name: [columns[i] for i in members[j]]
-            for name, j in zip(naming.names, naming.order, strict=True)
+            for name, j in zip(factors, naming.order, strict=True)
         }
         correlated = names.FACTOR_CORRELATION in draws
         table = completed(Request(shown, correlated=correlated, unit_variance=not listed), columns)
         if self.table.categories:
             table = of_responses(table, self.table.scales)
-        signs = dict(zip(naming.names, naming.signs, strict=True))
+        signs = dict(zip(factors, naming.signs, strict=True))
         cells = [
             c._replace(value=signs[c.lhs]) if c.op == LOADING and c.unknown == FIXED else c
             for c in table.cells

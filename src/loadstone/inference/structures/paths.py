@@ -86,7 +86,15 @@ class PathStructure(Structure):
         return _REMEDIES
 
     def doubts(self) -> list[str]:
-        return list(doubts(self.paths, self.optimum.point))
+        p = len(self.paths.columns)
+        groups = zip(self.paths.groups, self.table.by_group, strict=True)
+        few = [
+            f"Group '{label}' has {rows.length} rows for {p} columns, so its likelihood may have "
+            "no maximum. Join it to another group, or hold more parameters equal."
+            for label, rows in groups
+            if label and rows.length <= p
+        ]
+        return [*few, *doubts(self.paths, self.optimum.point)]
 
     def estimate(self, settings: Settings) -> xr.Dataset:
         return self._reported(self.optimum.point[None], xr.Dataset())
