@@ -56,7 +56,7 @@ def category_curves(fit: Fit) -> Figure:
 
 def information(fit: Fit) -> Figure:
     """Plot the information of each scale and its columns along its factor, for an ordinal fit."""
-    return information_figures.information(fit.information())
+    return information_figures.information(solution_of(fit))
 
 
 def residuals(fit: Fit) -> Figure:

@@ -11,15 +11,17 @@ from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
 from loadstone.inference import predictions
-from loadstone.inference.assessment import adequacy
+from loadstone.inference.assessment import adequacy, validity
 from loadstone.inference.assessment.reliability import reliability
 from loadstone.inference.selection.weighing import weigh_around
 from loadstone.inference.solution import Solution
 from loadstone.judges.verdict import Verdict
 from loadstone.presentation.appraisal import (
     Appraisal,
+    htmt_exhibit,
     modifications_exhibit,
     reliability_exhibit,
+    residuals_exhibit,
 )
 from loadstone.presentation.misfit import predictive_p
 from loadstone.presentation.report import Contents, render
@@ -45,7 +47,7 @@ def report_page(
     """
     probability = as_probability(probability, "probability")
     score = partial(predictions.scores_with_warnings, solution)
-    if verdict is None and solution.settings.sampled:
+    if verdict is None and solution.settings.method != "ml":
         verdict = validate_fit(solution, None, score, _ALPHA, None, progress)
     elif verdict is None and can_be_verified(solution):
         verdict = check_without_sampling(solution)
@@ -69,9 +71,16 @@ def report_page(
 
 def appraise(solution: Solution, probability: float) -> Appraisal:
     """Gather the indices, the reliabilities and whatever else this model and this table have."""
-    indices = kmo = scales = modifications = None
-    with suppress(InputError):  # An ordinal model has none.
-        indices = solution.structure.indices()
+    indices = kmo = scales = modifications = ratios = residuals = None
+    with suppress(InputError):  # Its ordinal columns are past a limit.
+        indices = adequacy.fit_indices(solution)
+        if solution.table.categories:
+            residuals = residuals_exhibit(
+                adequacy.residual_intervals(solution, probability), probability
+            )
+    if len(solution.factors) > 1:
+        with suppress(InputError):  # Likewise.
+            ratios = htmt_exhibit(validity.htmt(solution, geometric=False))
     if not solution.settings.specification.paths:  # It is for choosing the items of a scale.
         with suppress(InputError):  # The indices say why.
             kmo = adequacy.kmo(solution)
@@ -87,6 +96,8 @@ def appraise(solution: Solution, probability: float) -> Appraisal:
         kmo=kmo,
         reliability=scales,
         modifications=modifications,
+        htmt=ratios,
+        residuals=residuals,
     )
 
 

@@ -323,7 +323,7 @@ class Fit:
         not in a factor's scale has NaN there, and the sum of a row is the scale's information. The
         other factors count as noise.
         """
-        return validity.information(self._solution, self._ordinal("Information curves"))
+        return validity.information(self._solution)
 
     def congruence(self, other: "Fit | pd.DataFrame") -> pd.DataFrame:
         """Return Tucker's congruence of each factor (rows) with each of another fit's (columns).

@@ -46,6 +46,9 @@ _OF_A_STRUCTURE = ("parameters.csv", "diagram.svg")
     help="Factor analysis, or probabilistic PCA.",
 )
 @options.method
+@click.option(
+    "--robust", is_flag=True, help="With --method ml, errors and a test for non-normal columns."
+)
 @click.option("--rotation", type=click.Choice(_ROTATIONS), default="varimax", show_default=True)
 @options.together(structuring, scaling, labelling)
 @click.option(
@@ -101,8 +104,8 @@ def fit(
 
     result, selection = request.fit(data, seed, quiet)
     solution = solution_of(result)
-    sample = solution.settings.sampled or full_check
-    verdict = result.validate(progress=not quiet) if sample else check_without_sampling(solution)
+    in_full = solution.settings.method != "ml" or full_check
+    verdict = result.validate(progress=not quiet) if in_full else check_without_sampling(solution)
     contents = _tables(result, probability) | _of_a_structure(result, probability)
     written = [name for name in _OUTPUTS + _OF_A_STRUCTURE if name in (*_OUTPUTS, *contents)]
     with files.replacing([out / name for name in written]) as drafts:
@@ -137,7 +140,7 @@ def fit(
             say("A matrix has no rows to score, so scores.csv is empty.")
         elif not solution.factors:
             say("The model has no factor, so loadings.csv and scores.csv are empty.")
-        elif not sample:
+        elif not in_full:
             say("Nothing was sampled, so the scores were not checked. --full-check does that.")
         say(f"Wrote in {out}: {', '.join(written)}.\nThe seed was {seed}.")
     return result.converged and verdict.passed

@@ -90,10 +90,10 @@ folder = click.option(
 )
 method = click.option(
     "--method",
-    type=click.Choice(["nuts", "ml"]),
+    type=click.Choice(["nuts", "ml", "wls"]),
     default="nuts",
     show_default=True,
-    help="The posterior by NUTS, or maximum likelihood.",
+    help="The posterior by NUTS, maximum likelihood or, for ordinal columns, least squares.",
 )
 
 

@@ -1,6 +1,7 @@
 """How well a model suits its table and measures its factors, as tables and sentences."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from textwrap import fill, indent
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ _COEFFICIENTS = {
     "factor_share": "Factor's share",
     "alpha": "Alpha",
     "determinacy": "Determinacy",
+    "ave": "AVE",
 }
 _MOST_MODIFICATIONS = 5
+_MOST_PAIRS = 10
 _MOST_KMO = 30
 _MOST_NAMED = 40
 _ABSENT = "Not available"
@@ -40,6 +43,8 @@ class Appraisal:
     kmo: pd.Series | None = None
     reliability: Exhibit | None = None
     modifications: Exhibit | None = None
+    htmt: Exhibit | None = None
+    residuals: Exhibit | None = None
 
     @property
     def misfit(self) -> Misfit:
@@ -78,6 +83,7 @@ def reliability_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
         "Omega is the share of the sum's variance that is not noise, and the next column the share "
         "that the factor accounts for alone.",
         "Determinacy is the correlation of a factor with its scores.",
+        "AVE is the mean of its squared correlations with its columns.",
     ]
     if any(cell and cell.ends for rows in groups for row in rows for cell in row.cells):
         sentences.append(f"The intervals are {level(probability)}.")
@@ -120,6 +126,32 @@ def modifications_exhibit(table: pd.DataFrame) -> Exhibit | None:
     return Exhibit("Largest modification indices", headings, [rows], note) if rows else None
 
 
+def htmt_exhibit(table: pd.DataFrame) -> Exhibit | None:
+    """Tabulate the largest of the ratios that `Fit.htmt` returns, if any two scales have one."""
+    ratios = {
+        f"{one} with {other}{f' ({group})' if group else ''}": part.loc[one, other]
+        for group, part in by_group(table).items()
+        for one, other in combinations(part.columns, 2)
+    }
+    largest = pd.Series(ratios).dropna().nlargest(_MOST_PAIRS)
+    rows = [Row(str(pair), [Cell(ratio)]) for pair, ratio in largest.items()]
+    note = "Above 0.85, two scales are usually read as not distinct."
+    return Exhibit("Largest heterotrait-monotrait ratios", ["HTMT"], [rows], note) if rows else None
+
+
+def residuals_exhibit(table: pd.DataFrame, probability: float) -> Exhibit:
+    """Tabulate the head of what `Fit.residual_intervals` returns, for ordinal columns."""
+    rows = [
+        Row(f"{one} and {other}", [Cell(observed), Cell(residual, (lower, upper))])
+        for (one, other), observed, residual, lower, upper, _ in table[:_MOST_PAIRS].itertuples()
+    ]
+    note = (
+        "An ordinal column's correlations are those of its latent response (polychoric). A "
+        f"residual is the observed one less the model's. The intervals are {level(probability)}."
+    )
+    return Exhibit("Clearest residual correlations", ["Observed", "Residual"], [rows], note)
+
+
 class Index(NamedTuple):
     """An index as text, with how to read it."""
 
@@ -130,19 +162,27 @@ class Index(NamedTuple):
 
 def index_rows(indices: pd.Series) -> list[Index]:
     """Return the indices that the table has, and say why it lacks any of the usual ones."""
-    found = [Index("Maximum log-likelihood", f"{indices.log_likelihood:,.3f}")]
-    found.append(Index("AIC and BIC", f"{indices.aic:,.1f} and {indices.bic:,.1f}"))
+    found = []
+    usual = dict(_USUAL)
+    if "log_likelihood" in indices:
+        found.append(Index("Maximum log-likelihood", f"{indices.log_likelihood:,.3f}"))
+        found.append(Index("AIC and BIC", f"{indices.aic:,.1f} and {indices.bic:,.1f}"))
+    else:
+        del usual["kmo"]
     if "chi_square" in indices:
         found += _test_of_the_model(indices)
     if "srmr" in indices:
-        found.append(Index("SRMR", f"{indices.srmr:.3f}", "Below 0.08 is usually read as good."))
+        srmr = f"{indices.srmr:.3f}"
+        if "srmr_lower" in indices:
+            srmr += f", 90% posterior interval [{indices.srmr_lower:.3f}, {indices.srmr_upper:.3f}]"
+        found.append(Index("SRMR", srmr, "Below 0.08 is usually read as good."))
     if "kmo" in indices:
         bartlett = _test(indices.bartlett_chi_square, indices.bartlett_df, indices.bartlett_p_value)
         found += [
             Index("KMO", f"{indices.kmo:.3f}", "Below 0.6, the columns share little."),
             Index("Bartlett's test", bartlett, "Of no correlation at all."),
         ]
-    if absent := [name for key, name in _USUAL.items() if key not in indices]:
+    if absent := [name for key, name in usual.items() if key not in indices]:
         found.append(Index(", ".join(absent), _ABSENT, indices.attrs["unavailable"]))
     return found
 
@@ -169,12 +209,17 @@ def indices_as_text(indices: pd.Series) -> str:
         for each in found
         if each.value == _ABSENT
     ]
-    return "\n".join(["Fit indices, at the maximum of the likelihood:", *lines])
+    how = "at the maximum of the likelihood" if "aic" in indices else "from polychoric correlations"
+    return "\n".join([f"Fit indices, {how}:", *lines])
 
 
 def _test_of_the_model(indices: pd.Series) -> list[Index]:
-    test = _test(indices.chi_square, indices.df, indices.p_value)
-    found = [Index("Chi-square", test, "With many rows, even slight misfit is significant.")]
+    name, why = "Chi-square", "With many rows, even slight misfit is significant."
+    if "scaled_chi_square" in indices:
+        how = "robust maximum likelihood (MLR)" if "aic" in indices else "least squares (WLSMV)"
+        name, why = "Scaled chi-square", f"By {how}, as are RMSEA, TLI and CFI. {why}"
+        indices = pd.Series({str(key).removeprefix("scaled_"): v for key, v in indices.items()})
+    found = [Index(name, _test(indices.chi_square, indices.df, indices.p_value), why)]
     if indices.get("corrected_chi_square", indices.chi_square) < 0.95 * indices.chi_square:
         corrected = _test(indices.corrected_chi_square, indices.df, indices.corrected_p_value)
         why = (

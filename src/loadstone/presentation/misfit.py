@@ -23,6 +23,8 @@ REPLICATES = 200
 _MOST_CELLS = 100_000_000
 _QUICK_CELLS = 20_000_000
 _QUICK_COLUMNS = 300
+_QUICK_ORDINAL_COLUMNS = 100
+_QUICK_PRODUCTS = 10_000_000_000
 _QUICK_WORK = 50_000_000
 
 
@@ -77,8 +79,8 @@ def quick_evidence(solution: Solution) -> tuple[pd.Series | None, float | None]:
     """Return what a printout can afford: the indices and, if they hold no test, the check."""
     indices = None
     if all(map(_has_quick_covariance, solution.table.by_group)):
-        with suppress(InputError):  # A Bayesian fit of ordinal columns has none.
-            indices = solution.structure.indices()
+        with suppress(InputError):  # It is past a limit.
+            indices = adequacy.fit_indices(solution)
     if indices is not None and "chi_square" in indices:
         return indices, None
     return indices, predictive_p(solution, _QUICK_CELLS)
@@ -87,5 +89,8 @@ def quick_evidence(solution: Solution) -> tuple[pd.Series | None, float | None]:
 def _has_quick_covariance(table: Table) -> bool:
     """With missing cells, a full covariance takes steps that each pass over every pattern."""
     p = len(table.columns)
+    if table.categories:  # Their test multiplies the rows' effects on every pair.
+        sizes = table.statistics.n_rows, p * p // 2
+        return max(sizes) * min(sizes) ** 2 <= _QUICK_PRODUCTS and p <= _QUICK_ORDINAL_COLUMNS
     n_patterns = min(table.statistics.n_incomplete, 2**p)
     return p <= _QUICK_COLUMNS and n_patterns * (p**3 + 50_000) <= _QUICK_WORK

@@ -59,6 +59,8 @@ def _keywords(solution: Solution) -> dict[str, object]:
         keywords["rotation"] = Orientation.rotation
     if specification.standardize:
         keywords["standardize"] = True
+    if settings.robust:
+        keywords["robust"] = True
     keywords |= settings.sampling.changed()
     if not solution.table.has_means:
         keywords["n_rows"] = solution.table.statistics.n_rows

@@ -27,6 +27,7 @@ from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
 from loadstone.presentation.figures import verdicts as verdict_figures
 from loadstone.presentation.figures.diagram import diagram, why_no_diagram
+from loadstone.presentation.figures.information import information
 from loadstone.presentation.kinds.observations import observation_words
 from loadstone.presentation.kinds.results import result_words
 from loadstone.presentation.kinds.structures import structure_words
@@ -135,6 +136,7 @@ def render(contents: Contents) -> str:
         figures=figures,
         column_figures=column_figures,
         category_figures=category_figures,
+        information_figure=information,
         thresholds_exhibit=thresholds_exhibit,
         verdict_figures=verdict_figures,
         image=_image,

@@ -6,6 +6,7 @@ import pandas as pd
 from loadstone.analytic.measures import validity
 from loadstone.analytic.measures.information import item_information
 from loadstone.analytic.ordinal.draws import AVERAGED_DRAWS, OrdinalDraws
+from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, Z
 from loadstone.inference.assessment.reliability import keys_of
 from loadstone.inference.solution import Solution
@@ -26,8 +27,10 @@ def htmt(solution: Solution, geometric: bool) -> pd.DataFrame:
     return of_groups(parts, solution.draws)
 
 
-def information(solution: Solution, draws: OrdinalDraws) -> pd.DataFrame:
+def information(solution: Solution) -> pd.DataFrame:
     """Return each column's information about each factor in whose scale it is."""
+    if not isinstance(draws := solution.stacked, OrdinalDraws):
+        raise InputError("Information curves belong to ordinal columns, so fit with ordinal=True.")
     draws = draws.thinned(AVERAGED_DRAWS)
     parts = [
         pd.DataFrame(

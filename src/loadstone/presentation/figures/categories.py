@@ -26,6 +26,8 @@ def category_curves(solution: Solution) -> Figure:
     """Plot each category's probability along the factor that its column correlates with most."""
     if not isinstance(draws := solution.stacked, OrdinalDraws):
         raise InputError("Category curves belong to ordinal columns, so fit with ordinal=True.")
+    if not solution.factors:
+        raise InputError("This model has no factor to plot its categories along.")
     scales = draws.categories.as_listing()
     communalities = point(solution.draws, names.COMMUNALITY)
     table = thresholds(solution.draws, draws.categories)

@@ -2,18 +2,20 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from loadstone.core.names import FACTOR
+from loadstone.inference.assessment import validity
+from loadstone.inference.solution import Solution
 from loadstone.presentation.text import for_plot
 
 _ACROSS = 3
 _MOST_NAMED = 10
 
 
-def information(table: pd.DataFrame) -> Figure:
+def information(solution: Solution) -> Figure:
     """Plot what `Fit.information` returns, in a panel for each factor."""
+    table = validity.information(solution)
     factors = table.index.unique(FACTOR)
     down = -(-len(factors) // _ACROSS)
     across = -(-len(factors) // down)

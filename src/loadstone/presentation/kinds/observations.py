@@ -159,9 +159,21 @@ class Ordinal:
         return ", ".join(self.categories.as_listing())
 
 
+class EstimatedOrdinal(Ordinal):
+    """The same, where nothing was sampled."""
+
+    reference = "integrals and simulated rows"
+    how_checked = (
+        "Code that shares no arithmetic with the search finds whether the correlations are the "
+        "most likely ones, and whether any small move would fit them better. It then simulates "
+        "rows from the estimate, and compares their factors with their scores."
+    )
+
+
 def observation_words(solution: Solution) -> ObservationWords:
     """Return the words for a fit's way of observing x."""
     settings = solution.settings
     if isinstance(draws := solution.stacked, OrdinalDraws):
-        return Ordinal(draws.categories, draws.link_name)
+        kind = Ordinal if settings.sampled else EstimatedOrdinal
+        return kind(draws.categories, draws.link_name)
     return Continuous(family_of(settings.specification).keeps_units, settings.sampling.marginalize)

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from loadstone.core import names
 from loadstone.core.wording import counted
 from loadstone.inference.results.posterior import PosteriorDraws
 from loadstone.inference.results.result import Result
 from loadstone.inference.solution import Solution
+from loadstone.inference.structures.weighted import Weighted
 from loadstone.presentation.estimates import level
 from loadstone.presentation.kinds.observations import ObservationWords, observation_words
 from loadstone.presentation.kinds.structures import StructureWords, structure_words
@@ -28,6 +31,10 @@ _PROGRAMS = {
     "arviz": "ArviZ",
     "numpyro": "NumPyro",
 }
+_FULL_INFORMATION = (
+    "the likelihood of all observed values (full information), which assumes that the others are "
+    "missing at random"
+)
 _QUICK_PARAMETERS = 600
 _QUICK_WORK = 20_000_000
 
@@ -43,6 +50,8 @@ class ResultWords(Protocol):
     """The code that the checks are independent of."""
     score_sd: str
     """What the sd of a score does about the loadings' uncertainty."""
+    missing_cells: str
+    """What was done about missing cells, and what that assumes, after the word "used"."""
 
     def estimation(self, probability: float) -> list[str]:
         """Say, for the methods paragraph, how the estimates and their intervals were found."""
@@ -78,6 +87,7 @@ class Posterior:
     objective = "log-posterior"
     checked_code = "sampler"
     score_sd = "includes the uncertainty of the loadings"
+    missing_cells = _FULL_INFORMATION
 
     def estimation(self, probability: float) -> list[str]:
         intervals = f"We report posterior means with {level(probability)} equal-tailed intervals."
@@ -139,6 +149,8 @@ class MaximumLikelihood:
     objective = "log-likelihood"
     checked_code = "PyMC models"
     score_sd = "takes the loadings as known"
+    missing_cells = _FULL_INFORMATION
+    estimates = "Maximum-likelihood estimates"
 
     def estimation(self, probability: float) -> list[str]:
         sentences = [
@@ -157,8 +169,8 @@ class MaximumLikelihood:
 
     def note(self, probability: float) -> str:
         if why_not := self.result.why_no_intervals:
-            return f"Maximum-likelihood estimates. {why_not}"
-        sentence = f"Maximum-likelihood estimates, with {level(probability)} Wald intervals."
+            return f"{self.estimates}. {why_not}"
+        sentence = f"{self.estimates}, with {level(probability)} {self._kind} intervals."
         if any(each.isnull().any() for each in self.result.with_errors.values()):
             sentence += (
                 " An estimate has none if the data leave it undetermined, or if it is at its "
@@ -184,18 +196,82 @@ class MaximumLikelihood:
     def _intervals(self, probability: float) -> str:
         if why_not := self.result.why_no_intervals:
             return why_not
+        intervals = f"{level(probability)} Wald intervals"
+        return f"We report {intervals}, from {self._source} by the delta method."
+
+    @property
+    def _kind(self) -> str:
+        return "Wald"
+
+    @property
+    def _source(self) -> str:
         kind = "observed" if self.result.table.statistics.n_incomplete else "expected"
-        return (
-            f"We report {level(probability)} Wald intervals, from the {kind} information by the "
-            "delta method."
+        return f"the {kind} information"
+
+
+class Robust(MaximumLikelihood):
+    """The same, with standard errors and a test that do not take the rows to be Gaussian."""
+
+    def estimation(self, probability: float) -> list[str]:
+        test = "Chi-square was scaled for non-normality (Yuan and Bentler, 2000; lavaan's MLR)."
+        return [*super().estimation(probability), test]
+
+    @property
+    def _kind(self) -> str:
+        return "robust Wald"
+
+    @property
+    def _source(self) -> str:
+        return "sandwich (Huber-White) standard errors"
+
+
+class LeastSquares(Robust):
+    """An estimate from polychoric correlations."""
+
+    estimates = "Estimates by weighted least squares"
+    missing_cells = (
+        "for each correlation the cases that have both variables (pairwise), which assumes that "
+        "values are missing completely at random"
+    )
+
+    def estimation(self, probability: float) -> list[str]:
+        structure = self.result.structure
+        assert isinstance(structure, Weighted)
+        columns = structure.table.columns
+        is_mixed = len(structure.table.scales) < len(columns)
+        kinds = "polychoric, polyserial and Pearson" if is_mixed else "polychoric"
+        sentences = [
+            f"The parameters were estimated by diagonally weighted least squares on the {kinds} "
+            f"correlations, with no priors and with {self.structure.bounds()}."
+        ]
+        if floored := np.sum(structure.at_bounds(self.result.draws).get(names.NOISE_VARIANCE, 0)):
+            sentences.append(f"That bound was reached for {counted(floored, 'variable')}.")
+        if len(given := columns[structure.adjusted.objective.is_covariate]):
+            listed = ", ".join(map(str, given))
+            sentences.append(
+                f"The predictors ({listed}) were not conditioned on, but taken as normal."
+            )
+        test = (
+            "Chi-square was adjusted in mean and variance (Asparouhov and Muthén, 2010; lavaan's "
+            "WLSMV), and each latent response has variance 1 in the table of parameters."
         )
+        return [*sentences, self._intervals(probability), test]
+
+    def diagnostics(self) -> str:
+        return f"weighted sum of squares {abs(2 * self.result.structure.log_likelihood):,.3f}"
+
+    def converged(self) -> tuple[str, str]:
+        return "The fit converged", "to a minimum of the weighted sum of squares."
 
 
 def result_words(solution: Solution) -> ResultWords:
     """Return the words for a fit's kind of result."""
     if isinstance(solution.result, PosteriorDraws):
         return Posterior(solution.result, observation_words(solution), structure_words(solution))
-    return MaximumLikelihood(solution.result, structure_words(solution))
+    if isinstance(solution.structure, Weighted):
+        return LeastSquares(solution.result, structure_words(solution))
+    kind = Robust if solution.settings.robust else MaximumLikelihood
+    return kind(solution.result, structure_words(solution))
 
 
 def program(name: str) -> str:

@@ -48,8 +48,8 @@ def _missing_cells(solution: Solution) -> str | None:
         return None
     return (
         f"Of {cells:,} values, {missing:,} ({100 * missing / cells:.2g}%) "
-        f"{'was' if missing == 1 else 'were'} missing. We used the likelihood of all observed "
-        "values (full information), which assumes that the others are missing at random."
+        f"{'was' if missing == 1 else 'were'} missing. "
+        f"We used {result_words(solution).missing_cells}."
     )
 
 
