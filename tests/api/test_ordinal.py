@@ -197,7 +197,7 @@ def test_hard_columns_get_a_sound_fit_and_are_named():
         ({}, {"ordinal": ["nope"]}, "ordinal lists 'nope', which is not among"),
         ({}, {"ordinal": "calm"}, "True or a list of columns"),
         ({}, {"ordinal": False}, "'often' is not numeric, but holds ordered categories"),
-        ({}, {"method": "ml"}, 'only by method="nuts"'),
+        ({}, {"method": "ml"}, 'fitted by method="wls"'),
         ({}, {"sampler": "numpyro"}, "with nutpie"),
         ({}, {"model": "ppca"}, "no units for PPCA"),
         ({}, {"n_rows": 100}, "needs the rows in memory"),
@@ -215,7 +215,7 @@ def test_what_it_cannot_fit_is_refused_with_its_cause(change, options, message):
 
 @pytest.mark.parametrize(("shape", "q"), [((50_001, 20), 1), ((20_000, 20), 3)])
 def test_past_the_size_limit_it_refuses_at_once(shape, q):
-    with pytest.raises(InputError, match=r"The limit is .* Fit a random sample of the rows"):
+    with pytest.raises(InputError, match=r"The limit is .* fit a sample of the rows"):
         loadstone.fit(np.random.default_rng(0).integers(2, size=shape), q, ordinal=True)
 
 

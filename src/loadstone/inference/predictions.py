@@ -86,8 +86,8 @@ def score_draws(solution: Solution, new: object, seed: Seed) -> xr.DataArray:
     stacked, rows = solution.for_rows(new, "Drawing scores")
     if not isinstance(stacked, ParameterDraws | StructuralDraws):
         raise InputError(
-            "An ordinal model has no formula to draw z from. Fit it with marginalize=False, and "
-            "idata then holds the sampler's own draws of z."
+            "An ordinal model has no formula to draw z from. Fit it by NUTS with "
+            "marginalize=False, and idata then holds the sampler's own draws of z."
         )
     coords = solution.result.draw_labels
     count = len(coords[CHAIN]) * len(coords[DRAW])

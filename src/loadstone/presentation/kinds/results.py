@@ -245,7 +245,7 @@ class LeastSquares(Robust):
             f"correlations, with no priors and with {self.structure.bounds()}."
         ]
         if floored := np.sum(structure.at_bounds(self.result.draws).get(names.NOISE_VARIANCE, 0)):
-            sentences.append(f"That bound was reached for {counted(floored, 'variable')}.")
+            sentences.append(f"That bound was reached for {counted(int(floored), 'variable')}.")
         if len(given := columns[structure.adjusted.objective.is_covariate]):
             listed = ", ".join(map(str, given))
             sentences.append(
