@@ -4,7 +4,6 @@ from matplotlib.figure import Figure
 
 from loadstone.api.result import Fit, solution_of
 from loadstone.core.arguments import as_probability
-from loadstone.core.errors import InputError
 from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
 from loadstone.presentation.figures import factors as figures
@@ -69,8 +68,6 @@ def scores(fit: Fit, new: Data | None = None) -> Figure:
 
     Of more than 300 rows, that many are shown, evenly spaced in rank.
     """
-    if not solution_of(fit).factors:
-        raise InputError("This model has no factor, and so no scores to plot.")
     return figures.scores(fit.scores(new))
 
 

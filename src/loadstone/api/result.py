@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -232,7 +232,7 @@ class Fit:
         Other new rows get a warning if they hold a likely code for missing, or a value far outside
         the fitted range.
         """
-        return predictions.scores_with_warnings(self._solution, new)
+        return predictions.scores_with_warnings(self._with_factors(), new)
 
     def log_density(self, new: Data | None = None) -> pd.Series:
         """Return the log predictive density of each row's observed cells, from equation 3.6."""
@@ -243,7 +243,7 @@ class Fit:
 
         They come from the formula, so `validate` refuses them.
         """
-        return predictions.score_draws(self._solution, new, seed)
+        return predictions.score_draws(self._with_factors(), new, seed)
 
     def impute(self, new: Data | None = None) -> Prediction:
         """Fill each missing cell with its predictive mean and sd. Observed cells have sd 0."""
@@ -423,7 +423,12 @@ class Fit:
         correlations, parameters and scores, and samples nothing.
         """
         alpha = as_probability(alpha, "alpha")
-        return validate_fit(self._solution, new, self.scores, alpha, seed, progress)
+        solution = self._solution
+        # The check asks for scores even of a model without factors, whose table of them is empty.
+        score = (
+            self.scores if solution.factors else partial(predictions.scores_with_warnings, solution)
+        )
+        return validate_fit(solution, new, score, alpha, seed, progress)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file, which `load` and ArviZ open. It is written whole or not at all."""
@@ -522,6 +527,11 @@ class Fit:
             self._last_solution = self._last_solution.following(self.idata)
             self._last_checksum = checksum
         return self._last_solution
+
+    def _with_factors(self) -> Solution:
+        if not self._solution.factors:
+            raise InputError("This model has no factor, and so no scores.")
+        return self._solution
 
     def _ordinal(self, what: str) -> OrdinalDraws:
         if not isinstance(draws := self._solution.stacked, OrdinalDraws):

@@ -9,7 +9,6 @@ import loadstone
 from loadstone.cli import options
 from loadstone.cli.output import check_distinct, say, write_out
 from loadstone.core import files
-from loadstone.core.errors import InputError
 from loadstone.presentation.text import to_csv
 
 
@@ -26,8 +25,6 @@ def score(saved: Path, table: Path, out: Path | None, quiet: bool, **given: Any)
     from loadstone.cli.inputs import read_like
 
     result = loadstone.load(saved)
-    if result.loadings.empty:
-        raise InputError("This model has no factor, and so no scores.")
     if out is not None:
         check_distinct(out, table, saved)
     rows, notes = read_like(result, table, options.take_reading(given))
