@@ -211,3 +211,14 @@ def test_a_failure_names_its_model_and_stands_beside_a_variable_that_restates_th
     assert verdict.status == "fail"
     assert "assumes that the model is factor analysis" in verdict.findings[-1]
     assert "the priors given for 'loadings'" in verdict.findings[-1]
+
+
+@pytest.mark.slow
+def test_a_structural_block_passes_and_fails_once_spoiled(holzinger):
+    text = "visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6; textual ~ visual"
+    model = models.factor_analysis(holzinger.loc[:, "x1":"x6"], structure=text, marginalize=True)
+    idata = loadstone.sample(model, draws=500, seed=1)
+    judge = any_model.judge_of(model)
+    judge(idata).assert_passed()
+    free = [each.name for each in model.free_RVs]
+    assert judge(changed(idata, free[0], 1.03)[free]).status == "fail"

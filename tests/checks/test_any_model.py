@@ -79,6 +79,12 @@ def test_a_samplers_fault_fails_in_its_variable(name, sampler, variable, rng):
     assert judge(name)(sampler(rng)).parts[variable].status == "fail"
 
 
+@pytest.mark.slow
+def test_mean_field_advi_fails_for_the_dependence_that_it_leaves_out(rng):
+    verdict = judge("Regression")(any_model.advi(known.regression())(rng))
+    assert not verdict.checks.loc[("slopes", "dependence"), "passed"]
+
+
 def test_autocorrelation_is_allowed_for_and_too_much_of_it_is_inconclusive(rng):
     def chains(rho):
         slowly = {
