@@ -60,9 +60,13 @@ class StructuralDraws(ModelDraws):
         """Yield a function of the matrices of a few draws, which have an axis for the groups."""
         return (function(models) for _, models in self._blocks())
 
+    def at_mean(self) -> Self:
+        """Return the mean of the draws, as one draw."""
+        return replace(self, unknowns=self.unknowns.mean(axis=0, keepdims=True))
+
     def mean_model(self) -> Paths:
         """Return the group's model at the mean of the draws."""
-        ((_, models),) = replace(self, unknowns=self.unknowns.mean(axis=0)[None])._blocks()
+        ((_, models),) = self.at_mean()._blocks()
         model = models[0, self.group]
         return Paths(
             model.slopes,
@@ -122,16 +126,20 @@ class StructuralDraws(ModelDraws):
             result[block] = special.logsumexp(densities, axis=0) - np.log(len(draws))
         return result
 
+    def posteriors(self, x: Array) -> tuple[Array, Array]:
+        """Return the mean and covariance of z given x (equation 3.7), as (draw, row, ...)."""
+        means = np.empty((len(self), len(x), self._q))
+        covariances = np.empty((*means.shape, self._q))
+        for some, rows, mean, covariance in self._posteriors(x):
+            means[some, rows] = mean
+            covariances[some, rows] = covariance[:, None]
+        return means, covariances
+
     def draw_scores(self, x: Array, rng: np.random.Generator) -> Array:
         """Draw z from equation 3.7 once for each draw of the unknowns, as (draw, row, factor)."""
-        q = self._q
-        z = rng.standard_normal((len(self), len(x), q))
-        for some, model, seen, rows in self._patterns(x):
-            known = q + np.flatnonzero(seen)
-            gain, left = model.conditional(known)
-            center = model.joint_mean[:, None]
-            mean = center[..., :q] + (x[rows][:, seen] - center[..., known]) @ gain[:, :q].mT
-            values, vectors = np.linalg.eigh(left[:, :q, :q])  # A factor may be known exactly.
+        z = rng.standard_normal((len(self), len(x), self._q))
+        for some, rows, mean, covariance in self._posteriors(x):
+            values, vectors = np.linalg.eigh(covariance)  # A factor may be known exactly.
             z[some, rows] = mean + z[some, rows] @ (vectors * np.sqrt(values.clip(0))[:, None]).mT
         return z
 
@@ -251,6 +259,16 @@ class StructuralDraws(ModelDraws):
             for group, rows, patterns in sorted_rows:
                 model = models[:, group]
                 yield from ((some, model, seen, rows[within]) for seen, within in patterns)
+
+    def _posteriors(self, x: Array) -> Iterator[tuple[slice, Indices, Array, Array]]:
+        """Yield some draws and rows, with those rows' means of z and their common covariance."""
+        q = self._q
+        for some, model, seen, rows in self._patterns(x):
+            known = q + np.flatnonzero(seen)
+            gain, left = model.conditional(known)
+            center = model.joint_mean[:, None]
+            mean = center[..., :q] + (x[rows][:, seen] - center[..., known]) @ gain[:, :q].mT
+            yield some, rows, mean, left[:, :q, :q]
 
     def _entries(self, which: slice) -> _Target:
         chosen = np.eye(len(self.table.variables))[None, which]

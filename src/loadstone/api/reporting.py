@@ -6,7 +6,7 @@ from functools import partial
 
 from loadstone.api.validating import validate_fit
 from loadstone.checks.exact import can_be_verified
-from loadstone.checks.fits import checks_of
+from loadstone.checks.fits import fit_checks_of
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
@@ -104,7 +104,7 @@ def appraise(solution: Solution, probability: float) -> Appraisal:
 def check_without_sampling(solution: Solution) -> Verdict:
     """Check the estimate and its likelihood, and leave out the parts that compile and sample."""
     score = partial(predictions.scores, solution.stacked, factors=solution.factors)
-    checks = checks_of(solution.settings.specification)
+    checks = fit_checks_of(solution.settings.specification)
     verdict = checks.check_fit(solution, None, score, _ALPHA, solution.rng(), Stages())
     if solution.table.frame is None:
         return verdict

@@ -14,12 +14,14 @@ from loadstone.analytic.sufficient.statistics import Remembered
 from loadstone.checks.structures import structure_checks
 from loadstone.core import names
 from loadstone.core.arrays import Array
-from loadstone.core.names import FACTOR, OBS
+from loadstone.core.names import CHAIN, DRAW, FACTOR, OBS
 from loadstone.core.wording import listing
 from loadstone.inference.draws import flat, stack
 from loadstone.inference.solution import Solution
 from loadstone.judges.verdict import ROUNDING, Check, Verdict, conclude, judge_exactly
 from loadstone.tables.table import Table
+
+NO_RECORD = "The fit holds no record of the density that was sampled, so that was not compared."
 
 # How far one step of EM may move an estimate, relative to the noise. The search stops within it.
 _STATIONARY = 2e-4
@@ -31,23 +33,38 @@ def can_be_verified(solution: Solution) -> bool:
     return not isinstance(solution.table.statistics, Remembered)
 
 
+def with_recorded_density(solution: Solution) -> xr.Dataset | None:
+    """Return the draws that were saved with the log-likelihood that the sampler saw, if any."""
+    if (record := solution.sampled_density) is None:
+        return None
+    draws = solution.draws
+    record = record.rename({names.RECORDED_DRAW: DRAW})
+    # A user may have cut the draws since.
+    kept = {dim: np.intersect1d(record[dim], draws[dim]) for dim in (CHAIN, DRAW)}
+    record = record.sel(kept)
+    return draws.sel(kept).assign(record.data_vars) if record[names.LOG_LIKELIHOOD].size else None
+
+
 def check_summaries(solution: Solution) -> Verdict:
     """Check only the standardised values, for a fit that does not record its log-likelihood."""
-    note = "The fit holds no record of the density that was sampled, so that was not compared."
-    return conclude(_DENSITY, [judge_summaries(solution)], (), [note])
+    return conclude(_DENSITY, [judge_summaries(solution)], (), [NO_RECORD])
 
 
 def check_density(solution: Solution, draws: xr.Dataset, claimed: Array, where: str) -> Verdict:
     """Compare the log-likelihoods claimed for some draws, and the standardised values, with 3.6."""
     exact = _log_likelihoods(draws, solution.table)
-    cells = solution.table.statistics.counts.sum()
+    explained = [judge_log_likelihoods(claimed, exact, solution.table), judge_summaries(solution)]
+    return conclude(_DENSITY, explained, (), [f"Compared at {where}."])
+
+
+def judge_log_likelihoods(claimed: Array, exact: Array, table: Table) -> tuple[Check, str]:
+    """Compare the log-likelihoods that a fit was made with, and the formula's."""
+    cells = table.statistics.counts.sum()
     check = judge_exactly("log-likelihood", (claimed - exact) / np.abs(exact).clip(cells), ROUNDING)
-    sentence = (
+    return check, (
         f"The fit was made with a log-likelihood of {claimed[check.member]:.10g}, at parameters "
         f"where the formula gives {exact[check.member]:.10g}."
     )
-    explained = [(check, sentence), judge_summaries(solution)]
-    return conclude(_DENSITY, explained, (), [f"Compared at {where}."])
 
 
 def check_stationary(solution: Solution) -> Verdict:

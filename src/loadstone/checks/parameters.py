@@ -93,7 +93,17 @@ def judge_unknowns(
     watched: Array | None = None,
 ) -> Verdict:
     """Judge each parameter whose gradient is known, and name the others."""
-    notes = list(notes)
+    notes = [*notes, *notes_on_priors(found, own_priors)]
+    skipped = [name for name, each in found.items() if each is None]
+    unknowns = [_by_chain(each, shape) for each in found.values() if each]
+    return replace(
+        validate_gradients(unknowns, divergences, alpha, notes, watched), unchecked=tuple(skipped)
+    )
+
+
+def notes_on_priors(found: Mapping[str, object | None], own_priors: Collection[str]) -> list[str]:
+    """Say which parameters could not be judged, and which only with PyMC's help."""
+    notes = []
     if skipped := [name for name, each in found.items() if each is None]:
         notes.append(
             f"The draws of {listing(skipped)} were not judged themselves, since the gradient "
@@ -104,10 +114,7 @@ def judge_unknowns(
             f"The gradient of the prior of {listing(from_pymc)} came from PyMC, so there only "
             "the likelihood's side of the check is independent."
         )
-    unknowns = [_by_chain(each, shape) for each in found.values() if each]
-    return replace(
-        validate_gradients(unknowns, divergences, alpha, notes, watched), unchecked=tuple(skipped)
-    )
+    return notes
 
 
 def unknowns_of(

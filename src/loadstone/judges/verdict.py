@@ -198,6 +198,17 @@ def conclude(
     )
 
 
+def flattened(verdict: Verdict) -> Verdict:
+    """Return a verdict without parts, which keeps the worst of their checks of each name."""
+    checks = [check for part in verdict.parts.values() for check in part._checks]
+    worst = []
+    for name in dict.fromkeys(check.name for check in checks):
+        alike = [check for check in checks if check.name == name]
+        detectable = max(check.detectable for check in alike)
+        worst.append(min(alike, key=_gravity)._replace(detectable=detectable))
+    return replace(verdict, parts={}, _checks=tuple(worst))
+
+
 def combine(subject: str, parts: Mapping[str, Verdict], notes: Sequence[str] = ()) -> Verdict:
     """Return a verdict that passes only if every part does. The parts must have shared alpha."""
     order: list[Status] = ["fail", "inconclusive", "pass"]

@@ -5,11 +5,15 @@ from typing import Protocol
 
 import numpy as np
 
-from loadstone.checks.exact import check_density, check_stationary, check_summaries
+from loadstone.checks.exact import (
+    check_density,
+    check_stationary,
+    check_summaries,
+    with_recorded_density,
+)
 from loadstone.checks.gaussian.parameters import check_draws
 from loadstone.checks.parameters import as_fitted
 from loadstone.core import names
-from loadstone.core.names import CHAIN, DRAW
 from loadstone.core.wording import counted
 from loadstone.inference.draws import flat
 from loadstone.inference.solution import Solution
@@ -44,16 +48,8 @@ class Posterior:
         return check_draws(*as_fitted(self.solution), alpha, rng)
 
     def density(self) -> Verdict:
-        draws = self.solution.draws
-        record = self.solution.result.sampled_density
-        if record is not None:
-            record = record.rename({names.RECORDED_DRAW: DRAW})
-            # A user may have cut the draws since.
-            kept = {dim: np.intersect1d(record[dim], draws[dim]) for dim in (CHAIN, DRAW)}
-            record = record.sel(kept)
-        if record is None or record[names.LOG_LIKELIHOOD].size == 0:
+        if (draws := with_recorded_density(self.solution)) is None:
             return check_summaries(self.solution)
-        draws = draws.sel(kept).assign(record.data_vars)
         claimed = flat(draws, names.LOG_LIKELIHOOD)
         return check_density(self.solution, draws, claimed, counted(len(claimed), "draw"))
 
