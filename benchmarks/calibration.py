@@ -46,6 +46,18 @@ def of_other_models(runs=100):
         yield _row(model, name, runs, loadstone.calibrate(runs=runs, **settings))
 
 
+def structural():
+    """Return a model with groups, shared loadings, a covariate and a residual covariance."""
+    text = "F =~ a + b + c + d; F ~ age; a ~~ b"
+    return {"structure": text, "n_groups": 2, "equal": ["loadings", "intercepts"], "n_rows": 30}
+
+
+def of_structural_model(runs=100):
+    """Yield the verdict for a structural model with groups."""
+    verdict = loadstone.calibrate(runs=runs, draws=250, **structural())
+    yield _row("structural", "2 groups of 30 × 5, 1 factor", runs, verdict)
+
+
 def _row(model, tables, runs, verdict):
     bias = verdict.checks.loc["bias"]
     return {

@@ -12,6 +12,21 @@ from loadstone import ConvergenceWarning, fit
 _RATINGS = "40 rows of ratings"
 _ABILITIES = {"a": ["x1", "x2", "x3"], "b": ["x4", "x5", "x6"]}
 _HOLZINGER = tables.holzinger()
+_SCHOOLS = "Two schools, structural"
+_SCHOOLS_BY_ML = "Two schools, structural, ML"
+_FEW_PUPILS = "24 pupils of two schools, structural"
+PATHS = {
+    "structure": """
+        visual =~ x1 + x2 + x3
+        textual =~ x4 + c(same, same)*x5 + c(same, same)*x6
+        visual ~ c(a1, a2)*age
+        textual ~ c(b1, b2)*visual
+        x2 ~~ x5
+        indirect := a1*b1
+    """,
+    "group": "school",
+    "equal": ["loadings", "intercepts", "residuals"],
+}
 
 # A prior or a Jacobian shows only beside few rows, and missing cells only where there are some.
 # A sign shows only where a factor is so weak that its draws change sign.
@@ -26,6 +41,9 @@ FITS = {
     "Its first 40 rows, confirmatory": partial(fit, _HOLZINGER[:40], structure=_ABILITIES),
     "Its first 20 rows, confirmatory": partial(fit, _HOLZINGER[:20], structure=_ABILITIES),
     _RATINGS: partial(fit, tables.few_ratings(), 1, ordinal=True),
+    _SCHOOLS: partial(fit, tables.pupils(), **PATHS),
+    _SCHOOLS_BY_ML: partial(fit, tables.pupils(with_gaps=True), **PATHS, method="ml"),
+    _FEW_PUPILS: partial(fit, tables.pupils()[::13], **PATHS),
 }
 
 
@@ -133,6 +151,60 @@ FAULTS = {
     ),
     "The ordinal scores × 1.1": Fault(
         "analytic/ordinal/draws.py", "0, first)[which]", "0, 1.1 * first)[which]", _RATINGS
+    ),
+    "PyMC's residual covariances × 0.9": Fault(
+        "models/structural/matrices.py",
+        ".set(unknowns[free.unknown])",
+        ".set(unknowns[free.unknown] * (1 - 0.1 * (free.op == '~~') * (free.row != free.column)))",
+        _SCHOOLS,
+    ),
+    "PyMC's slopes × 1.1": Fault(
+        "models/structural/matrices.py",
+        ".set(unknowns[free.unknown])",
+        ".set(unknowns[free.unknown] * np.where(free.op == '~', 1.1, 1))",
+        _SCHOOLS,
+    ),
+    "In PyMC, a shared loading is 5% larger after the first group": Fault(
+        "models/structural/matrices.py",
+        ".set(unknowns[free.unknown])",
+        ".set(unknowns[free.unknown] * (1 + 0.05 * (free.op == '=~') * free.group))",
+        _SCHOOLS,
+    ),
+    "PyMC leaves out the second group's factor means": Fault(
+        "models/structural/matrices.py",
+        ".set(unknowns[free.unknown])",
+        ".set(unknowns[free.unknown] * ((free.op != MEAN) | (free.row > 1)))",
+        _SCHOOLS,
+    ),
+    "The prior of paths has half its sd": Fault(
+        "models/structural/unknowns.py", "_SD_OF_PATHS = 2", "_SD_OF_PATHS = 1", _FEW_PUPILS
+    ),
+    "The prior of residual correlations is narrower": Fault(
+        "models/structural/correlations.py", "sizes) + 3.0", "sizes) + 7.0", _FEW_PUPILS
+    ),
+    "The search's gradient in a shared label is that of its last cell": Fault(
+        "analytic/structural/likelihood.py",
+        "slopes[some] = summed_by_unknown(self.free, by_cell, unknowns.shape[1])",
+        "slopes[some, self.free.unknown] = by_cell",
+        _SCHOOLS_BY_ML,
+    ),
+    "The closed forms halve a residual covariance": Fault(
+        "analytic/structural/cells.py",
+        "halves + halves.mT * (1 - np.eye(size))",
+        "(halves + halves.mT) / 2",
+        _SCHOOLS_BY_ML,
+    ),
+    "Standardised slopes are upside down": Fault(
+        "analytic/structural/cells.py",
+        "sd[:, group, row] / sd[:, group, column]",
+        "sd[:, group, column] / sd[:, group, row]",
+        _SCHOOLS_BY_ML,
+    ),
+    "New rows are scored as if of the first group": Fault(
+        "src/loadstone/inference/solution.py",
+        "self.table.groups_of(new)",
+        "None",
+        _SCHOOLS_BY_ML,
     ),
 }
 

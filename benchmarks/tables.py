@@ -19,6 +19,12 @@ def holzinger():
     return pd.read_csv(ROOT / "src/loadstone/data/holzinger_swineford.csv")
 
 
+def pupils(with_gaps=False):
+    """Return the Holzinger-Swineford tests with each pupil's school, sex and years over 13."""
+    table = pd.read_csv(ROOT / "data" / ("pupils_with_gaps.csv" if with_gaps else "pupils.csv"))
+    return table.assign(age=table["age"] - 13)
+
+
 def simulated(n, p, q, seed=0):
     """Return rows of one fixed factor model, whose communalities are near a half."""
     from loadstone import analytic

@@ -111,7 +111,7 @@ class DefaultPriors:
         """Which variables have a residual of the model's own, as (group, variable)."""
         varies = matrices_at(self.table, np.ones((1, len(self.table.firsts)))).covariance[0] != 0
         is_given = np.isin(self.table.variables, self.table.covariates)
-        return np.diagonal(varies, axis1=1, axis2=2) & ~is_given
+        return np.asarray(np.diagonal(varies, axis1=1, axis2=2) & ~is_given)
 
     def _residuals(self, unknowns: Array) -> Array:
         """Return S, with the identity's rows and columns for the other variables."""

@@ -1,10 +1,11 @@
 import numba
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special
 
 import loadstone
-from benchmarks.calibration import sensitive, without_jacobian
+from benchmarks.calibration import sensitive, structural, without_jacobian
 from benchmarks.faults import FAULTS
 from benchmarks.planting import planted
 from loadstone.judges.ranks import validate_ranks
@@ -59,6 +60,29 @@ def test_calibration_sees_a_bias_without_the_gauges_jacobian_and_none_with_it():
     assert not verdict.checks.loc["bias", "passed"]
     scores = special.ndtri(verdict.evidence["rank"].sel(quantity="the strongest factor"))
     assert scores.mean() > 3 / np.sqrt(80)
+
+
+@pytest.mark.slow
+@pytest.mark.study
+def test_calibration_passes_for_a_structural_model_with_groups():
+    verdict = loadstone.calibrate(runs=20, draws=250, **structural())
+    verdict.assert_passed()
+    assert {"'F ~ 1 (2)'", "'F ~ age (2)'", "'a ~~ b (1)'"} <= set(
+        verdict.evidence["quantity"].data
+    )
+
+
+@pytest.mark.parametrize(("widening", "status"), [(1, "pass"), (0.5, "fail")])
+def test_a_structural_calibration_judges_a_conjugate_sampler_of_each_groups_mean(widening, status):
+    def sampler(x, seed):
+        sums = x.groupby("group")["y"].sum().to_numpy()
+        precision = 5 + 1
+        normals = np.random.default_rng(seed).standard_normal((2, 300, 2))
+        return {"parameters": sums / precision + widening * normals / np.sqrt(precision)}
+
+    priors = {"intercept": pm.Normal.dist(0, 1)}
+    options = {"n_groups": 2, "n_rows": 5, "runs": 60, "priors": priors, "sampler": sampler}
+    assert loadstone.calibrate(structure="y ~ 1; y ~~ 1*y", **options).status == status
 
 
 @pytest.mark.parametrize(

@@ -418,6 +418,9 @@ class Fit:
         The last three use `new`, or the fitted rows; without either they are left out. A fit that
         sampled z has those draws checked too. None of this says that the model suits the data.
 
+        A structural fit has the same parts, as far as they have a meaning for it. Its scores are
+        compared exactly, with the density of the model in which z is explicit.
+
         An ordinal fit has the parts parameters, z given y, scores and model. They compare its own
         draws with integrals over z, and take no `new`. One by least squares has the parts
         correlations, parameters and scores, and samples nothing.

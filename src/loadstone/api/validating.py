@@ -24,7 +24,13 @@ from loadstone.core.wording import listing
 from loadstone.inference.solution import Solution
 from loadstone.judges.assumptions import assuming, signs_of_another_model
 from loadstone.judges.parameter_draws import collect_parameters
-from loadstone.judges.sources import ELSEWHERE, AnyDraws, count_divergences, groups_of
+from loadstone.judges.sources import (
+    ELSEWHERE,
+    NOT_STRUCTURAL,
+    AnyDraws,
+    count_divergences,
+    groups_of,
+)
 from loadstone.judges.verdict import Verdict
 from loadstone.presentation.verdicts import with_factor_names
 from loadstone.tables.frames import Data, as_frame
@@ -75,6 +81,8 @@ def validate_parameters(
         and give ordinal columns a noise variance of 1.
     """
     alpha = as_probability(alpha, "alpha")
+    if isinstance(structure, str):
+        raise InputError(NOT_STRUCTURAL)
     groups = groups_of(draws, block=name)
     if any(name in group for group in groups.values() for name in (names.Z_MEAN, names.HAS_Z_MEAN)):
         raise InputError(f"The gradient is that of a model without z_mean. {ELSEWHERE}")

@@ -28,6 +28,11 @@ PARAMETERS = (
     names.THRESHOLDS,
 )
 
+NOT_STRUCTURAL = (
+    "This check covers factor models, and not a structure in lavaan's syntax or groups. For such a "
+    "fit use fit.validate(), and for draws of such a block validate_posterior(draws, model)."
+)
+
 
 def groups_of(
     source: AnyDraws, var_name: str | None = None, block: str | None = None
@@ -88,6 +93,8 @@ def find_parameters(
     if unknown := [name for name in renamed if name not in PARAMETERS]:
         raise InputError(f"The parameters are {listing(PARAMETERS)}, not {listing(unknown)}.")
     variables = {**groups.get("constant_data", {}), **groups["posterior"]}
+    if names.PARAMETER in getattr(variables.get(names.PARAMETERS), "dims", ()):
+        raise InputError(NOT_STRUCTURAL)
     found = {}
     for role in PARAMETERS:
         name = renamed.get(role, role)

@@ -29,7 +29,7 @@ def check_joint(subject: Subject, alpha: float) -> Verdict:
     means, covariances = of_chosen.posteriors(frame.to_numpy()[chosen])
     mean = means.reshape(z.shape)
     claimed = Moments(mean, mean, covariances.reshape(*z.shape, -1))
-    labels = list(map(str, frame.index[chosen]))
+    labels = [f"{i + 1} (counting from 1)" for i in chosen]  # A report may not show their names.
     explained = judge_moments(z, claimed, "equation 3.7", labels, solution.factors, alpha)
     doubts = doubts_of(np.mean(z - mean, axis=2), solution.convergence.divergences)
     note = f"{counted(len(chosen), 'row')}, each draw at its own parameters; alpha is {alpha:.2g}."

@@ -156,18 +156,23 @@ def _check_z(
 def _check_scores(scores: pd.DataFrame, densities: Quadratics) -> Verdict:
     mean, sd = np.hsplit(scores.to_numpy(), 2)
     exact_mean, exact_variance = densities.moments()
-    explained = []
-    for name, what, errors in (
-        ("means", "score", mean - exact_mean),
-        ("variances", "variance of the score", sd**2 - exact_variance),
-    ):
-        check = judge_exactly(name, errors / np.maximum(exact_variance, 1), _CLOSE)
-        row, factor = divmod(check.member, mean.shape[1])
-        sentence = (
-            f"The {what} of {scores.columns[factor]} in row {scores.index[row]} lies "
-            f"{abs(errors[row, factor]):.2g} sd {above(check.error)} the model's."
-        )
-        explained.append((check, sentence))
+    unit = np.maximum(exact_variance, 1)  # A factor may vary far more than in the first group.
+    means = judge_exactly("means", (mean - exact_mean) / np.sqrt(unit), _CLOSE)
+    variances = judge_exactly("variances", (sd**2 - exact_variance) / unit, _CLOSE)
+    row, factor = divmod(means.member, mean.shape[1])
+    wide = divmod(variances.member, mean.shape[1])
+    explained = [
+        (
+            means,
+            f"The score of {scores.columns[factor]} in row {scores.index[row]} lies "
+            f"{abs(means.error):.2g} sd {above(means.error)} the model's mean of z.",
+        ),
+        (
+            variances,
+            f"A score of {scores.columns[wide[1]]} has the sd {sd[wide]:.4g}, where the model's z "
+            f"has {np.sqrt(exact_variance[wide]):.4g}.",
+        ),
+    ]
     note = (
         f"{counted(len(mean), 'row')}, under {counted(len(densities.center), 'set')} of parameters."
     )
