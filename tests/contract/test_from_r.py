@@ -7,13 +7,12 @@ import loadstone
 from tests.helpers import ROOT
 
 ROWS = re.findall(r"^\| `.*? \| (.*?) \|", (ROOT / "docs/from-r.md").read_text(), re.MULTILINE)
-CALLS = re.findall(r"`(loadstone\.|fit\.|a\.|)(\w+)(\([^`]*)?", " ".join(ROWS))
+CALLS = re.findall(r"`(loadstone|fit|a)\.(\w+)(\([^`]*)?", " ".join(ROWS))
 
 
 def test_each_call_exists_and_takes_its_keywords():
-    calls = [(owner, name, rest) for owner, name, rest in CALLS if owner or name == "fit"]
-    assert len(calls) > 25
-    for owner, name, rest in calls:
-        member = getattr(loadstone.Fit if owner in ("fit.", "a.") else loadstone, name)
+    assert len(CALLS) > 25
+    for owner, name, rest in CALLS:
+        member = getattr(loadstone if owner == "loadstone" else loadstone.Fit, name)
         for keyword in re.findall(r"(\w+)=", rest):
             assert keyword in inspect.signature(member).parameters
