@@ -45,6 +45,7 @@ def test_a_table_too_wide_for_chi_square_is_judged_by_the_predictive_check():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The sampling did not converge")  # The draws are few.
 def test_a_bayesian_ordinal_fit_prints_its_misfit():
     rng = np.random.default_rng(0)
     x = np.repeat(rng.normal(size=(200, 2)), 3, axis=1) + rng.normal(0, 0.5, (200, 6))
