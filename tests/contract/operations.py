@@ -425,7 +425,8 @@ def residual_correlations(case):
 def residual_intervals(case):
     table = within(case.fit.residual_intervals())
     within(table["residual"], table["lower"].to_numpy(), table["upper"].to_numpy())
-    assert_allclose(table["residual"], case.fit.residual_correlations().stack()[table.index])
+    expected = case.fit.residual_correlations().stack()[table.index]
+    assert_allclose(table["residual"], expected, atol=1e-12)  # That of two covariates is zero.
     return table.sort_index()
 
 
