@@ -82,27 +82,24 @@ def growth(sizes=((2800, 25), (28_000, 25), (2800, 250))):
 
 
 def against_nuts():
-    """Yield how far the two methods' results lie apart on all of bfi: the median and the most."""
+    """Yield how far the two methods' results lie apart, for five factors of all of bfi."""
     bfi = pd.read_csv(ROOT / "data/bfi.csv")
-    models = {"Five factors, varimax": {"n_factors": 5}, "Five traits": {"structure": _TRAITS}}
-    for name, model in models.items():
-        quick = loadstone.fit(bfi, **model, ordinal=True, method="wls")
-        with warnings.catch_warnings(action="ignore", category=loadstone.ConvergenceWarning):
-            drawn = loadstone.fit(bfi, **model, ordinal=True, chains=2, draws=200, tune=150, seed=1)
-        nearest = drawn.congruence(quick).abs().idxmax()  # Two factors of like size may swap.
-        order = dict(zip(nearest, nearest.index, strict=True))
-        loadings = drawn.standardized_loadings.rename(columns=order) - quick.standardized_loadings
-        rows = bfi[:300]
-        scores = drawn.scores(rows)[list(order)].rename(columns=order) - quick.scores(rows)
+    quick = loadstone.fit(bfi, 5, ordinal=True, method="wls")
+    with warnings.catch_warnings(action="ignore", category=loadstone.ConvergenceWarning):
+        drawn = loadstone.fit(bfi, 5, ordinal=True, chains=2, draws=200, tune=150, seed=1)
+    nearest = drawn.congruence(quick).abs().idxmax()  # Two factors of like size may swap.
+    order = dict(zip(nearest, nearest.index, strict=True))
+    loadings = drawn.standardized_loadings.rename(columns=order)
+    scores = drawn.scores(bfi[:300])[list(order)].rename(columns=order)
+    differences = {
+        "Standardised loadings": loadings - quick.standardized_loadings,
+        "Thresholds": drawn.thresholds - quick.thresholds,
+        "Scores of the first 300 rows": scores - quick.scores(bfi[:300])[nearest.index],
+    }
+    for name, table in differences.items():
+        sizes = table.abs().to_numpy()
         yield {
-            "Model": name,
-            "Scaled RMSEA": f"{quick.fit_indices()['scaled_rmsea']:.3f}",
-            "Standardised loadings": _gaps(loadings[quick.loadings != 0]),
-            "Thresholds": _gaps(drawn.thresholds - quick.thresholds),
-            "Scores": _gaps(scores),
+            "Difference in": name,
+            "Median": f"{np.median(sizes):.3f}",
+            "Largest": f"{sizes.max():.3f}",
         }
-
-
-def _gaps(table):
-    sizes = table.abs().to_numpy()
-    return f"{np.nanmedian(sizes):.3f}, {np.nanmax(sizes):.3f}"

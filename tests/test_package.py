@@ -70,7 +70,13 @@ def test_no_module_reaches_into_the_private_members_of_another():
     ]:
         text = path.read_text()
         used = re.findall(r"(?<!self)\.(_[a-z]\w*)|^from .* import .*\b(_\w+)", text, re.MULTILINE)
-        for name in {"".join(each) for each in used} - {"_replace", "_fields", "_meta"}:
+        for name in {"".join(each) for each in used} - {
+            "_replace",
+            "_asdict",
+            "_make",
+            "_fields",
+            "_meta",
+        }:
             assert re.search(rf"self\.{name}\b", text), f"{path.name} uses {name}"
 
 

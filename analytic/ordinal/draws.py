@@ -304,7 +304,9 @@ class OrdinalDraws(Draws):
 
     def _given_prior_z(self) -> Iterator[tuple[Array, Array]]:
         """Yield, for each draw, E[x | z] at points that stand for z's prior, and E[Var(x | z)]."""
-        z = normal_points(_MARGINAL_POINTS, self.loadings.shape[2])
+        # The points are most even along their first axes, so those follow the strongest factors.
+        axes = np.linalg.svd(self.slopes[0].T @ self.slopes[0], hermitian=True).Vh
+        z = normal_points(_MARGINAL_POINTS, len(axes)) @ axes
         for draws in row_blocks(len(self), len(z) * self.loadings.shape[1]):
             mean, variance = self[draws].columns_given(z)
             yield from zip(mean, variance.mean(axis=1), strict=True)

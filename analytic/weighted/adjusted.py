@@ -102,7 +102,7 @@ class Adjusted:
         square = self._trace_of_square
         if (weights != self._weights).any():
             square = objective.influence.trace_of_square(weights)
-        statistic = self._less_one * weights @ objective.influence.statistics**2
+        statistic = self._less_one * weights @ objective.statistics[: len(weights)] ** 2
         df = int(np.count_nonzero(weights))
         return Discrepancy(float(statistic), df, df, square)
 

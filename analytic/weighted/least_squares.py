@@ -50,8 +50,10 @@ class LeastSquares:
 
     @cached_property
     def statistics(self) -> Array:
-        """What the model is to reproduce."""
-        return np.append(self.influence.statistics, np.ones(self._is_ordinal.sum())) - self.less
+        """What the model is to reproduce. A threshold, which may be infinite, stands as zero."""
+        statistics = np.append(self.influence.statistics, np.ones(self._is_ordinal.sum()))
+        statistics[: self.n_thresholds] = 0
+        return statistics - self.less
 
     @cached_property
     def weights(self) -> Array:

@@ -1,6 +1,7 @@
 """What a fit by least squares means, beyond the numbers that lavaan has too."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ from loadstone.analytic.weighted.estimates import OrdinalEstimates, OrdinalPaths
 from loadstone.analytic.weighted.least_squares import LeastSquares
 from loadstone.api.result import solution_of
 from loadstone.core import limits
+from loadstone.inference.structures.weighted import WeightedFactors
 from tests.contract.kinds import round_trip
+from tests.helpers import RATED, survey
 from tests.structural.adjusted_cases import TESTS, THREE, fitted, rated
 
 CUTS = [-0.8, 0.3, 1.1]
@@ -74,6 +77,12 @@ def test_shared_noise_is_no_part_of_a_reconstruction_but_helps_to_impute(large):
     assert mean["y1"].corr(mean["y3"]) > 0.999
     gaps = fit.impute(rows.assign(y1=np.nan)).mean["y1"] - mean["y1"]
     assert gaps.corr(rows["y2"] - mean["y2"]) > 0.5
+
+
+def test_the_omega_of_a_scale_with_one_factor_is_that_factors_share(bfi):
+    traits = {name: [f"{name}{i}" for i in (2, 3, 4)] for name in "ACENO"}
+    found = wls(bfi[:500], traits).reliability()
+    assert_allclose(found["omega"], found["factor_share"], atol=1e-4)
 
 
 def test_a_list_of_factors_and_its_table_give_the_same_fit():
@@ -151,6 +160,20 @@ def test_a_category_that_nobody_chose_gets_no_threshold():
     fit = wls(declared, n_factors=1)
     assert_allclose(fit.thresholds, wls(rows, n_factors=1).thresholds)
     assert "category 'x4: -1'" in " ".join(fit.warnings)
+
+
+def test_a_bayesian_fit_keeps_such_a_category_and_has_the_same_test():
+    solution = solution_of(wls(rated()[TESTS[:6]], n_factors=1))
+    table = solution.table
+    scales = [{"-1": -1.0, **scale, "9": 9.0} for scale in table.categories.scales]
+    kept = replace(table, categories=replace(table.categories, scales=tuple(scales)))
+    specification = replace(solution.settings.specification, categories=kept.categories)
+    found = WeightedFactors.searched(kept, specification).indices()
+    assert_allclose(found["srmr":], solution.structure.indices()["srmr":], rtol=1e-4, atol=1e-9)
+
+
+def test_categories_that_are_text_pass_the_check():
+    wls(survey(), ordinal=RATED, n_factors=2, rotation="oblimin", seed=1).validate().assert_passed()
 
 
 def test_a_pair_that_shares_no_row_is_left_out_of_the_test():
