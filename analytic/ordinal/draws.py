@@ -125,7 +125,7 @@ class OrdinalDraws(Draws):
         """
         q = self.loadings.shape[2]
         common = np.random.default_rng(0).random((len(self), 1, rule.n_sets, q))
-        for draws, rows, integrand, mode in self._modes(x, rule.size):
+        for draws, rows, integrand, mode in self.modes(x, rule.size):
             own = (*mode.log_density.shape, rule.n_sets, q)
             shifts = common[draws] if rng is None else rng.random(own)
             yield Part(draws, rows, mode, integrand.nodes(mode, rule, shifts))
@@ -170,7 +170,7 @@ class OrdinalDraws(Draws):
         n_exact = max(int(_WORK / (x.size * rule.size)), _LEAST_EXACT)
         step = -(-len(self) // n_exact)
         result = np.empty((len(self), len(x)))
-        for draws, rows, _, mode in self._modes(x, n_points=1):
+        for draws, rows, _, mode in self.modes(x, n_points=1):
             result[draws, rows] = mode.log_density
         exact = np.empty_like(result[::step])
         for part in self[::step].parts(x, rule):
@@ -276,7 +276,8 @@ class OrdinalDraws(Draws):
         change_of_units = np.sum(np.log(sd) * ~np.isnan(residuals), axis=2)
         return replace(integrand, constant=integrand.constant - change_of_units)
 
-    def _modes(self, x: Array, n_points: int) -> Iterator[tuple[slice, slice, Integrand, Mode]]:
+    def modes(self, x: Array, n_points: int) -> Iterator[tuple[slice, slice, Integrand, Mode]]:
+        """Yield a few draws and rows at a time, with the Gaussian that stands for z given each."""
         width = n_points * x.shape[1]
         for rows in row_blocks(len(x), width):
             start = self[:1].integrand(x[rows]).mode(np.zeros(self.loadings.shape[2])).z

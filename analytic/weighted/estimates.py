@@ -44,7 +44,7 @@ class OrdinalEstimates(OrdinalDraws):
         """Return the mean and sd of z for each row, at the first point."""
         mean, sd = np.empty((2, len(x), self.loadings.shape[2]))
         root = np.linalg.cholesky(self.factor_correlation[0])
-        for _, rows, _, matched in self[:1]._modes(x, n_points=2):
+        for _, rows, _, matched in self[:1].modes(x, n_points=2):
             mean[rows] = matched.z[0] @ root.T
             sd[rows] = np.linalg.norm(root @ matched.root[0], axis=2)
         return mean, sd
@@ -70,9 +70,9 @@ class OrdinalEstimates(OrdinalDraws):
         _, sd = OrdinalEstimates.scores(self, x)
         return np.asarray(variances / variances[0] * np.mean(sd**2, axis=0))
 
-    def _modes(self, x: Array, n_points: int) -> Iterator[tuple[slice, slice, Integrand, Mode]]:
-        # Beside a steep column's threshold, the curvature at the mode says little of the spread.
-        for draws, rows, integrand, mode in super()._modes(x, n_points):
+    def modes(self, x: Array, n_points: int) -> Iterator[tuple[slice, slice, Integrand, Mode]]:
+        """Match the moments, since beside a steep column the curvature at the mode misleads."""
+        for draws, rows, integrand, mode in super().modes(x, n_points):
             yield draws, rows, integrand, integrand.matched(mode)
 
 
