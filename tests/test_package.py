@@ -77,7 +77,7 @@ def test_no_module_reaches_into_the_private_members_of_another():
             "_fields",
             "_meta",
         }:
-            assert re.search(rf"self\.{name}\b", text), f"{path.name} uses {name}"
+            assert re.search(rf"(self\.|def ){name}\b", text), f"{path.name} uses {name}"
 
 
 @pytest.mark.slow

@@ -19,7 +19,9 @@ BIFACTOR = np.column_stack([np.full(12, 0.6), np.kron(np.eye(3), np.full((4, 1),
 
 
 def _with_best(solution, **changes):
-    optima = replace(solution.optima, best=replace(solution.optima.best, **changes))
+    optima = replace(
+        solution.structure.optima, best=replace(solution.structure.optima.best, **changes)
+    )
     return replace(solution.structure, optima=optima)
 
 
@@ -108,7 +110,7 @@ def test_factors_that_never_share_a_row_have_errors_for_all_but_their_correlatio
 def test_a_correlated_structure_shows_its_correlation_even_if_that_is_exactly_zero():
     x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
     solution = solution_of(fit_ml(x, structure=structure_of(TWO_BLOCKS)))
-    apart = replace(solution.optima.best.parameters, factor_correlation=np.eye(2))
+    apart = replace(solution.structure.optima.best.parameters, factor_correlation=np.eye(2))
     shown = _with_best(solution, parameters=apart).estimate(solution.settings)
     assert shown["factor_correlation"].to_numpy().tolist() == [0]
 
@@ -129,7 +131,7 @@ def test_a_search_that_fails_is_not_told_to_change_a_structures_number_of_factor
 def test_chains_that_fail_are_not_told_to_change_a_structures_number_of_factors(r_hat, divergences):
     x = simulated(TWO_BLOCKS, 0.7, 200, equicorrelated(2, 0.5)).x
     found = solution_of(fit_ml(x, structure=structure_of(TWO_BLOCKS)))
-    structure = _with_best(found, rivals=(found.optima.best,))
+    structure = _with_best(found, rivals=(found.structure.optima.best,))
     draws = found.draws.expand_dims(chain=4, draw=1)
     state = Convergence(r_hat, ess_bulk=500, divergences=divergences, n_draws=4000)
     sentence = PosteriorDraws(structure, found.settings, draws, None, state).failure

@@ -126,6 +126,23 @@ def test_a_version_3_file_still_opens_whole(kind):
         assert fit.thresholds.shape == (6, 4)
 
 
+@pytest.mark.parametrize("kind", ["groups", "text", "wls"])
+def test_a_version_4_file_still_opens_whole(kind):
+    fit = loadstone.load(ROOT / f"tests/data/fit_version_4_{kind}.nc")
+    scores, table = (
+        pd.read_csv(ROOT / f"tests/data/fit_version_4_{kind}_{name}.csv", index_col=0)
+        for name in ("scores", "parameters")
+    )
+    assert_allclose(fit.scores(), scores, atol=0.05 if kind == "wls" else 1e-9)
+    assert_allclose(fit.parameter_table()[list(table)], table, atol=1e-5)
+    assert " =~ " in fit.settings["structure"]
+    assert fit.settings["robust"] == (kind == "text")
+    if kind == "groups":
+        assert list(fit.loadings.index.unique("group")) == ["Pasteur", "Grant-White"]
+        assert fit.settings["free"] == ["x3 ~ 1"]
+        assert fit.idata["posterior"]["defined"].sizes["draw"] == 25
+
+
 def _flip_a_number(path):
     with h5py.File(path) as file:
         offset = file["posterior/loadings"].id.get_chunk_info(0).byte_offset

@@ -87,9 +87,7 @@ def appraise(solution: Solution, probability: float) -> Appraisal:
     if solution.factors:
         scales = reliability_exhibit(reliability(solution, probability), probability)
     with suppress(InputError):  # There is no structure, or it is past the limit.
-        modifications = modifications_exhibit(
-            solution.structure.modification_indices(solution.settings)
-        )
+        modifications = modifications_exhibit(solution.modification_indices())
     return Appraisal(
         indices=indices,
         predictive_p=predictive_p(solution),

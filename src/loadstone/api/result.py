@@ -267,10 +267,10 @@ class Fit:
         matrix are left out if the table cannot determine one, as with more columns than rows.
         ``attrs["unavailable"]`` then says why.
 
-        With ``robust=True``, the names that begin with scaled_ give the test and the indices that
-        hold for rows that are not Gaussian. An ordinal fit has those of weighted least squares, of
-        which the scaled ones are to be reported. Under NUTS its SRMR is a posterior mean, with a
-        90% interval.
+        With ``robust=True``, the names that begin with ``scaled_`` give the test and the indices
+        that hold for rows that are not Gaussian. An ordinal fit has those of weighted least
+        squares, of which the scaled ones are to be reported. Under NUTS its SRMR is a posterior
+        mean, with a 90% interval.
         """
         return adequacy.fit_indices(self._solution)
 
@@ -289,7 +289,7 @@ class Fit:
         for each fixed or absent loading, slope, covariance and mean that could be freed, with the
         columns lhs, op, rhs, group, modification_index, expected_change and expected_standardized.
         """
-        return self._solution.structure.modification_indices(self._settings)
+        return self._solution.modification_indices()
 
     def reliability(self, probability: float = 0.9) -> pd.DataFrame:
         """Return omega, alpha and the determinacy of scores for each factor, with intervals.

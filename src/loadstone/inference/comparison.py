@@ -15,6 +15,8 @@ from loadstone.core.threads import single_threaded
 from loadstone.core.wording import listing
 from loadstone.inference import groups
 from loadstone.inference.solution import Solution
+from loadstone.inference.structures.kinds import by_likelihood
+from loadstone.inference.structures.likelihood import ByLikelihood
 from loadstone.inference.structures.structure import Structure
 from loadstone.inference.structures.weighted import Weighted
 from loadstone.tables.table import Table
@@ -71,7 +73,7 @@ def _by_loo(solutions: Mapping[str, Solution]) -> pd.DataFrame:
 
 def _by_likelihood(solutions: Mapping[str, Solution]) -> pd.DataFrame:
     """Test each model against the next larger one in which it is nested."""
-    structures = {name: each.structure for name, each in solutions.items()}
+    structures = {k: by_likelihood(each.structure, "Ratios") for k, each in solutions.items()}
     table = pd.DataFrame({name: each.indices() for name, each in structures.items()}).T
     is_robust = any(each.robust for each in structures.values())
     shown = _SCALED if is_robust else _SHOWN
@@ -147,7 +149,7 @@ def _has_spare_factor(large: Structure, small: Structure) -> bool:
     )
 
 
-def _is_nested(small: Structure, large: Structure) -> bool:
+def _is_nested(small: ByLikelihood, large: ByLikelihood) -> bool:
     """Tell whether one model can reproduce the other's moments (Bentler and Satorra 2010)."""
     own = small.table.groups_of(None)
     if own is not None and not np.array_equal(own, np.asarray(large.table.groups_of(None))):

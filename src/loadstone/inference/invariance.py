@@ -11,7 +11,7 @@ from loadstone.core.structural.syntax import COVARIANCE, LOADING, MEAN, Term
 from loadstone.core.structural.table import FIXED, Cell, ParameterTable
 from loadstone.core.threads import single_threaded
 from loadstone.inference.solution import Solution
-from loadstone.inference.structures.paths import PathStructure
+from loadstone.inference.structures.likelihood import LikelihoodPaths
 
 _MOST_NAMED = 3
 _ALPHA = 0.05
@@ -47,7 +47,7 @@ def worst_constraints(solution: Solution, step: Step) -> dict[str, float]:
     Each is a score test, and is named only if it is significant after Bonferroni's correction.
     """
     structure = solution.structure
-    assert isinstance(structure, PathStructure)
+    assert isinstance(structure, LikelihoodPaths)
     if not step.ops or not structure.converged:
         return {}
     tests = ScoreTests(*structure.as_written())

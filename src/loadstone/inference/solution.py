@@ -20,11 +20,9 @@ from loadstone.core.symmetry import MATCHED
 from loadstone.inference.cautions import cautions
 from loadstone.inference.diagnosis import Convergence
 from loadstone.inference.draws import labelled, mean_parameters
-from loadstone.inference.optima import Optima
 from loadstone.inference.results.kinds import kind_of
 from loadstone.inference.results.result import Result
-from loadstone.inference.structures.factors import FactorStructure
-from loadstone.inference.structures.kinds import as_saved, searched
+from loadstone.inference.structures.kinds import as_saved, by_likelihood, searched
 from loadstone.inference.structures.structure import Structure
 from loadstone.storage.schema import SavedFit
 from loadstone.tables.table import Table
@@ -63,12 +61,6 @@ class Solution:
     def settings(self) -> Settings:
         """How it was fitted."""
         return self.result.settings
-
-    @property
-    def optima(self) -> Optima:
-        """What the search found, for code that serves only factor models."""
-        assert isinstance(self.structure, FactorStructure)
-        return self.structure.optima
 
     @property
     def draws(self) -> xr.Dataset:
@@ -124,6 +116,11 @@ class Solution:
         """Return the draws as a model of new rows, or else of the fitted ones; and those rows."""
         rows = self.table.rows_or_new(new, purpose)
         return self.stacked.for_rows(self.table.groups_of(new)), rows
+
+    def modification_indices(self) -> pd.DataFrame:
+        """Return the score test of each parameter that could be freed, the largest first."""
+        structure = by_likelihood(self.structure, "Modification indices")
+        return structure.modification_indices(self.settings)
 
     def rng(self, seed: Seed = None) -> np.random.Generator:
         """Return a generator for work after the fit: by default, one that follows from its seed."""

@@ -67,7 +67,7 @@ class MaximumLikelihood:
         return check_stationary(self.solution)
 
     def density(self) -> Verdict:
-        claimed = np.array([self.solution.optima.best.log_likelihood])
+        claimed = np.array([self.solution.structure.log_likelihood])
         return check_density(self.solution, self.solution.draws, claimed, "the estimate")
 
 

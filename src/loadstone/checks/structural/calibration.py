@@ -23,7 +23,7 @@ from loadstone.core.settings import Settings
 from loadstone.core.structural import scaling
 from loadstone.core.structural.table import ParameterTable
 from loadstone.inference.posterior.paths import PathModel
-from loadstone.inference.structures.paths import PathStructure
+from loadstone.inference.structures.likelihood import LikelihoodPaths
 from loadstone.judges.sources import AnyDraws, groups_of
 from loadstone.models.priors.own import Priors
 from loadstone.tables.intake import as_table
@@ -78,7 +78,7 @@ class PathTrials:
             if table.grouping:
                 frame[table.grouping.name] = np.array(self.paths.groups)[self._codes]
             return groups_of(self.sampler(frame, seed))
-        structure = PathStructure.searched(table, self.settings.specification)
+        structure = LikelihoodPaths.searched(table, self.settings.specification)
         model = structure.posterior_model(replace(self.settings, seed=seed), self.priors)
         posterior, _ = model.sample(Stages())
         return {"posterior": posterior.draws, "sample_stats": posterior.sample_stats}

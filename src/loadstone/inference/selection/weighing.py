@@ -66,7 +66,7 @@ def weigh_around(solution: Solution, stages: Stages) -> Evidence:
     """Weigh a fit's number of factors quickly: with no prediction, and one start for the others."""
     specification = solution.settings.specification
     search = Search(solution.table, [specification], stages, thorough=False)
-    search.optima[specification] = solution.optima
+    search.optima[specification] = Optima(solution.structure.maxima[0], specification.n_factors)
     return search.run(None, specification.n_factors + 2)
 
 

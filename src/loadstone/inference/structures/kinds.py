@@ -1,11 +1,17 @@
-"""The one place that tells the kinds of structure apart."""
+"""The one place that tells the kinds of structure apart, and the ways of fitting them."""
 
 from dataclasses import replace
 
 from loadstone.analytic import Estimate
+from loadstone.core.errors import InputError
 from loadstone.core.settings import Settings
 from loadstone.inference.optima import Optima
 from loadstone.inference.structures.factors import FactorStructure
+from loadstone.inference.structures.likelihood import (
+    ByLikelihood,
+    LikelihoodFactors,
+    LikelihoodPaths,
+)
 from loadstone.inference.structures.paths import PathStructure
 from loadstone.inference.structures.structure import Structure
 from loadstone.inference.structures.weighted import WeightedFactors, WeightedPaths
@@ -17,21 +23,38 @@ def searched(table: Table, settings: Settings) -> Structure:
     """Return a model of a table, with its optimum."""
     factors, paths = _kinds(settings)
     kind = paths if settings.specification.paths else factors
-    return replace(kind.searched(table, settings.specification), robust=settings.robust)
+    return _as_asked(kind.searched(table, settings.specification), settings)
 
 
 def as_saved(saved: SavedFit) -> Structure:
     """Return the structure that a file holds."""
     factors, paths = _kinds(saved.settings)
-    specification, robust = saved.settings.specification, saved.settings.robust
+    specification = saved.settings.specification
     best, supported_factors = saved.optimum
     if isinstance(best, Estimate):
-        return factors(saved.table, specification, Optima(best, supported_factors), robust=robust)
+        optima = Optima(best, supported_factors)
+        return _as_asked(factors(saved.table, specification, optima), saved.settings)
     assert specification.paths
-    return paths(saved.table, specification, specification.paths, best, robust=robust)
+    return _as_asked(paths(saved.table, specification, specification.paths, best), saved.settings)
+
+
+def by_likelihood(structure: Structure, what: str) -> ByLikelihood:
+    """Return a structure that has the maximum of its own likelihood, or refuse what needs one."""
+    if not isinstance(structure, ByLikelihood) or structure.specification.categories:
+        raise InputError(
+            f"{what} come from the Gaussian likelihood, so an ordinal fit has none. "
+            "residual_intervals shows which pairs of columns the model misses."
+        )
+    return structure
 
 
 def _kinds(settings: Settings) -> tuple[type[FactorStructure], type[PathStructure]]:
     if settings.method == "wls":
         return WeightedFactors, WeightedPaths
-    return FactorStructure, PathStructure
+    return LikelihoodFactors, LikelihoodPaths
+
+
+def _as_asked(structure: Structure, settings: Settings) -> Structure:
+    if isinstance(structure, ByLikelihood):
+        return replace(structure, robust=settings.robust)
+    return structure

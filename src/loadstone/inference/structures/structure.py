@@ -1,8 +1,8 @@
 """What the rest of the package asks of a fit's structure."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -12,20 +12,15 @@ import xarray as xr
 
 from loadstone.analytic import Estimate
 from loadstone.analytic.draws import ModelDraws
-from loadstone.analytic.estimation.information import ErrorAxes
-from loadstone.analytic.estimation.sandwich import Sandwich
 from loadstone.analytic.estimation.structures import Remedies
 from loadstone.analytic.observations import PointModel
 from loadstone.analytic.patterns import Mask
-from loadstone.analytic.sufficient.moments import Moments
 from loadstone.core.arrays import Array
-from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Naming, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.structural.table import ParameterTable
 from loadstone.inference.observed import Observed
-from loadstone.inference.structures.indices import Maximum
 from loadstone.inference.structures.neighbours import Neighbours
 from loadstone.storage.schema import SavedOptimum
 from loadstone.tables.table import Table
@@ -64,8 +59,6 @@ class Structure(ABC):
 
     table: Table
     specification: Specification
-    robust: bool = field(default=False, kw_only=True)
-    """Whether the standard errors and the test are to hold for rows that are not Gaussian."""
 
     @classmethod
     @abstractmethod
@@ -116,27 +109,9 @@ class Structure(ABC):
     def point_model(self, draws: xr.Dataset) -> PointModel | dict[str, PointModel]:
         """Return the model at the mean of the draws; with groups, that of each."""
 
-    @property
-    @abstractmethod
-    def maximum(self) -> Maximum:
-        """The model's moments at the maximum of its likelihood."""
-
-    @abstractmethod
-    def height_for(self, groups: Sequence[Moments]) -> float:
-        """Return the greatest log-likelihood that this model gives to other complete rows."""
-
-    @property
-    @abstractmethod
-    def sandwich(self) -> Sandwich | None:
-        """The robust covariance of the maximum of the likelihood, if the estimate is at one."""
-
     @abstractmethod
     def indices(self) -> pd.Series:
         """Return every fit index that has a meaning here; attrs["unavailable"] says why no more."""
-
-    @abstractmethod
-    def modification_indices(self, settings: Settings) -> pd.DataFrame:
-        """Return the score test of each parameter that could be freed, the largest first."""
 
     @abstractmethod
     def parameter_table(self, draws: xr.Dataset, naming: Naming) -> ParameterTable:
@@ -186,23 +161,7 @@ class Structure(ABC):
         """Return what the structure fixes, for ArviZ's constant_data."""
         return xr.Dataset()
 
-    def _sandwich_of(
-        self, center: Array, axes: ErrorAxes | None, models: Callable[[Array], ModelDraws]
-    ) -> Sandwich | None:
-        """Return the robust covariance of an estimate, if its observed information has axes."""
-        rows = [each.rows("robust=True").dropna(how="all") for each in self.table.by_group]
-        return axes and Sandwich.of(center, axes, models, [each.to_numpy() for each in rows])
-
     @cached_property
     def observed(self) -> list[Observed]:
         """What the rows of each group show."""
         return list(map(Observed, self.table.by_group))
-
-
-def check_gaussian(specification: Specification, what: str) -> None:
-    """Refuse what needs the maximum of a Gaussian likelihood, if the model has ordinal columns."""
-    if specification.categories:
-        raise InputError(
-            f"{what} come from the Gaussian likelihood, so an ordinal fit has none. "
-            "residual_intervals shows which pairs of columns the model misses."
-        )

@@ -165,7 +165,7 @@ class WeightedPaths(Weighted, PathStructure):
 
     @cached_property
     def adjusted(self) -> Adjusted:
-        return Adjusted(objective_of(anchored(self.paths), self._influence), self.optimum.point)
+        return Adjusted(objective_of(self.fitted, self._influence), self.optimum.point)
 
     def doubts(self) -> list[str]:
         return [*self._influence.correlations.doubts(), *super().doubts()]
