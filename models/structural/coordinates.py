@@ -20,17 +20,18 @@ from loadstone.models.structural.block import PathBlock
 from loadstone.models.structural.correlations import OF_TIES
 from loadstone.models.structural.matrices import Matrices, cells_at
 from loadstone.models.structural.rows import Rows
-from loadstone.models.structural.unknowns import MEANS, raw
+from loadstone.models.structural.unknowns import MEANS, VARIANCES, raw
 from loadstone.models.tensors import Point, Tensor, gradients, interpret, replaced
 
 type Descent = Callable[[Array], tuple[float, Array]]
 """The negative log-posterior, and its gradient."""
 
 _SHRINKAGES = (0, 0.05, 0.3, 1)
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 8
 _MOST_STEPS = 100
 _STEP = 1e-5
-_LEAST_CURVATURE = 0.25
+_MOST_WIDENING = 8  # In one round, since a curvature near zero may be wrong.
+_SOFTNESS = 1.5  # In sds. A sharper edge makes divergences, and a softer one mixes slowly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Whitened:
     """A block's unknowns as mode + root × new, where root × rootᵀ is the inverse Hessian.
 
     An intercept is first replaced by its variable's mean. That is a shear, whose Jacobian is 1.
+    And the logarithms of the variances are straightened.
     """
 
     block: PathBlock
@@ -91,9 +93,28 @@ class Whitened:
         return {value: rng.uniform(-1, 1, shape) for value, shape in pairs}
 
     def express(self, new: Mapping[Tensor, Tensor]) -> tuple[dict[Tensor, Tensor], Tensor]:
-        """Return the value variables. The Jacobian is a constant."""
+        """Return the value variables, and the log-Jacobian but for a constant."""
         joined = pt.concatenate([new[each].ravel() for each in self.values])
-        return self._at(self.mode + self.root @ joined), pt.zeros(())
+        position, log_jacobian = self._straightened(self.mode + self.root @ joined)
+        return self._at(position), log_jacobian
+
+    def _straightened(self, position: Tensor) -> tuple[Tensor, Tensor]:
+        """Make each variance linear in its coordinate, until it comes near zero.
+
+        Variances trade off along straight lines, which their logarithms would bend. So a variance
+        is softplus(t) times about its sd. At the mode, the position and its slope stay as they are.
+        """
+        own = [self.block.value_variable(raw(kind)) for kind in VARIANCES]
+        sizes = [int(np.prod(shape)) for shape in self.shapes]
+        at = np.flatnonzero(np.repeat([each in own for each in self.values], sizes))
+        if not len(at):
+            return position, pt.zeros(())
+        height = 1 / (_SOFTNESS * np.linalg.norm(self.root[at], axis=1))  # softplus(t) at the mode
+        slope = -np.expm1(-height)
+        t = height + np.log(slope) + (position[at] - self.mode[at]) * (height / slope)
+        log_heights = pt.log(pt.softplus(t))
+        logs = self.mode[at] - np.log(height) + log_heights
+        return position[at].set(logs), -pt.sum(pt.softplus(-t) + log_heights)
 
     def _at(self, position: Tensor) -> dict[Tensor, Tensor]:
         sizes = [int(np.prod(shape)) for shape in self.shapes]
@@ -154,33 +175,40 @@ def _climbed(descent: Descent, start: Array) -> tuple[Array, Array]:
     position = start
     root = _whitening(descent, position, np.eye(len(start)))
     for _ in range(_MOST_ROUNDS):
-
-        def whitened(move: Array, at: Array = position, by: Array = root) -> tuple[float, Array]:
-            value, gradient = descent(at + by @ move)
-            return min(value, 1e100), by.T @ gradient
-
-        found = optimize.minimize(
-            whitened,
-            np.zeros(len(start)),
-            jac=True,
-            method="L-BFGS-B",
-            options={"maxiter": _MOST_STEPS, "gtol": 0.02, "ftol": 0},
-        )
-        position = position + root @ found.x
-        root = _whitening(descent, position, root)
-        if np.abs(root.T @ descent(position)[1]).max() < 0.1:
+        position = _descended(descent, position, root)
+        change = _whitening(descent, position, root)
+        root = root @ change
+        is_level = np.abs(root.T @ descent(position)[1]).max() < 0.1
+        if is_level and np.linalg.eigvalsh(change).max() < _MOST_WIDENING / 2:
             break
     return position, root
 
 
+def _descended(descent: Descent, start: Array, steps: Array) -> Array:
+    """Return the lowest point that a search along some steps finds."""
+
+    def along(move: Array) -> tuple[float, Array]:
+        value, gradient = descent(start + steps @ move)
+        return min(value, 1e100), steps.T @ gradient
+
+    found = optimize.minimize(
+        along,
+        np.zeros(len(start)),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": _MOST_STEPS, "gtol": 0.02, "ftol": 0},
+    )
+    return start + steps @ found.x
+
+
 def _whitening(descent: Descent, position: Array, steps: Array) -> Array:
-    """Return a root of the inverse Hessian, from differences of the gradient along some steps."""
+    """Return a root of the inverse Hessian along some steps, from differences of the gradient."""
     _, gradient = descent(position)
     changes = [descent(position + _STEP * step)[1] - gradient for step in steps.T]
     hessian = np.array(changes) @ steps / _STEP
     curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
-    sds = np.maximum(np.abs(curvatures), _LEAST_CURVATURE) ** -0.5
-    return steps @ (directions * sds) @ directions.T
+    sds = np.maximum(np.abs(curvatures), _MOST_WIDENING**-2) ** -0.5
+    return directions * sds @ directions.T
 
 
 def _shifts(block: PathBlock) -> dict[Tensor, Tensor]:

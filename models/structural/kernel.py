@@ -51,7 +51,8 @@ def _sweep(m: Array) -> float:
 def _impute(d: Array, mask: Array, count: float, precision: Array, spread: Array) -> float:
     """Give one pattern's missing cells m their expected deviations, −P_mm⁻¹ P_mo d_o.
 
-    Add their covariance P_mm⁻¹ to `spread`, for every row. Return log det P_mm.
+    Add their covariance P_mm⁻¹ to `spread`, for every row. Return what the pattern adds to each
+    row's deviance beside log det Σ: log det P_mm, and log 2π for each observed cell.
     """
     p = len(mask)
     missing = np.empty(p, np.intp)
@@ -60,6 +61,9 @@ def _impute(d: Array, mask: Array, count: float, precision: Array, spread: Array
         if not mask[j]:
             missing[n] = j
             n += 1
+    constant = (p - n) * np.log(2 * np.pi)
+    if n == 0:
+        return constant
     covariance = np.empty((n, n))
     for a in range(n):
         for b in range(n):
@@ -77,7 +81,7 @@ def _impute(d: Array, mask: Array, count: float, precision: Array, spread: Array
                 pull += precision[missing[a], j] * d[r, j] * mask[j]
             for b in range(n):
                 d[r, missing[b]] -= covariance[a, b] * pull
-    return log_det
+    return constant + log_det
 
 
 @compiled
@@ -142,8 +146,6 @@ def _value_and_gradient(
         for c in range(first_patterns[g], first_patterns[g + 1]):
             own = d[first_rows[c] - start : first_rows[c + 1] - start]
             deviance += counts[c] * _impute(own, masks[c], counts[c], precision, excess)
-            for j in range(p):
-                deviance += counts[c] * masks[c, j] * np.log(2 * np.pi)
         scatter = d.T @ d
         for i in range(p):
             for j in range(p):

@@ -16,6 +16,7 @@ from loadstone.models.evaluation import unconstrained
 from loadstone.models.gaussian.stand_ins import StandIns
 from loadstone.models.rewriting.rewritten import Rewritten
 from tests.helpers import with_gaps
+from tests.models import structural_cases
 from tests.models.helpers import interpret
 
 N = 14
@@ -44,6 +45,17 @@ def two_blocks():
     return model.copy()  # The copy lists its variables in another order.
 
 
+def with_outcome():
+    """Return a structural block with explicit z, a hierarchical prior, and an outcome."""
+    frame = structural_cases.GAPS.iloc[:N]
+    with pm.Model() as model:
+        priors = {"slopes": pm.Normal.dist(0, pm.HalfNormal("spread"))}
+        text = "F =~ a + b + c; F ~ age; a ~~ d"
+        models.factor_analysis(frame, structure=text, priors=priors, name="paths")
+        pm.Normal("y", model["paths::z"][:, 0] * pm.Normal("effect"), observed=Y)
+    return model
+
+
 DECLARED = {
     "marginal": lambda: models.factor_analysis(GAPS, 2, marginalize=True),
     "marginal PPCA": lambda: models.ppca(X, 2, marginalize=True),
@@ -55,6 +67,9 @@ DECLARED = {
     "ordinal": lambda: models.factor_analysis(RATINGS, 2, ordinal=True),
     "mixed": lambda: with_covariate(MIXED, n_factors=2, ordinal=[0, 2, 3, 5]),
     "mixed, structure": lambda: models.factor_analysis(MIXED, structure=LISTED, ordinal=[0, 2, 5]),
+    "paths, groups": lambda: structural_cases.block_of("groups").model,
+    "paths, weak first column": lambda: structural_cases.block_of("weak first column").model,
+    "paths, explicit, outcome": with_outcome,
 }
 
 
@@ -64,6 +79,7 @@ def gaps_between(declared, n_pinned):
     pins = [n_pinned * each.findings.symmetry.is_rotation for each in sampler.learned]
     pairs = zip(sampler.learned, pins, strict=True)
     coordinates = [found for each, n in pairs for found in each.coordinates(n)]
+    coordinates += sampler.of_paths
     names = [variable.name for variable in declared.free_RVs]
     rewritten = Rewritten(
         declared, sampler.blocks, coordinates, sampler.point, dict.fromkeys(names)
@@ -87,8 +103,8 @@ def gaps_between(declared, n_pinned):
         ahead, behind = np.split(np.array([np.concatenate([*p.values()], None) for p in others]), 2)
         columns = [*((ahead - behind) / 2e-6)]
         # The gauge leaves out the rotation, whose volume belongs to its Jacobian.
-        turning = sampler.learned[0].findings.turnings
-        if pins[0] and sampler.blocks[0].specification.n_factors == 2:
+        if any(pins[:1]) and sampler.blocks[0].specification.n_factors == 2:
+            turning = sampler.learned[0].findings.turnings
             plane = np.array([[0, 1], [-1, 0]])
             parts = [v @ plane if name in turning else 0 * v for name, v in point.items()]
             columns.append(np.concatenate(parts, axis=None))

@@ -16,7 +16,6 @@ from loadstone.core.settings import Settings
 from loadstone.core.structural import scaling
 from loadstone.core.structural.syntax import MEAN
 from loadstone.core.structural.table import ParameterTable
-from loadstone.inference import diagnosis
 from loadstone.inference.draws import flat, unflat
 from loadstone.inference.path_draws import with_reported
 from loadstone.inference.posterior.sampler import AlignedDraws, Sampler
@@ -47,19 +46,14 @@ class PathModel:
     def sample(self, stages: Stages) -> tuple[AlignedDraws, xr.Dataset | None]:
         """Return the posterior as a fit reports it, and the density that some draws were given."""
         rng = np.random.default_rng(self.settings.seed)
-        posterior = self.sampler.sample({}, self.settings.sampling, rng, stages)
+        posterior = self.sampler.sample({}, self.settings.sampling, rng, stages, self._reported)
         draws = posterior.draws
         density = posterior.sample_stats["lp"] - draws[LOG_PRIOR]
-        written = flat(draws, PARAMETERS, PARAMETER)
-        signs = self._reversals(written)
         if Z in draws:
-            units = self._units_of_z(written, signs)[:, self._codes]
+            units = self._units_of_z(flat(draws, PARAMETERS, PARAMETER))[:, self._codes]
             draws[Z] = unflat(draws, flat(draws, Z, OBS, FACTOR) / units, OBS, FACTOR)
             density += unflat(draws, np.log(np.abs(units)).sum(axis=(1, 2)))
-        draws[PARAMETERS] = unflat(draws, written * signs[:, self.paths.firsts], PARAMETER)
-        draws = self.with_derived(draws.drop_vars(LOG_PRIOR))
-        convergence = diagnosis.convergence(draws, posterior.sample_stats)
-        posterior = posterior._replace(draws=draws, convergence=convergence)
+        posterior = posterior._replace(draws=self._reported(draws))
         return posterior, as_record({names.LOG_LIKELIHOOD: density})
 
     def as_sampled(self, sample_stats: xr.Dataset) -> pm.Model:
@@ -116,6 +110,12 @@ class PathModel:
         grouping = self.table.grouping
         return grouping.codes if grouping else np.zeros(self.table.length, dtype=np.intp)
 
+    def _reported(self, draws: xr.Dataset) -> xr.Dataset:
+        written = flat(draws, PARAMETERS, PARAMETER)
+        signed = written * self._reversals(written)[:, self.paths.firsts]
+        draws = draws.assign({PARAMETERS: unflat(draws, signed, PARAMETER)})
+        return self.with_derived(draws.drop_vars(LOG_PRIOR))
+
     def _anchored(self, written: Array) -> Array:
         return converted(written, self.paths, self._layout.anchored)
 
@@ -135,12 +135,12 @@ class PathModel:
                 signs[agreement < 0] *= (-1.0) ** scale.powers
         return signs
 
-    def _units_of_z(self, written: Array, reversals: Array) -> Array:
+    def _units_of_z(self, written: Array) -> Array:
         """Return, as (draw, group, factor), what takes z from the text's scale to a fit's."""
         table = self._layout.anchored
         q = len(table.factors)
         anchored = self._anchored(written)
-        units = reversals
+        units = self._reversals(written)
         for marker in scaling.markers(self.paths):
             ratio = cells_at(table, anchored)[:, [marker.cell]] / marker.value
             units = units * ratio**marker.powers

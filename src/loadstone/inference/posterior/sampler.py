@@ -67,6 +67,7 @@ class Sampler:
     ----------
     factors : each set of factors with unknown loadings: those of the `learned` blocks, and then
         those that are `written` by hand
+    of_paths : the coordinates of the structural blocks
     """
 
     def __init__(
@@ -84,13 +85,13 @@ class Sampler:
         variables = [each.name for each in (*model.free_RVs, *model.deterministics)]
         self._recorded = variables if recorded is None else recorded
         self.learned: list[LearnedBlock] = []
-        self._of_paths: list[Coordinates] = []
+        self.of_paths: list[Coordinates] = []
         with double_precision(), without_c():
             self.point: Point = model.initial_point(0)
             for each in self.blocks:
                 if isinstance(each, PathBlock):
                     found, self.point = laid_out(each, self.point, estimate)
-                    self._of_paths += found
+                    self.of_paths += found
             for block in find_blocks(model):
                 if guide or block.is_learned:
                     self.learned.append(self._examined(block, guide or Guide.of(block)))
@@ -149,7 +150,7 @@ class Sampler:
         coordinates = [
             found for each in self.learned for found in each.coordinates(may_pin * each.n_pinnable)
         ]
-        coordinates += self._of_paths
+        coordinates += self.of_paths
         recorded = {name: self._dims(name) for name in self._recorded}
         return Rewritten(self.model, self.blocks, coordinates, self.point, recorded)
 
