@@ -71,6 +71,7 @@ DECLARED = {
     "paths, weak first column": lambda: structural_cases.block_of("weak first column").model,
     "paths, explicit, outcome": with_outcome,
 }
+MARKS = {"paths, groups": pytest.mark.slow}
 
 
 def gaps_between(declared, n_pinned):
@@ -119,7 +120,10 @@ def gaps_between(declared, n_pinned):
 @pytest.mark.parametrize(
     ("kind", "n_pinned"),
     [
-        *((kind, 1 if kind == "two blocks" else 2) for kind in DECLARED),
+        *(
+            pytest.param(kind, 1 if kind == "two blocks" else 2, marks=MARKS.get(kind, ()))
+            for kind in DECLARED
+        ),
         *((kind, n) for kind in ("marginal", "mixed") for n in (0, 1)),
     ],
 )

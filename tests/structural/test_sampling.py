@@ -108,6 +108,7 @@ def test_a_users_prior_in_fit_is_of_the_standardised_parameter():
 
 
 @pytest.mark.slow
+@pytest.mark.study
 def test_explicit_z_has_the_same_posterior_and_the_scale_of_the_scores():
     options = {"structure": "visual =~ noise + x1 + x2 + x3; x4 ~ visual", "seed": 1}
     rows = WITH_NOISE.iloc[:150]
