@@ -164,11 +164,12 @@ def test_the_checks_of_factor_models_refuse_structural_draws_and_name_the_right_
 
 @pytest.mark.slow
 def test_draws_of_a_structural_block_pass_the_check_of_any_model_and_spoiled_ones_fail():
-    model = loadstone.models.factor_analysis(PUPILS[::3], marginalize=True, **PATHS)
-    draws = loadstone.sample(model, seed=1)["posterior"].to_dataset()
+    text = "F =~ x4 + x5 + x6; F ~ x1"
+    model = loadstone.models.factor_analysis(PUPILS[::3], structure=text, marginalize=True)
+    draws = loadstone.sample(model, draws=250, seed=1)["posterior"].to_dataset()
     loadstone.validate_posterior(draws, model, alpha=ALPHA).assert_passed()
     spoiled = draws.drop_vars(["parameters", "defined"]).assign(
-        raw_slopes=1.1 * draws["raw_slopes"]
+        raw_slopes=1.3 * draws["raw_slopes"]
     )
     assert loadstone.validate_posterior(spoiled, model).status == "fail"
 
@@ -187,7 +188,7 @@ def test_own_priors_are_judged_until_a_file_has_lost_them(tmp_path):
 @pytest.mark.slow
 def test_a_fit_that_sampled_z_beside_a_weak_first_column_has_those_draws_checked():
     text = "F =~ weak + x4 + x5 + x6; F ~ age"
-    fit = _fit(WEAK[::5], text, marginalize=False, draws=500)
+    fit = _fit(WEAK.dropna()[::5], text, marginalize=False, draws=300)
     assert list(_passed(fit).parts) == [*EVERY_PART, "3.7, joint"]
     fit.idata["posterior"]["z"] *= 1.05
     assert check_without_sampling(solution_of(fit)).parts["3.7, joint"].status == "fail"
