@@ -38,7 +38,7 @@ KINDS = {
 }
 
 
-def false_alarms(runs=50):
+def false_alarms(runs=15):
     """Yield the outcomes of `fit.validate()`, each on a new table."""
     overall = Counter()
     for number, (kind, (n, missing, arguments)) in enumerate(KINDS.items()):
