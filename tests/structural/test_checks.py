@@ -1,6 +1,7 @@
 """`Fit.validate` of structural fits. The faults that it catches are in tests/checks."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -12,6 +13,10 @@ from benchmarks.tables import pupils
 from loadstone import InputError
 from loadstone.api.reporting import check_without_sampling
 from loadstone.api.result import solution_of
+from loadstone.checks.structural.density import check_density
+from loadstone.checks.structural.subject import Subject
+from loadstone.core.structural.scaling import scales
+from loadstone.inference.path_draws import with_reported
 from tests.structural.cases import CASES, estimated
 
 ALPHA = 1e-3  # A dozen fits are judged, and they share the risk.
@@ -96,6 +101,24 @@ def test_a_matrix_gets_the_parts_that_need_no_rows(method):
     assert list(verdict.parts) == ["parameters", "density"]
 
 
+@pytest.mark.parametrize("equal", [(), "loadings"])
+def test_a_first_loading_that_changes_sign_leaves_the_derived_values_with_the_anchors(equal):
+    text = "F =~ weak + x1 + x2 + x3; G =~ x4 + x5 + x6; F ~~ c(r,s)*G; F ~ c(a,b)*age; t := a*s"
+    fit = _fit(WEAK, text, group="school", equal=equal, method="ml")
+    subject = Subject(solution_of(fit))
+    assert subject.written.anchors
+    reversed_ = subject.solution.draws.copy(deep=True)
+    (scale,) = (s for s in scales(subject.written) if subject.written.anchors[0][0] in s.loadings)
+    reversed_["parameters"] *= (-1.0) ** scale.powers[subject.written.firsts]
+    for draws in (
+        subject.solution.draws,
+        with_reported(reversed_, subject.solution.table, subject.written),
+    ):
+        solution = replace(subject.solution, result=replace(subject.solution.result, draws=draws))
+        checks = check_density(Subject(solution)).checks
+        assert checks.loc[["derived values", "parameter table"], "passed"].all()
+
+
 def test_a_search_that_stops_early_is_caught(monkeypatch):
     for steps in ("_FIRST_STEPS", "_LAST_STEPS"):
         monkeypatch.setattr(f"loadstone.analytic.structural.search.{steps}", 2)
@@ -166,11 +189,9 @@ def test_the_checks_of_factor_models_refuse_structural_draws_and_name_the_right_
 def test_draws_of_a_structural_block_pass_the_check_of_any_model_and_spoiled_ones_fail():
     text = "F =~ x4 + x5 + x6; F ~ x1"
     model = loadstone.models.factor_analysis(PUPILS[::3], structure=text, marginalize=True)
-    draws = loadstone.sample(model, draws=250, seed=1)["posterior"].to_dataset()
+    draws = loadstone.sample(model, seed=1)["posterior"].to_dataset()
     loadstone.validate_posterior(draws, model, alpha=ALPHA).assert_passed()
-    spoiled = draws.drop_vars(["parameters", "defined"]).assign(
-        raw_slopes=1.3 * draws["raw_slopes"]
-    )
+    spoiled = draws.drop_vars("parameters").assign(raw_slopes=1.3 * draws["raw_slopes"])
     assert loadstone.validate_posterior(spoiled, model).status == "fail"
 
 

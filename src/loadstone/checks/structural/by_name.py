@@ -1,13 +1,14 @@
 """All that a structural fit reports, worked out a second time, from the names of its cells.
 
-The fit's own code numbers the cells, and converts them between two scales. This does neither, so
-that a slip there cannot pass on both sides.
+The fit's own code numbers the cells, and converts them to the anchored table. This does neither, so
+that a slip there cannot pass on both sides. An anchor only gives its factors their unit and sign.
 """
 
 import numpy as np
 
 from loadstone.core import names
 from loadstone.core.arrays import Array
+from loadstone.core.structural.scaling import scales
 from loadstone.core.structural.syntax import COVARIANCE, LOADING, MEAN
 from loadstone.core.structural.table import FIXED, Cell, ParameterTable
 
@@ -40,12 +41,15 @@ class ByName:
         self.mean = np.linalg.solve(equations, self._intercepts[..., None])[..., 0]
         self.covariance = np.linalg.solve(equations, np.linalg.solve(equations, self._residuals).mT)
         self._variance = np.diagonal(self.covariance, axis1=2, axis2=3)
-        self._sd = np.sqrt(np.where(self._variance > 0, self._variance, np.nan))
+        self._anchoring = self._to_anchored(shape)
+        self._sign = np.sign(self._anchoring)
+        self._sd: Array = self._sign * np.sqrt(np.where(self._variance > 0, self._variance, np.nan))
 
     @property
     def units_of_scores(self) -> Array:
-        """Each factor's sd in the first group, as (draw, factor); or 1 if it has none."""
-        return np.nan_to_num(self._sd[:, 0, : len(self._table.factors)], nan=1)
+        """Each factor's sd in the first group, on the anchored scale; or 1 if it has none."""
+        sd = (self._sd * self._anchoring)[:, 0, : len(self._table.factors)]
+        return np.asarray(np.nan_to_num(sd, nan=1))
 
     def variables(self) -> dict[str, Array]:
         """Return the variables of a fit's `idata`. Defined parameters have no axis for groups."""
@@ -56,9 +60,10 @@ class ByName:
         correlation = self.covariance / sd[..., :, None] / sd[..., None, :]
         shares = (standardized * correlation[..., q:, :q])[..., ~self._table.is_covariate, :]
         noise = np.diagonal(self._residuals, axis1=2, axis2=3)[..., q:]
+        units = self.units_of_scores[:, None] / self._anchoring[..., :q]
         return {
             names.DEFINED: self.rows()[:, len(self._values) :],
-            names.LOADINGS: loadings * self.units_of_scores[:, None, None, :],
+            names.LOADINGS: loadings * units[..., None, :],
             names.STANDARDIZED_LOADINGS: standardized,
             names.NOISE_VARIANCE: noise,
             names.UNIQUENESS: noise / self._variance[..., q:],
@@ -82,6 +87,18 @@ class ByName:
         rows = np.column_stack(np.broadcast_arrays(*values.values(), *defined))
         return np.where(np.isfinite(rows), rows, np.nan)
 
+    def _to_anchored(self, shape: tuple[int, int, int]) -> Array:
+        """Return what multiplies each variable, if the anchors are to set the factors' scales."""
+        table = self._table
+        ratios = np.ones(shape)
+        for anchor, value in table.anchors:
+            (scale,) = (each for each in scales(table) if anchor in each.loadings)
+            for cell, power in zip(table.cells, scale.powers, strict=True):
+                if cell.is_variance and power:
+                    ratio = self._values[table.cells[anchor]] / value
+                    ratios[:, cell.group, self._at[cell.lhs]] = ratio
+        return ratios
+
     def _ends(self, cell: Cell) -> tuple[int, int]:
         """Return the variable that a cell leads to, and the one that it comes from."""
         left = self._at[cell.lhs]
@@ -94,7 +111,8 @@ class ByName:
         if cell.op == MEAN:
             return self._sd[:, g, i]
         if cell.is_variance:
-            return self._sd[:, g, i] ** 2
+            return np.square(self._sd[:, g, i])
         if cell.op == COVARIANCE:
-            return np.sqrt(np.abs(self._residuals[:, g, i, i] * self._residuals[:, g, j, j]))
+            product = self._residuals[:, g, i, i] * self._residuals[:, g, j, j]
+            return np.asarray(self._sign[:, g, i] * self._sign[:, g, j] * np.sqrt(np.abs(product)))
         return self._sd[:, g, i] / self._sd[:, g, j]
