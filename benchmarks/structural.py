@@ -154,7 +154,7 @@ def one_size(n, p, n_groups):
     from benchmarks.scaling import _memory
 
     frame, text = _simulated(300, 9, 2)
-    loadstone.fit(frame, structure=text, seed=1, chains=1, **_SCALAR)
+    loadstone.fit(frame, structure=text, seed=1, **_SCALAR)
     frame, text = _simulated(n, p, n_groups)
     started = _cpu()
     fit = loadstone.fit(frame, structure=text, seed=1, **_SCALAR)
