@@ -178,6 +178,10 @@ FAULTS = {
         _always(known.albert_chib, prior_precision=0),
     ),
     ("Two modes", "exact, but of one mode only"): (known.two_modes, _always(known.of_one_mode)),
+    ("Probit factor model", "Albert–Chib, whose step for the loadings counts their prior twice"): (
+        known.probit,
+        _always(known.albert_chib, prior_precision=2),
+    ),
 }
 
 

@@ -142,7 +142,7 @@ def probit():
 
 
 def albert_chib(rng, prior_precision=1, shape=SHAPE, thin=4):
-    """Run Albert and Chib's (1993) Gibbs sampler. Its update of the loadings may lack the prior."""
+    """Run Albert and Chib's (1993) Gibbs sampler. The loadings' prior precision should be 1."""
     chains, length = shape
     n, p = ANSWERS.shape
     side = 2 * ANSWERS - 1
