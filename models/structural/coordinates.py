@@ -229,6 +229,11 @@ def _shifts(block: PathBlock) -> dict[Tensor, Tensor]:
     base = np.tile(table.centers, len(table.groups))
     moves = np.isin(np.arange(len(base)), means.row[means.unknown == FIXED])
     base[means.row[means.unknown == FIXED]] = means.value[means.unknown == FIXED]
+    # But a factor's free mean stays beside the first group's, whose intercepts it may share.
+    positions = np.arange(len(base))
+    follows = ~moves & (positions % size < len(table.factors))
+    source = np.where(follows, positions % size, positions)
+    base = base[source]
     shifted = {kind: block.unbounded(raw(kind)) for kind in MEANS}
     if not base[paths.column].any():
         return {}
@@ -243,11 +248,11 @@ def _shifts(block: PathBlock) -> dict[Tensor, Tensor]:
     levels = pt.as_tensor(base)
     reached = base != 0
     for _ in table.factors:
-        reached = moves & np.isin(np.arange(len(base)), paths.row[reached[paths.column]])
+        reached = (moves & np.isin(positions, paths.row[reached[paths.column]]))[source]
         if reached.any():
-            levels = base + moves * inflow(levels)
+            levels = (base + moves * inflow(levels))[source]
     (by_unknown,) = block.model.replace_rvs_by_values(
-        [-inflow(levels)[places.row[table.firsts]] / layout.scales[1]]
+        [(levels - base - inflow(levels))[places.row[table.firsts]] / layout.scales[1]]
     )
     # It is a shear only if the shifts do not depend on what they shift.
     barred = set(graph_inputs([by_unknown]))

@@ -36,6 +36,14 @@ HARD = {
         PUPILS.assign(x1=PUPILS.x1 * 1e-6, x5=PUPILS.x5 * 1e7 + 1e10, age=PUPILS.age + 1e5),
         {"structure": THREE + "visual + textual + speed ~ age"},
     ),
+    "equal intercepts, and a covariate far from zero": (
+        PUPILS,
+        {
+            "structure": "v =~ x1 + x2 + x3; v ~ age",
+            "group": "school",
+            "equal": ["loadings", "intercepts"],
+        },
+    ),
     "factors far from zero": (
         PUPILS[TESTS] + 1000,
         {"structure": THREE + "x1 + x4 + x7 ~ 0*1; visual + textual + speed ~ 1"},
@@ -80,6 +88,17 @@ def test_a_weak_first_column_converges_and_keeps_the_texts_scale():
     ratio = loadings.sel(feature="x1") / loadings.sel(feature="noise")
     assert_allclose(posterior["parameters"].sel(parameter="visual =~ x1"), ratio)
     assert 0.02 < (ratio < 0).mean() < 0.98  # The chains pass through a first loading of zero.
+
+
+def test_a_ratio_with_no_mean_is_reported_by_its_median():
+    table = weak_fit().parameter_table().set_index(["lhs", "op", "rhs"])
+    draws = weak_fit().idata["posterior"]["parameters"]
+    ratio, tame = table.loc["visual", "=~", "x1"], table.loc["textual", "=~", "x5"]
+    assert_allclose(ratio["estimate"], draws.sel(parameter="visual =~ x1").median())
+    assert np.isnan(ratio["se"])
+    assert_allclose(tame["estimate"], draws.sel(parameter="textual =~ x5").mean())
+    assert table["estimate"].between(table["lower"], table["upper"]).all()
+    assert "has its median" in " ".join(weak_fit().table().split())
 
 
 def test_the_prior_groups_have_the_manuals_priors():

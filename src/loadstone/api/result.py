@@ -179,6 +179,9 @@ class Fit:
         each factor's first loading at 1. standardized is for variables of unit variance, where a
         covariance becomes the correlation of two residuals (lavaan's std.all).
 
+        A ratio whose denominator comes near zero, as a weak first loading does, has no posterior
+        mean. Its estimate is then the median, and its se is NaN.
+
         An ordinal column's response has the variance 1, as in lavaan's delta parameterisation, and
         its thresholds are the last rows, with the op "|".
         """

@@ -39,7 +39,9 @@ def parameter_exhibits(
         for each in records
         if each["op"] == DEFINES
     ]
-    note = _note(solution, paths, probability, labels)
+    has_medians = solution.convergence and any(np.isnan(each["se"]) for each in records)
+    medians = " A ratio with no stable mean has its median." if has_medians else ""
+    note = _note(solution, paths, probability, labels) + medians
     exhibits: list[Exhibit] = []
     for groups in batched(range(len(paths.groups)), _GROUPS_ACROSS):
         parts: dict[str, list[Row]] = {name: [] for name in _PARTS}
@@ -57,7 +59,7 @@ def parameter_exhibits(
         headings = [each for g in groups for each in (paths.groups[g], "Std.")]
         exhibits.append(_exhibit(title, headings, parts, note))
     if defined:
-        note = what_cells_are(solution, probability)
+        note = what_cells_are(solution, probability) + medians
         exhibits.append(Exhibit(_DEFINED, _HEADINGS, [defined], note))
     return exhibits
 
