@@ -164,6 +164,7 @@ def fit(
     settings = Settings(
         specification, method, as_seed(seed), orientation, sampling, described, robust=bool(robust)
     )
+    settings.check()
     with showing(progress) as stages:
         solution = solve(table, settings, priors, stages)
     cautions = (*solution.cautions, *lost_markers(request, table), *unchosen)

@@ -147,6 +147,7 @@ def calibrate(
         specification = replace(specification, categories=_numbered(categories, p))
     sampling = Sampling.checked(draws=draws)
     settings = Settings(specification, "nuts", as_seed(seed), orientation, sampling)
+    settings.check()
     trials: _Trials[Any]
     if specification.paths:
         trials = PathTrials.of(settings, priors or {}, n_rows, sampler)

@@ -155,6 +155,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice(self.method, "method", METHODS)
+
+    def check(self) -> None:
+        """Refuse settings that contradict each other. A saved fit's are not checked again."""
         for_nuts = list(self.sampling.changed())
         if self.priors:
             for_nuts.append("priors")
