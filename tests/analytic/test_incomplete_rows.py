@@ -49,7 +49,7 @@ def test_the_full_covariance_is_that_of_em_pattern_by_pattern(missing):
     x = rows(parameters(0), 300, missing) * np.logspace(-3, 3, 6) + 100
     x[0] = np.nan
     expected = analytic.Gaussian.fit(x)
-    covariance, log_likelihood = unrestricted(Statistics.of(x))
+    _, covariance, log_likelihood = unrestricted(Statistics.of(x))
     np.testing.assert_allclose(covariance, expected.covariance, rtol=1e-5)
     assert log_likelihood == pytest.approx(expected.log_density(x).sum(), abs=1e-6)
 

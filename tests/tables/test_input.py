@@ -198,5 +198,5 @@ def test_a_structure_takes_its_columns_from_any_iterable(holzinger, container):
 
 def test_the_ordinal_columns_may_come_from_a_generator(bfi):
     # This refusal comes only once a listed column is known to be ordinal.
-    with pytest.raises(InputError, match='only by method="nuts"'):
+    with pytest.raises(InputError, match='fitted by method="wls", or'):
         ml(bfi, 1, structure={"f": iter(["N1", "N2", "N3"])}, ordinal=iter(["N1", "N3"]))
