@@ -185,7 +185,11 @@ def test_a_model_written_in_numpyro_is_validated_at_each_draws_own_parameters():
     average = analytic.Parameters(
         draws["W"].mean(("chain", "draw")), draws["psi"].mean(("chain", "draw"))
     )
-    assert validate(draws, x, average).status == "fail"
+    # These draws are right, but not at fixed parameters, as W and psi among them suggest.
+    verdict = validate(draws, x, average)
+    assert verdict.status == "inconclusive"
+    assert "The draws also hold 'W', 'psi'" in verdict.findings[0]
+    assert validate(draws[["eta"]], x, average).status == "fail"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from loadstone.core.structural.syntax import MEAN
 from loadstone.core.wording import counted
 from loadstone.inference.assessment.parameters import parameter_table
 from loadstone.inference.draws import flat
+from loadstone.inference.results.posterior import WILD
 from loadstone.judges.verdict import ROUNDING, Check, Verdict, conclude, judge_exactly
 
 _SUBJECT = "the fit's own log-likelihood and derived values, against equation 3.6"
@@ -107,7 +108,11 @@ def _judge_table(subject: Subject) -> tuple[Check, str]:
     exact = {"estimate": values.mean(axis=0), "standardized": standardized.mean(axis=0)}
     if solution.settings.sampled:
         tail = (1 - _PROBABILITY) / 2
-        exact["se"] = (values - values[0]).std(axis=0, ddof=1)
+        sd = (values - values[0]).std(axis=0, ddof=1)
+        quartile_range = np.ptp(np.quantile(values, [0.25, 0.75], axis=0), axis=0)
+        has_no_mean = (sd > WILD * quartile_range) & (quartile_range > _NEAR_ZERO * ROUNDING)
+        exact["estimate"] = np.where(has_no_mean, np.median(values, axis=0), exact["estimate"])
+        exact["se"] = np.where(has_no_mean, np.nan, sd)
         exact["lower"], exact["upper"] = np.quantile(values, [tail, 1 - tail], axis=0)
 
     keys = [(cell.lhs, cell.op, cell.rhs, paths.groups[cell.group]) for cell in paths.cells]

@@ -26,7 +26,7 @@ from loadstone.tables.table import Table
 if TYPE_CHECKING:
     import pymc as pm
 
-_WILD = 2.5  # An sd, in interquartile ranges. That of a normal is 0.74.
+WILD = 2.5  # An sd, in interquartile ranges. That of a normal is 0.74.
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class PosteriorDraws(Result):
         lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
         sd = values.std(axis=0, ddof=1)
         # A ratio whose denominator comes near zero has no mean or sd: a few draws would set both.
-        is_wild = (sd > _WILD * (upper - lower)) & (upper > lower)
+        is_wild = (sd > WILD * (upper - lower)) & (upper > lower)
         value = np.where(is_wild, median, values.mean(axis=0))
         return np.array([value, np.where(is_wild, np.nan, sd), *ends])
 
