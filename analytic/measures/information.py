@@ -1,4 +1,4 @@
-"""How precisely ordinal items, and scales of them, measure a factor at each of its values."""
+"""How precisely ordinal items measure a factor at each of its values."""
 
 import numpy as np
 
@@ -27,12 +27,3 @@ def item_information(draws: OrdinalDraws, factor: int, z: Array) -> Array:
             terms = np.exp(log_probability) * (at_lower - at_upper) ** 2
         revealed[:, :, j] = np.nansum(terms, axis=2)
     return np.asarray(slopes**2 * revealed)
-
-
-def scale_information(draws: OrdinalDraws, keys: Array, factor: int, z: Array) -> Array:
-    """Return the sum of the information of the columns whose keys are not zero, as (draw, point).
-
-    That is the information of their answers together, unless they share another factor too. One
-    over its square root is the standard error of a score by maximum likelihood, in a long scale.
-    """
-    return np.asarray(item_information(draws, factor, z)[:, :, keys != 0].sum(axis=2))

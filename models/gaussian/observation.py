@@ -103,11 +103,8 @@ class Explicit(Gaussian):
         loadings, noise_variance, intercept = parameters
         z = declare_z(root, z_mean, dims)
         normal = _normal_with_gaps if np.isnan(value_of(x)).any() else pm.Normal
-        has_own = loadings.ndim == 3  # Each row has loadings of its own.
-        common = pt.sum(loadings.mT * z[:, :, None], axis=1) if has_own else z @ loadings.T
-        return normal(
-            X, intercept + common, pt.sqrt(noise_variance), observed=x, dims=(OBS, dims.feature)
-        )
+        mean = intercept + z @ loadings.T
+        return normal(X, mean, pt.sqrt(noise_variance), observed=x, dims=(OBS, dims.feature))
 
     def likelihood(self, block: Block) -> Likelihood:
         return Likelihood(pm.logp(block[X], block.observed, warn_rvs=False).sum(), pt.zeros(()))

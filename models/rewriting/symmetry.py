@@ -19,7 +19,7 @@ from scipy.sparse.csgraph import connected_components
 from loadstone.core.arrays import Array
 from loadstone.core.names import X
 from loadstone.core.symmetry import Groups, Symmetry, Turning, signs_of_entries
-from loadstone.models.blocks import Block, every_block, find_blocks
+from loadstone.models.blocks import Block, every_block
 from loadstone.models.evaluation import dims_of, free_behind
 from loadstone.models.kernels import without_kernels
 from loadstone.models.rewriting.factors import Factors, Layout, Way, followed, likeliest_first
@@ -50,19 +50,6 @@ class Findings:
     """Those that it leaves alone. A variable that is none of the three cannot be aligned."""
     suspects: Collection[str]
     """The variables that have an axis which could be the factors'."""
-
-
-def find_symmetry(
-    model: pm.Model, dim: str, log_density: LogDensity, point: Point
-) -> tuple[Symmetry, Layout]:
-    """Return the symmetry that a density has in a dimension, and how the unknowns follow it.
-
-    Nothing is taken on trust, even from a block, and no kernel is run. `point` is any point at
-    which the density is finite, by the names of the model's value variables.
-    """
-    blocks = {block.dims.factor: block for block in find_blocks(model)}
-    symmetry, layout, _ = Probe(blocks.get(dim, dim), ProbedModel(model, log_density)).search(point)
-    return symmetry, layout
 
 
 def known_findings(block: Block, named: Collection[str]) -> Findings | None:

@@ -11,7 +11,7 @@ from scipy import special
 
 from loadstone import analytic
 from loadstone.analytic.gaussian.draws import ParameterDraws
-from loadstone.analytic.measures.information import item_information, scale_information
+from loadstone.analytic.measures.information import item_information
 from loadstone.analytic.measures.validity import average_variance_extracted, htmt
 from loadstone.analytic.ordinal.draws import OrdinalDraws
 from loadstone.analytic.ordinal.polychoric import correlations
@@ -116,7 +116,6 @@ def test_a_long_scales_information_is_the_precision_of_its_scores():
     slopes = rng.uniform(0.6, 1.2, 120) * rng.choice([-1, 1], 120)
     cuts = rng.normal(size=120)
     model = analytic.Probit(analytic.Parameters(slopes, 1), cuts / np.hypot(slopes, 1))
-    keys = np.sign(slopes) * (np.arange(120) < 90)
     is_yes = 0.5 * slopes + rng.normal(size=(2000, 120)) > cuts
     grid = np.linspace(-0.5, 1.5, 201)
     margins = (grid[:, None] * slopes - cuts).T[:90]
@@ -124,8 +123,8 @@ def test_a_long_scales_information_is_the_precision_of_its_scores():
         -margins
     )
     scores = grid[heights.argmax(axis=1)]
-    ours = scale_information(draws_of(model), keys, 0, np.array([0.5]))
-    assert_allclose(ours[0, 0] * scores.var(), 1, atol=3.3 * np.sqrt(2 / len(scores)))
+    ours = item_information(draws_of(model), 0, np.array([0.5]))[0, 0, :90].sum()
+    assert_allclose(ours * scores.var(), 1, atol=3.3 * np.sqrt(2 / len(scores)))
 
 
 def test_information_vanishes_far_from_the_thresholds():

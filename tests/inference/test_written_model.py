@@ -10,8 +10,9 @@ import loadstone
 from loadstone import ConvergenceWarning, InputError, models
 from loadstone.core.symmetry import Symmetry, Turning
 from loadstone.inference.posterior.sampler import Sampler
+from loadstone.models.blocks import find_blocks
 from loadstone.models.evaluation import unconstrained
-from loadstone.models.rewriting.symmetry import find_symmetry
+from loadstone.models.rewriting.symmetry import Probe, ProbedModel
 from loadstone.models.tensors import interpret
 
 N = 60
@@ -117,7 +118,9 @@ def test_the_symmetry_and_the_loadings_are_found_and_no_variable_is_left_behind(
 def test_the_declared_density_alone_shows_a_symmetry(declare, symmetry, turning):
     model = declare()
     density = interpret(model.value_vars, model.logp())
-    found, layout = find_symmetry(model, "factor", lambda p: density(**p), model.initial_point())
+    (factors,) = find_blocks(model) or ["factor"]
+    probe = Probe(factors, ProbedModel(model, lambda point: density(**point)))
+    found, layout, _ = probe.search(model.initial_point())
     assert found == symmetry
     assert {*layout.ways, *layout.entries} == turning
     assert all(how is Turning.LIKE_LOADINGS for how, _ in layout.ways.values())

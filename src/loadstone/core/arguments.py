@@ -112,9 +112,9 @@ def positions(
     return [place[label] for label in want]
 
 
-def with_columns(table: Any, wanted: Iterable[Any] | None, what: str = "The columns") -> Any:
+def with_columns(table: Any, wanted: Iterable[Any] | None) -> Any:
     """Return a table with the wanted columns, in their order."""
-    return _taken(table, positions(column_labels(table), wanted, what), -1)
+    return _taken(table, positions(column_labels(table), wanted, "The columns"), -1)
 
 
 def with_rows(table: Any, wanted: Iterable[Any] | None, what: str = "The rows") -> Any:

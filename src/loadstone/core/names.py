@@ -31,7 +31,6 @@ INTERCEPT = "intercept"
 FACTOR_CORRELATION = "factor_correlation"
 STRUCTURE = "structure"
 THRESHOLDS: Final = "thresholds"
-CATEGORIES = "categories"
 CHECKED_Z = "checked_z"  # An ordinal fit keeps the draws of z for a few rows, for its check.
 STANDARDIZED_LOADINGS: Final = "standardized_loadings"
 UNIQUENESS: Final = "uniqueness"
