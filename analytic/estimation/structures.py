@@ -13,10 +13,10 @@ from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.measures import indices
 from loadstone.analytic.patterns import Indices, Mask
 from loadstone.analytic.sufficient.statistics import Statistics
-from loadstone.core import structure as declared
 from loadstone.core.arrays import Array
 from loadstone.core.names import STRUCTURE
 from loadstone.core.specification import Specification
+from loadstone.core.structure import Structure
 
 type Cells = tuple[Indices, Indices]
 
@@ -34,7 +34,7 @@ class Remedies(NamedTuple):
     """If the search or the sampler does not converge."""
 
 
-class Structure(Protocol):
+class StructureSearch(Protocol):
     """What the closed forms need to know of a structure."""
 
     @property
@@ -136,7 +136,7 @@ class Exploratory:
 class Confirmatory:
     """Each factor has its own list of columns."""
 
-    listed: declared.Structure
+    listed: Structure
     n_rotations = 0
     assigned_by = "the structure"
     remedies = Remedies(
@@ -197,14 +197,16 @@ def _shared_direction(loadings: Array) -> Array:
     return np.asarray(loadings @ blend * np.sign(blend[np.abs(blend).argmax()]))
 
 
-def structure_of(specification: Specification) -> Structure:
+def structure_of(specification: Specification) -> StructureSearch:
     """Return the analytic half of a model's structure."""
     if specification.structure:
         return Confirmatory(specification.structure)
     return Exploratory(specification.n_factors)
 
 
-def free_parameters(structure: Structure, family: Family, statistics: Statistics) -> FreeParameters:
+def free_parameters(
+    structure: StructureSearch, family: Family, statistics: Statistics
+) -> FreeParameters:
     """Return the parameters of a model of this table."""
     free = structure.free(len(statistics.mean))
     return FreeParameters(free, structure.correlated, family, statistics)

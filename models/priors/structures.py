@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 import pymc as pm
 
-from loadstone.core import structure as declared
 from loadstone.core.arrays import Array
 from loadstone.core.names import (
     CORRELATION_COORDINATES,
@@ -16,6 +15,7 @@ from loadstone.core.names import (
     STRUCTURE,
 )
 from loadstone.core.specification import Specification
+from loadstone.core.structure import Structure
 from loadstone.core.symmetry import factors_of_entries
 from loadstone.models.priors import correlation
 from loadstone.models.priors.densities import log_densities
@@ -24,7 +24,7 @@ from loadstone.models.priors.own import with_shape
 from loadstone.models.tensors import Dims, Tensor, double_precision, is_random, scattered_into
 
 
-class Structure(Protocol):
+class StructurePrior(Protocol):
     """What the PyMC models need to know of a structure."""
 
     def describe_priors(self) -> dict[str, str]:
@@ -85,7 +85,7 @@ class Exploratory:
 class Confirmatory:
     """Each factor has its own list of columns. No sign is constrained, as that traps chains."""
 
-    listed: declared.Structure
+    listed: Structure
 
     def describe_priors(self) -> dict[str, str]:
         loadings = "Multivariate t on each factor: each free loading has 4 df and scale 0.5"
@@ -137,7 +137,7 @@ class Confirmatory:
         return prior
 
 
-def structure_of(specification: Specification) -> Structure:
+def structure_of(specification: Specification) -> StructurePrior:
     """Return the PyMC half of a model's structure."""
     if specification.structure:
         return Confirmatory(specification.structure)

@@ -17,7 +17,7 @@ from loadstone.inference import groups
 from loadstone.inference.solution import Solution
 from loadstone.inference.structures.kinds import by_likelihood
 from loadstone.inference.structures.likelihood import ByLikelihood
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.inference.structures.weighted import Weighted
 from loadstone.tables.table import Table
 
@@ -116,7 +116,7 @@ def _by_least_squares(solutions: Mapping[str, Solution]) -> pd.DataFrame:
         return _with_tests(table, structures, is_nested, difference)
 
 
-def _with_tests[S: Structure](
+def _with_tests[S: FittedStructure](
     table: pd.DataFrame,
     structures: Mapping[str, S],
     is_nested: Callable[[S, S], bool],
@@ -141,7 +141,7 @@ def _with_tests[S: Structure](
     return table.assign(p_value=special.chdtrc(table["df_diff"], table["chi_square_diff"]))
 
 
-def _has_spare_factor(large: Structure, small: Structure) -> bool:
+def _has_spare_factor(large: FittedStructure, small: FittedStructure) -> bool:
     """Tell whether an exploratory model has more factors. The difference is then no chi-square."""
     specification = large.specification
     return (

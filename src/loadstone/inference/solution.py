@@ -23,7 +23,7 @@ from loadstone.inference.draws import labelled, mean_parameters
 from loadstone.inference.results.kinds import kind_of
 from loadstone.inference.results.result import Result
 from loadstone.inference.structures.kinds import as_saved, by_likelihood, searched
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.storage.schema import SavedFit
 from loadstone.tables.table import Table
 
@@ -48,7 +48,7 @@ class Solution:
         return SavedFit(self.table, self.settings, self.structure.saved, self.cautions, idata)
 
     @property
-    def structure(self) -> Structure:
+    def structure(self) -> FittedStructure:
         """The model, with the optimum that its search found."""
         return self.result.structure
 

@@ -16,7 +16,7 @@ from loadstone.core.progress import Stages
 from loadstone.core.settings import Settings
 from loadstone.inference.results.result import Result
 from loadstone.inference.structures.neighbours import Neighbours
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.storage import tree
 from loadstone.tables.table import Table
 
@@ -42,12 +42,16 @@ class PointEstimate(Result):
 
     @classmethod
     def fitted(
-        cls, structure: Structure, settings: Settings, priors: Mapping[str, Any], stages: Stages
+        cls,
+        structure: FittedStructure,
+        settings: Settings,
+        priors: Mapping[str, Any],
+        stages: Stages,
     ) -> tuple[Self, list[str]]:
         return cls(structure, settings, structure.estimate(settings)), []
 
     @classmethod
-    def from_tree(cls, structure: Structure, settings: Settings, idata: xr.DataTree) -> Self:
+    def from_tree(cls, structure: FittedStructure, settings: Settings, idata: xr.DataTree) -> Self:
         return cls(structure, settings, tree.results(idata, "estimate"))
 
     def groups(self) -> dict[str, xr.Dataset]:

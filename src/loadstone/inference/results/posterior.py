@@ -18,7 +18,7 @@ from loadstone.core.settings import Settings
 from loadstone.inference import diagnosis
 from loadstone.inference.draws import labelled
 from loadstone.inference.results.result import Result
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.judges.convergence import mixing
 from loadstone.storage import tree
 from loadstone.tables.table import Table
@@ -52,7 +52,11 @@ class PosteriorDraws(Result):
 
     @classmethod
     def fitted(
-        cls, structure: Structure, settings: Settings, priors: Mapping[str, Any], stages: Stages
+        cls,
+        structure: FittedStructure,
+        settings: Settings,
+        priors: Mapping[str, Any],
+        stages: Stages,
     ) -> tuple[Self, list[str]]:
         table = structure.table
         posterior, density = structure.posterior_model(settings, priors).sample(stages)
@@ -62,7 +66,7 @@ class PosteriorDraws(Result):
         return result, [*wandering, *doubts]
 
     @classmethod
-    def from_tree(cls, structure: Structure, settings: Settings, idata: xr.DataTree) -> Self:
+    def from_tree(cls, structure: FittedStructure, settings: Settings, idata: xr.DataTree) -> Self:
         draws = tree.results(idata, "posterior")
         stats = tree.sample_stats(idata)
         convergence = diagnosis.convergence(draws, stats)

@@ -15,7 +15,7 @@ from loadstone.core.progress import Stages
 from loadstone.core.settings import Naming, Settings
 from loadstone.inference.alignment.orientation import renamed
 from loadstone.inference.diagnosis import Convergence
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.tables.table import Table
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Result(ABC):
     """The parameters of a model of a table, with their uncertainty."""
 
-    structure: Structure
+    structure: FittedStructure
     settings: Settings
     draws: xr.Dataset
     """The aligned posterior or, with no chain and draw, the point estimate."""
@@ -43,13 +43,17 @@ class Result(ABC):
     @classmethod
     @abstractmethod
     def fitted(
-        cls, structure: Structure, settings: Settings, priors: Mapping[str, Any], stages: Stages
+        cls,
+        structure: FittedStructure,
+        settings: Settings,
+        priors: Mapping[str, Any],
+        stages: Stages,
     ) -> tuple[Self, list[str]]:
         """Go on from the optima of the likelihood. Return the result, and any warnings."""
 
     @classmethod
     @abstractmethod
-    def from_tree(cls, structure: Structure, settings: Settings, idata: xr.DataTree) -> Self:
+    def from_tree(cls, structure: FittedStructure, settings: Settings, idata: xr.DataTree) -> Self:
         """Undo `groups`."""
 
     @abstractmethod

@@ -29,7 +29,7 @@ from loadstone.inference.alignment.orientation import orient, oriented_points
 from loadstone.inference.cautions import cautions_of_optima
 from loadstone.inference.draws import flat, mean_parameters, stack, stack_model
 from loadstone.inference.optima import Optima
-from loadstone.inference.structures.structure import PosteriorModel, Structure
+from loadstone.inference.structures.structure import FittedStructure, PosteriorModel
 from loadstone.storage.schema import SavedOptimum
 
 _BOUND_BY_THE_NOISE = (
@@ -41,7 +41,7 @@ _BOUND_BY_THE_NOISE = (
 
 
 @dataclass(frozen=True, eq=False)
-class FactorStructure(Structure):
+class FactorStructure(FittedStructure):
     """Its noise is diagonal, which makes every step cheap however many columns there are."""
 
     optima: Optima
@@ -144,5 +144,5 @@ class FactorStructure(Structure):
         return oriented_points(points, empty, self.table, settings, self.optima.best)
 
     @cached_property
-    def _loadings(self) -> structures.Structure:
+    def _loadings(self) -> structures.StructureSearch:
         return structures.structure_of(self.specification)

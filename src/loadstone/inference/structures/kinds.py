@@ -13,20 +13,20 @@ from loadstone.inference.structures.likelihood import (
     LikelihoodPaths,
 )
 from loadstone.inference.structures.paths import PathStructure
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.inference.structures.weighted import WeightedFactors, WeightedPaths
 from loadstone.storage.schema import SavedFit
 from loadstone.tables.table import Table
 
 
-def searched(table: Table, settings: Settings) -> Structure:
+def searched(table: Table, settings: Settings) -> FittedStructure:
     """Return a model of a table, with its optimum."""
     factors, paths = _kinds(settings)
     kind = paths if settings.specification.paths else factors
     return _as_asked(kind.searched(table, settings.specification), settings)
 
 
-def as_saved(saved: SavedFit) -> Structure:
+def as_saved(saved: SavedFit) -> FittedStructure:
     """Return the structure that a file holds."""
     factors, paths = _kinds(saved.settings)
     specification = saved.settings.specification
@@ -38,7 +38,7 @@ def as_saved(saved: SavedFit) -> Structure:
     return _as_asked(paths(saved.table, specification, specification.paths, best), saved.settings)
 
 
-def by_likelihood(structure: Structure, what: str) -> ByLikelihood:
+def by_likelihood(structure: FittedStructure, what: str) -> ByLikelihood:
     """Return a structure that has the maximum of its own likelihood, or refuse what needs one."""
     if not isinstance(structure, ByLikelihood) or structure.specification.categories:
         raise InputError(
@@ -54,7 +54,7 @@ def _kinds(settings: Settings) -> tuple[type[FactorStructure], type[PathStructur
     return LikelihoodFactors, LikelihoodPaths
 
 
-def _as_asked(structure: Structure, settings: Settings) -> Structure:
+def _as_asked(structure: FittedStructure, settings: Settings) -> FittedStructure:
     if isinstance(structure, ByLikelihood):
         return replace(structure, robust=settings.robust)
     return structure

@@ -46,12 +46,12 @@ from loadstone.inference.structures.indices import Maximum, likelihood_indices, 
 from loadstone.inference.structures.modifications import modification_table, no_modifications
 from loadstone.inference.structures.neighbours import NO_MAXIMUM, NO_ROWS, Neighbours
 from loadstone.inference.structures.paths import PathStructure
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class ByLikelihood(Structure):
+class ByLikelihood(FittedStructure):
     """What maximum likelihood adds to either kind of structure."""
 
     robust: bool = field(default=False, kw_only=True)

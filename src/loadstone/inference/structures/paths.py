@@ -22,7 +22,7 @@ from loadstone.core.structural.scaling import anchored
 from loadstone.core.structural.table import ParameterTable
 from loadstone.inference.draws import flat, unflat
 from loadstone.inference.path_draws import with_reported
-from loadstone.inference.structures.structure import PosteriorModel, Structure
+from loadstone.inference.structures.structure import FittedStructure, PosteriorModel
 from loadstone.storage.schema import SavedOptimum
 
 _REMEDIES = Remedies(
@@ -34,7 +34,7 @@ _REMEDIES = Remedies(
 
 
 @dataclass(frozen=True, eq=False)
-class PathStructure(Structure):
+class PathStructure(FittedStructure):
     """It is fitted as the anchored table, and reported on the scale that the text sets."""
 
     paths: ParameterTable

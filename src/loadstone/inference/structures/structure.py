@@ -54,7 +54,7 @@ class PosteriorModel(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Structure(ABC):
+class FittedStructure(ABC):
     """A model of a table, with the optimum that its search found."""
 
     table: Table

@@ -30,14 +30,14 @@ from loadstone.inference.structures.factors import FactorStructure
 from loadstone.inference.structures.indices import least_squares_indices
 from loadstone.inference.structures.neighbours import Neighbours
 from loadstone.inference.structures.paths import PathStructure
-from loadstone.inference.structures.structure import Structure
+from loadstone.inference.structures.structure import FittedStructure
 from loadstone.tables.table import Table
 
 _NO_MINIMUM = "There are no standard errors, since the search did not converge."
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted(Structure):
+class Weighted(FittedStructure):
     """What least squares adds to either kind of structure."""
 
     @property
