@@ -142,6 +142,16 @@ def test_bad_input_is_named(idata, options, message):
         align(idata, **options)
 
 
+def test_the_posterior_names_the_last_rotation_that_its_draws_went_through(idata):
+    matched = align(idata, "signs_and_order", **NAMED)
+    rotated = align(matched, "varimax", **NAMED)
+    again = align(rotated, "oblimin", **NAMED)
+    signed = align(again, "signs", **NAMED)
+    trees = idata, matched, rotated, again, signed
+    found = [each["posterior"].attrs.get("rotation") for each in trees]
+    assert found == [None, "signs_and_order", "varimax", "oblimin", "oblimin"]
+
+
 def test_matching_signs_and_order_keeps_the_correlation_of_factors(idata):
     oblique = align(idata, "oblimin", **NAMED)
     again = align(oblique, "signs_and_order", **NAMED)

@@ -112,6 +112,15 @@ def test_a_rotation_that_the_model_does_not_allow_is_inconclusive():
     assert "a rotation changes this model's density" in verdict.findings[0]
 
 
+def test_the_check_knows_what_align_rotated_and_takes_draws_left_as_sampled():
+    judge, draws = folded("Relevance determination")
+    as_sampled = as_dataset(draws).assign_attrs(rotation="as_sampled")
+    judge(as_sampled).assert_passed()
+    with pytest.warns(UserWarning, match="was not aligned"):
+        rotated = loadstone.align(as_sampled, "varimax")
+    assert "a rotation changes this model's density" in judge(rotated).findings[0]
+
+
 def two_blocks():
     first = models.factor_analysis(X[:, :3], 1, name="a")
     effect = pm.Normal("effect", shape=(1, 1))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from loadstone.analytic.rotation import METHODS
 from loadstone.api.arguments import as_orientation
 from loadstone.core.errors import InputError
+from loadstone.core.names import scoped
 from loadstone.core.settings import Orientation
 from loadstone.core.symmetry import MATCHED, SIGNS, SIGNS_AND_ORDER, Symmetry, Turning
 from loadstone.core.wording import listing
@@ -34,7 +35,8 @@ def align(
     """Turn every draw to one orientation, leaving its predictions as they are.
 
     The loadings and z are turned, with the variables that you name. All other variables and groups
-    are kept. An oblique rotation adds factor_correlation.
+    are kept. An oblique rotation adds factor_correlation. As after `sample`, the posterior's
+    attributes name the rotation.
 
     Parameters
     ----------
@@ -83,6 +85,11 @@ def align(
     elif Turning.LIKE_SCALES in named.values():
         raise InputError(f'A scale cannot be rotated. With like_scales, give "{SIGNS_AND_ORDER}".')
     aligned = block.aligned(how, named)
+    posterior = aligned["posterior"]
+    record = scoped(name, "rotation")
+    # Matching the signs or the order of rotated draws leaves them rotated.
+    if rotation in METHODS or posterior.attrs.get(record) not in METHODS:
+        posterior.attrs = posterior.attrs | {record: rotation}
     settled = [*block.turnings(named), *(block.entries if rotation == SIGNS else ())]
     warn_of_unaligned(block.left_behind(settled))
     return aligned

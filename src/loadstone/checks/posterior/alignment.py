@@ -8,12 +8,12 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from loadstone.analytic.rotation import from_pairs
+from loadstone.analytic.rotation import METHODS, from_pairs
 from loadstone.checks.posterior.declared import Declared
 from loadstone.checks.posterior.draws import FlawedDraws, ModelDraws
 from loadstone.core.arrays import Array
 from loadstone.core.names import CHAIN, DRAW, FACTOR_CORRELATION, scoped
-from loadstone.core.symmetry import MATCHED, Turning
+from loadstone.core.symmetry import Turning
 from loadstone.judges.folding import Fold
 from loadstone.models.blocks import Block, find_blocks
 from loadstone.models.rewriting.factors import Way, likeliest_first, written_dims
@@ -76,7 +76,7 @@ def _undo_rotation(draws: ModelDraws, findings: Findings, name: str | None) -> N
     rotation = posterior.attrs.get(scoped(name, "rotation"))
     correlation = scoped(name, FACTOR_CORRELATION)
     is_oblique = correlation in posterior and correlation not in draws.declared.model
-    if not findings.symmetry.is_rotation and (is_oblique or rotation not in (None, *MATCHED)):
+    if not findings.symmetry.is_rotation and (is_oblique or rotation in METHODS):
         raise FlawedDraws(
             "inconclusive",
             "These draws were rotated, but a rotation changes this model's density, so they no "
