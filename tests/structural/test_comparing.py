@@ -89,6 +89,23 @@ def test_one_group_is_nested_in_several_and_the_criteria_then_count_every_interc
     assert table.loc["pooled", "aic"] == pytest.approx(pooled.fit_indices()["aic"] + 2 * 9)
 
 
+@pytest.mark.parametrize(
+    ("options", "column"),
+    [
+        ({"method": "ml"}, "chi_square"),
+        ({"method": "ml", "robust": True}, "scaled_chi_square"),
+        ({"method": "wls", "ordinal": True}, "scaled_chi_square"),
+    ],
+)
+def test_a_saturated_model_has_a_chi_square_of_0_on_0_degrees_of_freedom(options, column):
+    data = PUPILS[["x1", "x2", "x3"]].round().clip(2, 6)
+    texts = {"saturated": "f =~ x1 + x2 + x3", "equal": "f =~ x1 + a*x2 + a*x3"}
+    fits = {name: loadstone.fit(data, structure=text, **options) for name, text in texts.items()}
+    table = loadstone.compare(fits)
+    assert list(table.loc["saturated", [column, "df"]]) == [0, 0]
+    assert table.loc["equal", "df"] == table.loc["equal", "df_diff"] == 1
+
+
 def test_a_structure_is_nested_in_an_exploratory_model_but_a_further_factor_gets_no_test():
     tests = PUPILS.iloc[:, :9]
     fits = {str(q): loadstone.fit(tests, q, method="ml") for q in (2, 3)}

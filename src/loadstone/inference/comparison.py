@@ -24,6 +24,7 @@ from loadstone.tables.table import Table
 _SHOWN = ["chi_square", "df", "cfi", "rmsea", "srmr"]
 _SCALED = ["scaled_chi_square", "df", "scaled_cfi", "scaled_rmsea", "srmr"]
 _EXACT = 1e-5  # The chi-square, for each row, below which a model reproduces another's moments.
+_NO_RESIDUAL = 1e-4  # The SRMR of a model that reproduces the table's own.
 
 
 def compared(solutions: Mapping[str, Solution]) -> pd.DataFrame:
@@ -116,13 +117,14 @@ def _by_least_squares(solutions: Mapping[str, Solution]) -> pd.DataFrame:
         return _with_tests(table, structures, is_nested, difference)
 
 
-def _with_tests[S: FittedStructure](
+def _with_tests[S: (ByLikelihood, Weighted)](
     table: pd.DataFrame,
     structures: Mapping[str, S],
     is_nested: Callable[[S, S], bool],
     statistic: Callable[[str, str, int], float],
 ) -> pd.DataFrame:
     """Sort the models by size, and test each against the next larger one in which it is nested."""
+    table = _with_saturated(table, [name for name, each in structures.items() if each.df == 0])
     table = table.astype({"n_parameters": int})
     table = table.sort_values("n_parameters", ascending=False, kind="stable")
     sizes = table["n_parameters"]
@@ -139,6 +141,15 @@ def _with_tests[S: FittedStructure](
     kinds = {"against": str, "chi_square_diff": float, "df_diff": float}
     table = table.join(pd.DataFrame(list(tests.values()), list(tests), list(kinds)).astype(kinds))
     return table.assign(p_value=special.chdtrc(table["df_diff"], table["chi_square_diff"]))
+
+
+def _with_saturated(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Fill in the models with no degrees of freedom. One at a bound may still miss the moments."""
+    table = table.copy()
+    table.loc[names, "df"] = 0
+    exact = [name for name in names if table["srmr"][name] < _NO_RESIDUAL]
+    table.loc[exact, table.columns.intersection(["chi_square", "scaled_chi_square"])] = 0
+    return table
 
 
 def _has_spare_factor(large: FittedStructure, small: FittedStructure) -> bool:

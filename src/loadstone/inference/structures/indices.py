@@ -33,6 +33,12 @@ class Maximum(NamedTuple):
     """Each group's, if the model says something of them."""
     is_covariate: Mask
 
+    @property
+    def df(self) -> int:
+        """How many more moments than parameters there are."""
+        n_own = int(np.sum(~self.is_covariate)) * (1 if self.means is None else 2)
+        return len(self.covariances) * (_n_pairs(self.is_covariate) + n_own) - self.n_parameters
+
 
 def likelihood_indices(maximum: Maximum, observed: Sequence[Observed]) -> pd.Series:
     """Return the indices as lavaan defines them; attrs["unavailable"] says why any are absent."""
@@ -49,9 +55,8 @@ def likelihood_indices(maximum: Maximum, observed: Sequence[Observed]) -> pd.Ser
     if len(full) < len(observed):
         return _series(values, f"They need a full covariance matrix, {NO_COVARIANCE}.")
 
-    p, k = len(is_covariate), int(is_covariate.sum())
     n_pairs = len(full) * _n_pairs(is_covariate)
-    df = n_pairs + len(full) * (p - k) * (1 if means is None else 2) - n_parameters
+    df = maximum.df
     saturated, gain = _saturated_and_gain(observed, is_covariate)
     values |= indices.chi_square_indices(
         2 * (saturated - fitted), df, 2 * gain, n_pairs, n / len(full)
@@ -63,7 +68,7 @@ def likelihood_indices(maximum: Maximum, observed: Sequence[Observed]) -> pd.Ser
     values["srmr"] = float(np.average(srmr, weights=counts))
 
     reasons = [] if df > 0 else [_NO_DF]
-    if len(full) == 1 and k == 0:
+    if len(full) == 1 and not is_covariate.any():
         values |= indices.adequacy(full[0].covariance, gain, n)
     else:
         reasons.append("KMO and Bartlett's test are for one group, without covariates.")

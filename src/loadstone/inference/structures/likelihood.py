@@ -79,6 +79,11 @@ class ByLikelihood(FittedStructure):
     def _axes(self) -> ErrorAxes | None:
         """Return the axes of the inverse of the information, if the estimate is at a maximum."""
 
+    @property
+    def df(self) -> int:
+        """How many more moments than parameters there are."""
+        return self.maximum.df
+
     def indices(self) -> pd.Series:
         found = likelihood_indices(self.maximum, self.observed)
         if self.robust:
