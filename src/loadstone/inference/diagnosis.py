@@ -15,7 +15,7 @@ from loadstone.judges.convergence import mixing
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 
-_WATCHED = (
+OF_A_FIT = (
     names.PARAMETERS,
     names.LOADINGS,
     names.NOISE_VARIANCE,
@@ -52,7 +52,7 @@ class Convergence(NamedTuple):
 
 
 def convergence(
-    posterior: xr.Dataset, sample_stats: xr.Dataset, watched: Sequence[str] = _WATCHED
+    posterior: xr.Dataset, sample_stats: xr.Dataset, watched: Sequence[str] = OF_A_FIT
 ) -> Convergence:
     """Diagnose aligned draws."""
     parts = [mixing(_moving(posterior[name].to_numpy())) for name in watched if name in posterior]

@@ -47,13 +47,12 @@ class PathModel:
         """Return the posterior as a fit reports it, and the density that some draws were given."""
         rng = np.random.default_rng(self.settings.seed)
         posterior = self.sampler.sample({}, self.settings.sampling, rng, stages, self._reported)
-        draws = posterior.draws
+        draws = posterior.as_sampled
         density = posterior.sample_stats["lp"] - draws[LOG_PRIOR]
         if Z in draws:
             units = self._units_of_z(flat(draws, PARAMETERS, PARAMETER))[:, self._codes]
-            draws[Z] = unflat(draws, flat(draws, Z, OBS, FACTOR) / units, OBS, FACTOR)
+            posterior.draws[Z] = unflat(draws, flat(draws, Z, OBS, FACTOR) / units, OBS, FACTOR)
             density += unflat(draws, np.log(np.abs(units)).sum(axis=(1, 2)))
-        posterior = posterior._replace(draws=self._reported(draws))
         return posterior, as_record({names.LOG_LIKELIHOOD: density})
 
     def as_sampled(self, sample_stats: xr.Dataset) -> pm.Model:

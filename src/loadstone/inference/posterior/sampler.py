@@ -50,6 +50,8 @@ class AlignedDraws(NamedTuple):
     convergence: diagnosis.Convergence
     wandering: list[str]
     """A sentence for each set of factors whose draws could not be brought to one orientation."""
+    as_sampled: xr.Dataset
+    """The aligned draws in the model's own terms. For a fit, `draws` holds them as it reports."""
 
 
 class Sampler:
@@ -118,19 +120,16 @@ class Sampler:
     ) -> AlignedDraws:
         """Sample; and if the chains fall short, once more, with longer and finer trajectories.
 
-        A fit's diagnosis is of its parameters `as_reported`, which turns aligned draws into those.
+        `as_reported` turns aligned draws into a fit's variables, which are then the ones diagnosed.
         """
 
         def attempt(effort: Effort, may_pin: bool, stage: str) -> AlignedDraws:
             draws, stats = self._run(effort, may_pin, rng, stages.sampler(stage))
-            draws, wandering = self._aligned(draws, orientations)
-            if as_reported:
-                convergence = diagnosis.convergence(as_reported(draws), stats)
-            else:
-                convergence = diagnosis.convergence(
-                    draws, stats, self._watched(draws, orientations)
-                )
-            return AlignedDraws(draws, stats, convergence, wandering)
+            aligned, wandering = self._aligned(draws, orientations)
+            draws = as_reported(aligned) if as_reported else aligned
+            watched = diagnosis.OF_A_FIT if as_reported else self._watched(aligned, orientations)
+            convergence = diagnosis.convergence(draws, stats, watched)
+            return AlignedDraws(draws, stats, convergence, wandering, aligned)
 
         turns_freely = any(each.turns_freely for each in self.factors)
         effort = first_effort(asked, self.blocks, turns_freely, bool(self.written))

@@ -151,9 +151,9 @@ class StandardizedModel:
         posterior = self.sampler.sample(
             orientations, settings.sampling, rng, stages, self._reported
         )
-        draws = in_data_units(posterior.draws, self.units)
+        draws = in_data_units(posterior.as_sampled, self.units)
         density = self._sampled_density(draws, posterior.sample_stats)
-        return posterior._replace(draws=self._reported(posterior.draws)), density
+        return posterior, density
 
     def _reported(self, draws: xr.Dataset) -> xr.Dataset:
         draws = in_data_units(draws, self.units).drop_vars(LOG_PRIOR, errors="ignore")

@@ -60,7 +60,7 @@ class PosteriorDraws(Result):
     ) -> tuple[Self, list[str]]:
         table = structure.table
         posterior, density = structure.posterior_model(settings, priors).sample(stages)
-        draws, stats, convergence, wandering = posterior
+        draws, stats, convergence, wandering, _ = posterior
         result = cls(structure, settings, labelled(draws, table), stats, convergence, density)
         doubts = observation_of(settings.specification).doubts(result.stacked, list(table.columns))
         return result, [*wandering, *doubts]
