@@ -67,7 +67,8 @@ def test_alignment_undoes_random_rotations_and_changes_no_prediction(idata, rota
         assert aligned["posterior"][name].dims == idata["posterior"][name].dims
     assert aligned["posterior"]["sigma"].identical(idata["posterior"]["sigma"])
     assert aligned["other"].identical(idata["other"])
-    assert (aligned.attrs, aligned["posterior"].attrs) == ({"a": 1}, {"sampler": "mine"})
+    assert aligned.attrs == {"a": 1}
+    assert aligned["posterior"].attrs == {"sampler": "mine", "rotation": rotation}
     assert ("factor_correlation" in aligned["posterior"]) == (rotation in ("promax", "oblimin"))
 
 
