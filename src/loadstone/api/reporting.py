@@ -1,12 +1,11 @@
 """Gather what a fit's report shows."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from loadstone.api.validating import validate_fit
-from loadstone.checks.exact import can_be_verified
-from loadstone.checks.fits import fit_checks_of
+from loadstone.checks.examination import Examination
+from loadstone.checks.fits import check_fit
 from loadstone.core.arguments import as_probability
 from loadstone.core.errors import InputError
 from loadstone.core.progress import Stages, showing
@@ -26,8 +25,6 @@ from loadstone.presentation.appraisal import (
 from loadstone.presentation.misfit import predictive_p
 from loadstone.presentation.report import Contents, render
 from loadstone.presentation.selection import Selection, recommend
-
-_NOT_SAMPLED = "Nothing was sampled, so the scores and the PyMC models were not checked."
 
 _ALPHA = 0.01
 
@@ -49,7 +46,7 @@ def report_page(
     score = partial(predictions.scores_with_warnings, solution)
     if verdict is None and solution.settings.method != "ml":
         verdict = validate_fit(solution, None, score, _ALPHA, None, progress)
-    elif verdict is None and can_be_verified(solution):
+    elif verdict is None and solution.table.has_likelihood:
         verdict = check_without_sampling(solution)
     with showing(progress) as stages:
         evidence = selection or _other_numbers_of_factors(solution, stages)
@@ -61,7 +58,7 @@ def report_page(
             chosen=selection is not None,
             appraisal=appraise(solution, probability),
             residuals=adequacy.residuals(solution),
-            scores=score(None) if solution.factors and solution.table.frame is not None else None,
+            scores=score(None) if solution.has_scores else None,
             command=command,
             probability=probability,
             show_rows=show_rows,
@@ -102,12 +99,7 @@ def appraise(solution: Solution, probability: float) -> Appraisal:
 def check_without_sampling(solution: Solution) -> Verdict:
     """Check the estimate and its likelihood, and leave out the parts that compile and sample."""
     score = partial(predictions.scores, solution.stacked, factors=solution.factors)
-    checks = fit_checks_of(solution.settings.specification)
-    verdict = checks.check_fit(solution, None, score, _ALPHA, solution.rng(), Stages())
-    if solution.table.frame is None:
-        return verdict
-    notes = [_NOT_SAMPLED if "no rows in memory" in note else note for note in verdict.notes]
-    return replace(verdict, notes=tuple(notes))
+    return check_fit(Examination(solution, None, score, _ALPHA, solution.rng(), Stages()))
 
 
 def _other_numbers_of_factors(solution: Solution, stages: Stages) -> Selection | None:

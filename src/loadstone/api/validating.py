@@ -11,7 +11,8 @@ import xarray as xr
 from loadstone.analytic.estimation.exploratory import check_columns
 from loadstone.analytic.estimation.families import Family, family_of
 from loadstone.api.arguments import describe_priors
-from loadstone.checks.fits import checks_of, fit_checks_of
+from loadstone.checks.examination import Examination
+from loadstone.checks.fits import check_fit, checks_of
 from loadstone.checks.parameters import Sampled, Target
 from loadstone.core import names
 from loadstone.core.arguments import Seed, as_probability, with_columns
@@ -119,9 +120,8 @@ def validate_fit(
     if rows is not None and table.grouping:
         labels = np.array(table.grouping.labels, dtype=object)[table.groups_of(new)]
         rows = rows.assign(**{table.grouping.name: labels})
-    checks = fit_checks_of(solution.settings.specification)
     with showing(progress) as stages:
-        verdict = checks.check_fit(solution, rows, score, alpha, solution.rng(seed), stages)
+        verdict = check_fit(Examination(solution, rows, score, alpha, solution.rng(seed), stages))
     return with_factor_names(verdict, solution.factors)
 
 

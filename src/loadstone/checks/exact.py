@@ -10,7 +10,6 @@ from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.gaussian.gradient import likelihood_gradient
 from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.parameters import factor_root
-from loadstone.analytic.sufficient.statistics import Remembered
 from loadstone.checks.structures import structure_checks
 from loadstone.core import names
 from loadstone.core.arrays import Array
@@ -26,11 +25,6 @@ NO_RECORD = "The fit holds no record of the density that was sampled, so that wa
 # How far one step of EM may move an estimate, relative to the noise. The search stops within it.
 _STATIONARY = 2e-4
 _DENSITY = "the fit's own log-likelihood and standardised values, against equation 3.6"
-
-
-def can_be_verified(solution: Solution) -> bool:
-    """Tell whether the likelihood can be evaluated. A saved fit may lack the rows for that."""
-    return not isinstance(solution.table.statistics, Remembered)
 
 
 def with_recorded_density(solution: Solution) -> xr.Dataset | None:

@@ -1,38 +1,24 @@
 """The checks that each way of observing x offers, and the one place that chooses among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
-import pandas as pd
 
 from loadstone.analytic.draws import Draws
 from loadstone.checks import gaussian, ordinal, structural
+from loadstone.checks.examination import Examination
 from loadstone.checks.parameters import Sampled, Target
 from loadstone.core.arrays import Array
-from loadstone.core.progress import Stages
 from loadstone.core.specification import Specification
-from loadstone.inference.solution import Solution
 from loadstone.judges.verdict import Verdict
 
 
-class FitChecks(Protocol):
-    """What every folder of checks offers."""
+class Checks(Protocol):
+    """What each folder of checks of a factor model offers."""
 
-    def check_fit(
-        self,
-        solution: Solution,
-        rows: pd.DataFrame | None,
-        score: Callable[[pd.DataFrame], pd.DataFrame],
-        alpha: float,
-        rng: np.random.Generator,
-        stages: Stages,
-    ) -> Verdict:
-        """Check a fit's own numbers and, on these rows, `score` and the PyMC models."""
-
-
-class Checks(FitChecks, Protocol):
-    """What those of factor models offer besides."""
+    def check_fit(self, asked: Examination) -> Verdict:
+        """Check a fit's own numbers and, given rows, its scores and the PyMC models."""
 
     def check_draws(
         self,
@@ -55,8 +41,9 @@ def checks_of(specification: Specification) -> Checks:
     return gaussian
 
 
-def fit_checks_of(specification: Specification) -> FitChecks:
-    """Return the checks that suit a fit of any model."""
+def check_fit(asked: Examination) -> Verdict:
+    """Run the checks that suit a fit of any model."""
+    specification = asked.solution.settings.specification
     if specification.paths and not specification.categories:
-        return structural
-    return checks_of(specification)
+        return structural.check_fit(asked)
+    return checks_of(specification).check_fit(asked)

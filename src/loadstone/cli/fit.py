@@ -164,8 +164,7 @@ def _tables(result: "loadstone.Fit", probability: float) -> dict[str, bytes]:
 
     solution = solution_of(result)
     loadings = loadings_frame(solution, probability) if solution.factors else pd.DataFrame()
-    has_scores = solution.factors and not solution.table.rows_in_memory.empty
-    scores = result.scores() if has_scores else pd.DataFrame()
+    scores = result.scores() if solution.has_scores else pd.DataFrame()
     # Excel and Word take a file for UTF-8 only if it has the byte-order mark.
     return {
         "loadings.csv": to_csv(loadings).encode("utf-8-sig"),

@@ -103,6 +103,11 @@ class Solution:
         return self.settings.naming.names
 
     @property
+    def has_scores(self) -> bool:
+        """Whether it has factors, and rows in memory to score."""
+        return bool(self.factors) and self.table.frame is not None
+
+    @property
     def observation(self) -> Observation:
         """The way in which the table shows x."""
         return observation_of(self.settings.specification)

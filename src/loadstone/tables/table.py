@@ -11,7 +11,7 @@ import pandas as pd
 from loadstone.analytic.ordinal.influence import Influence
 from loadstone.analytic.ordinal.polychoric import Correlations, correlations
 from loadstone.analytic.patterns import Indices, Mask
-from loadstone.analytic.sufficient.statistics import Statistics
+from loadstone.analytic.sufficient.statistics import Remembered, Statistics
 from loadstone.core import limits
 from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, Scale, as_numbers
@@ -59,6 +59,11 @@ class Table:
     def statistics(self) -> Statistics:
         """What the likelihood needs."""
         return self.reduced or Statistics.of(self.rows("The likelihood").to_numpy())
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether the likelihood can be evaluated. A saved fit may lack the rows for that."""
+        return not isinstance(self.statistics, Remembered)
 
     @cached_property
     def correlations(self) -> Correlations:

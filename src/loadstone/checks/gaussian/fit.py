@@ -1,16 +1,14 @@
 """Every check of a Gaussian fit, joined in one verdict."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from loadstone.checks.exact import can_be_verified
+from loadstone.checks.examination import Examination
 from loadstone.checks.gaussian.results import result_checks
 from loadstone.core import names
 from loadstone.core.errors import InputError
-from loadstone.core.progress import Stages
 from loadstone.inference.draws import stack
 from loadstone.inference.solution import Solution
 from loadstone.judges.conditional import validate
@@ -21,16 +19,14 @@ SUBJECT = "this fit's computation, against closed forms from independent code"
 _NEED_ROWS = ("scores", "3.6", "3.7")
 _ORDER = ("parameters", "density", *_NEED_ROWS, "3.7, joint")
 
+_NO_ROWS = "The fit has no rows in memory, so its scores and z were not checked."
+_NOT_SAMPLED = "Nothing was sampled, so the scores and the PyMC models were not checked."
+_NO_LIKELIHOOD = "The saved fit lacks its incomplete rows, so its estimate was not checked."
 
-def check_fit(
-    solution: Solution,
-    rows: pd.DataFrame | None,
-    score: Callable[[pd.DataFrame], pd.DataFrame],
-    alpha: float,
-    rng: np.random.Generator,
-    stages: Stages,
-) -> Verdict:
+
+def check_fit(asked: Examination) -> Verdict:
     """Check the fit's own numbers and, given rows, its scores and its PyMC models."""
+    solution, rows, score, alpha, rng, stages = asked
     notes = what_is_missing(solution, rows)
     result = result_checks(solution)
     joint = names.Z in solution.draws
@@ -39,7 +35,7 @@ def check_fit(
 
     parts = {}
     stages.begin("Checking the parameters")
-    if can_be_verified(solution):
+    if solution.table.has_likelihood:
         parts["parameters"] = result.parameters(share, rng)
         parts["density"] = result.density()
     if rows is not None:
@@ -69,15 +65,14 @@ def joined(parts: Mapping[str, Verdict], alpha: float, notes: Sequence[str]) -> 
 
 def what_is_missing(solution: Solution, rows: pd.DataFrame | None) -> list[str]:
     """Say what cannot be checked for lack of rows, and refuse if that is everything."""
-    if rows is not None and rows.empty:
-        raise InputError("Validation needs at least one row.")
-    if rows is None and not can_be_verified(solution):
-        raise InputError("The saved fit lacks its incomplete rows. Give some rows to validate.")
+    table = solution.table
     if rows is None:
-        return ["The fit has no rows in memory, so its scores and z were not checked."]
-    if not can_be_verified(solution):
-        return ["The saved fit lacks its incomplete rows, so its estimate was not checked."]
-    return []
+        if not table.has_likelihood:
+            raise InputError("The saved fit lacks its incomplete rows. Give some rows to validate.")
+        return [_NO_ROWS if table.frame is None else _NOT_SAMPLED]
+    if rows.empty:
+        raise InputError("Validation needs at least one row.")
+    return [] if table.has_likelihood else [_NO_LIKELIHOOD]
 
 
 def what_was_used(values: str, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:

@@ -1,7 +1,5 @@
 """Every check of an ordinal fit. None samples again: they look at the fit's own draws."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -9,6 +7,7 @@ import xarray as xr
 from loadstone.analytic.ordinal.draws import AVERAGED_DRAWS, OrdinalDraws
 from loadstone.analytic.ordinal.quadrature import Rule
 from loadstone.checks.exact import judge_summaries
+from loadstone.checks.examination import Examination
 from loadstone.checks.ordinal.estimate import check_estimate
 from loadstone.checks.ordinal.parameters import (
     check_draws,
@@ -22,7 +21,6 @@ from loadstone.core.arrays import Array
 from loadstone.core.categories import as_labels
 from loadstone.core.errors import InputError
 from loadstone.core.names import CHAIN, CHECKED_ROW, CHECKED_Z, DRAW, FACTOR, OBS
-from loadstone.core.progress import Stages
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import counted
 from loadstone.inference.draws import flat
@@ -38,33 +36,21 @@ _RULE = Rule(2, 16)
 _WORK = 4e5  # cells × draws
 
 
-def check_fit(
-    solution: Solution,
-    rows: pd.DataFrame | None,
-    score: Callable[[pd.DataFrame], pd.DataFrame],
-    alpha: float,
-    rng: np.random.Generator,
-    stages: Stages,
-) -> Verdict:
+def check_fit(asked: Examination) -> Verdict:
     """Check a posterior, or an estimate by least squares."""
-    if not solution.settings.sampled:
-        if rows is not None and rows is not solution.table.frame:
-            raise InputError("An ordinal estimate is checked on simulated rows, so leave out new.")
-        return check_estimate(solution, None if rows is None else score, alpha, rng, stages)
-    return _check_posterior(solution, rows, score, alpha, rng, stages)
+    solution, rows, score, alpha, rng, stages = asked
+    if solution.settings.sampled:
+        return _check_posterior(asked)
+    if rows is not None and rows is not solution.table.frame:
+        raise InputError("An ordinal estimate is checked on simulated rows, so leave out new.")
+    return check_estimate(solution, None if rows is None else score, alpha, rng, stages)
 
 
-def _check_posterior(
-    solution: Solution,
-    rows: pd.DataFrame | None,
-    score: Callable[[pd.DataFrame], pd.DataFrame],
-    alpha: float,
-    rng: np.random.Generator,
-    stages: Stages,
-) -> Verdict:
+def _check_posterior(asked: Examination) -> Verdict:
     """Check the draws of the parameters and of z, the scores, and the generative PyMC model."""
     from loadstone.checks.ordinal.model import check_model  # It needs PyMC.
 
+    solution, rows, score, alpha, rng, stages = asked
     if rows is not solution.table.frame:
         raise InputError("An ordinal fit is checked by its own draws of z, so leave out new.")
     specification = solution.settings.specification

@@ -1,36 +1,23 @@
 """Every check of a structural fit, joined in one verdict."""
 
-from collections.abc import Callable
-
-import numpy as np
-import pandas as pd
-
 from loadstone.analytic.structural.priors import DefaultPriors
-from loadstone.checks.exact import can_be_verified
+from loadstone.checks.examination import Examination
 from loadstone.checks.gaussian.fit import joined, what_is_missing
 from loadstone.checks.structural.density import check_density
 from loadstone.checks.structural.joint import check_joint
 from loadstone.checks.structural.parameters import check_draws, check_stationary
 from loadstone.checks.structural.subject import Subject
 from loadstone.core import names
-from loadstone.core.progress import Stages
 from loadstone.core.threads import single_threaded
-from loadstone.inference.solution import Solution
 from loadstone.judges.stein import impossible
 from loadstone.judges.verdict import Verdict
 
 _TESTS_OF_ROWS = 2  # 3.6 and 3.7. The scores are compared exactly.
 
 
-def check_fit(
-    solution: Solution,
-    rows: pd.DataFrame | None,
-    score: Callable[[pd.DataFrame], pd.DataFrame],
-    alpha: float,
-    rng: np.random.Generator,
-    stages: Stages,
-) -> Verdict:
+def check_fit(asked: Examination) -> Verdict:
     """Check the fit's own numbers and, given rows with their groups, its scores and PyMC models."""
+    solution, rows, score, alpha, rng, stages = asked
     notes = what_is_missing(solution, rows)
     subject = Subject(solution)
     stacked = subject.stacked
@@ -43,7 +30,7 @@ def check_fit(
     parts = {}
     stages.begin("Checking the parameters")
     with single_threaded():
-        if can_be_verified(solution):
+        if solution.table.has_likelihood:
             parts["parameters"] = (
                 check_draws(subject, share) if is_sampled else check_stationary(subject)
             )

@@ -28,7 +28,7 @@ from loadstone.analytic.structural.identification import check_identified
 from loadstone.analytic.structural.likelihood import Likelihood
 from loadstone.analytic.structural.search import maximum_likelihood
 from loadstone.analytic.sufficient.moments import Moments
-from loadstone.analytic.sufficient.statistics import Remembered, Statistics
+from loadstone.analytic.sufficient.statistics import Statistics
 from loadstone.core import limits
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
@@ -121,7 +121,7 @@ class LikelihoodFactors(ByLikelihood, FactorStructure):
 
     def neighbours(self, settings: Settings) -> Neighbours | str:
         unknowns = self._unknowns
-        if isinstance(self.table.statistics, Remembered):
+        if not self.table.has_likelihood:
             return NO_ROWS
         if unknowns.size > limits.FREE_PARAMETERS:
             return (
@@ -233,7 +233,7 @@ class LikelihoodPaths(ByLikelihood, PathStructure):
         return self._reported(self.optimum.point[None], xr.Dataset())
 
     def neighbours(self, settings: Settings) -> Neighbours | str:
-        if isinstance(self.table.statistics, Remembered):
+        if not self.table.has_likelihood:
             return NO_ROWS
         point = self.optimum.point
         _, unit = units_of_unknowns(self.fitted)
