@@ -8,8 +8,7 @@ import xarray as xr
 from scipy import special
 
 from loadstone.analytic.measures import indices
-from loadstone.analytic.sufficient.moments import Moments, correlation_or_zero, root_of
-from loadstone.core.arrays import Array
+from loadstone.analytic.sufficient.moments import Moments, root_of
 from loadstone.core.errors import InputError
 from loadstone.core.threads import single_threaded
 from loadstone.core.wording import listing
@@ -52,12 +51,11 @@ def _difference(one: Solution, other: Solution) -> str | None:
         )
     if one.table.scales != other.table.scales:
         return "do not take the same columns as ordinal"
-    order = _order(other.table, one.table)
-    if one.settings.method == "wls" and (np.diff(order) < 0).any():
+    if one.settings.method == "wls" and (np.diff(other.table.places_of(one.table)) < 0).any():
         return "have their columns in different orders. Fit both to one table"
-    ours, theirs = _contents(one.table, slice(None)), _contents(other.table, order)
-    is_same = ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-9, 0, equal_nan=True)
-    return None if is_same else "are not of the same rows, in the same order"
+    if not one.table.has_rows_of(other.table):
+        return "are not of the same rows, in the same order"
+    return None
 
 
 def _by_loo(solutions: Mapping[str, Solution]) -> pd.DataFrame:
@@ -166,7 +164,7 @@ def _is_nested(small: ByLikelihood, large: ByLikelihood) -> bool:
     if own is not None and not np.array_equal(own, np.asarray(large.table.groups_of(None))):
         return False
     maximum = small.maximum
-    order = _order(small.table, large.table)
+    order = small.table.places_of(large.table)
     given = maximum.is_covariate[order]
     ideal = []
     saturated = 0.0
@@ -194,18 +192,3 @@ def _names(table: Table) -> set[str]:
 def _covariates(solution: Solution) -> set[str]:
     paths = solution.settings.specification.paths
     return set(paths.covariates if paths else ())
-
-
-def _order(table: Table, like: Table) -> np.ndarray:
-    """Return where each of another table's columns stands in this one."""
-    return table.columns.map(str).get_indexer(like.columns.map(str))
-
-
-def _contents(table: Table, order: np.ndarray | slice) -> Array:
-    """Return a table's rows or, if they are not in memory, its counts, means and covariances."""
-    if table.frame is not None:
-        return table.frame.to_numpy()[:, order]
-    statistics = table.statistics
-    # The correlations are shifted, so that one near zero is not compared digit by digit.
-    shifted = 2 + correlation_or_zero(statistics.pairwise.covariance)[order]
-    return np.vstack([statistics.counts, statistics.mean, statistics.variance, shifted])[:, order]

@@ -11,6 +11,7 @@ import pandas as pd
 from loadstone.analytic.ordinal.influence import Influence
 from loadstone.analytic.ordinal.polychoric import Correlations, correlations
 from loadstone.analytic.patterns import Indices, Mask
+from loadstone.analytic.sufficient.moments import correlation_or_zero
 from loadstone.analytic.sufficient.statistics import Remembered, Statistics
 from loadstone.core import limits
 from loadstone.core.arrays import Array
@@ -177,6 +178,26 @@ class Table:
             n_others = len(self.left_out) + (self.grouping is not None)
             return all_there and n_others > 0 and len(given) == len(self.columns) + n_others
         return all_there or not isinstance(self.columns, pd.RangeIndex)
+
+    def places_of(self, other: "Table") -> Indices:
+        """Return where each of another table's columns stands in this one."""
+        return self.columns.map(str).get_indexer(other.columns.map(str))
+
+    def has_rows_of(self, other: "Table") -> bool:
+        """Tell whether a table with the same columns, in any order, has the same rows."""
+        ours, theirs = self._contents(slice(None)), other._contents(other.places_of(self))
+        return ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-9, 0, equal_nan=True)
+
+    def _contents(self, order: Indices | slice) -> Array:
+        """Return the rows or, if they are not in memory, the counts, means and covariances."""
+        if self.frame is not None:
+            return self.frame.to_numpy()[:, order]
+        statistics = self.statistics
+        # The correlations are shifted, so that one near zero is not compared digit by digit.
+        shifted = 2 + correlation_or_zero(statistics.pairwise.covariance)[order]
+        return np.vstack([statistics.counts, statistics.mean, statistics.variance, shifted])[
+            :, order
+        ]
 
     def without(self, reasons: Mapping[Hashable, str]) -> "Table":
         """Return the table less some columns, with a record of why each went."""

@@ -14,11 +14,11 @@ from loadstone.core import limits
 from loadstone.core.arguments import as_count
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.inference.observed import NO_COVARIANCE, Observed
 from loadstone.inference.results.posterior import tails
 from loadstone.inference.solution import Solution
 from loadstone.inference.structures.weighted import WeightedFactors
 from loadstone.inference.summaries import of_groups
+from loadstone.tables.observed import NO_COVARIANCE, Observed
 
 _TESTED_COLUMNS = 100
 

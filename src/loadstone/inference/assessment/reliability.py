@@ -15,10 +15,10 @@ from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
 from loadstone.core.names import FACTOR, FEATURE, GROUP
 from loadstone.inference.draws import flat
-from loadstone.inference.observed import Observed
 from loadstone.inference.results.posterior import tails
 from loadstone.inference.solution import Solution
 from loadstone.inference.summaries import of_groups
+from loadstone.tables.observed import Observed
 
 
 class _Measured(NamedTuple):

@@ -16,7 +16,7 @@ from loadstone.analytic.weighted.adjusted import Adjusted
 from loadstone.core import limits
 from loadstone.core.arrays import Array
 from loadstone.core.errors import InputError
-from loadstone.inference.observed import NO_COVARIANCE, Observed
+from loadstone.tables.observed import NO_COVARIANCE, Observed
 
 _NO_DF = "The model has no degrees of freedom left to test it with."
 

@@ -20,9 +20,9 @@ from loadstone.core.progress import Stages
 from loadstone.core.settings import Naming, Settings
 from loadstone.core.specification import Specification
 from loadstone.core.structural.table import ParameterTable
-from loadstone.inference.observed import Observed
 from loadstone.inference.structures.neighbours import Neighbours
 from loadstone.storage.schema import SavedOptimum
+from loadstone.tables.observed import Observed
 from loadstone.tables.table import Table
 
 if TYPE_CHECKING:
