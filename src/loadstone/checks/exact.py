@@ -107,16 +107,20 @@ def _log_likelihoods(draws: xr.Dataset, table: Table) -> Array:
     totals = np.array([analytic.log_density(each, x).sum() for each in stack(draws)])
     if names.Z in draws:
         pairs = zip(stack(draws), flat(draws, names.Z, OBS, FACTOR), strict=True)
-        totals += [_log_density_of_z(parameters, x, z) for parameters, z in pairs]
+        # The factors were sampled as uncorrelated ones, so each row has the Jacobian chol(Φ).
+        totals += [
+            log_density_of_z(z, *analytic.posterior(each, x))
+            + len(z) * np.linalg.slogdet(factor_root(each))[1]
+            for each, z in pairs
+        ]
     return totals
 
 
-def _log_density_of_z(parameters: Parameters, x: Array, z: Array) -> float:
-    """Return equation 3.7 for the uncorrelated factors that were sampled."""
-    mean, covariance = analytic.posterior(parameters, x)
-    quadratic = np.sum((z - mean) * np.linalg.solve(covariance, (z - mean)[..., None])[..., 0])
-    log_det = np.linalg.slogdet(covariance)[1] - 2 * np.linalg.slogdet(factor_root(parameters))[1]
-    return float(-(z.size * LOG_2PI + log_det.sum() + quadratic) / 2)
+def log_density_of_z(z: Array, mean: Array, covariance: Array) -> Array:
+    """Return the log-density of all the rows' z, given their moments by equation 3.7."""
+    quadratic = np.vecdot(z - mean, np.linalg.solve(covariance, (z - mean)[..., None])[..., 0])
+    log_det = np.linalg.slogdet(covariance)[1]
+    return np.asarray(-np.sum(z.shape[-1] * LOG_2PI + log_det + quadratic, axis=-1) / 2)
 
 
 def judge_summaries(solution: Solution) -> tuple[Check, str]:

@@ -6,10 +6,14 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic.measures.indices import saturated_log_likelihood
-from loadstone.analytic.multivariate import LOG_2PI
 from loadstone.analytic.structural.draws import StructuralDraws
-from loadstone.analytic.structural.moments import log_det, moment_gradient
-from loadstone.checks.exact import NO_RECORD, judge_log_likelihoods, with_recorded_density
+from loadstone.analytic.structural.moments import moment_gradient
+from loadstone.checks.exact import (
+    NO_RECORD,
+    judge_log_likelihoods,
+    log_density_of_z,
+    with_recorded_density,
+)
 from loadstone.checks.structural.by_name import ByName
 from loadstone.checks.structural.subject import Subject
 from loadstone.core import names
@@ -67,16 +71,10 @@ def _log_likelihoods(subject: Subject, draws: xr.Dataset) -> dict[str, Array]:
     stacked = subject.solution.structure.stack(draws)
     assert isinstance(stacked, StructuralDraws)
     by_row = stacked.log_likelihoods(x).sum(axis=1)
-    of_z = (
-        _log_density_of_z(stacked, x, flat(draws, names.Z, OBS, FACTOR)) if names.Z in draws else 0
-    )
+    of_z = np.zeros_like(total)
+    if names.Z in draws:
+        of_z = log_density_of_z(flat(draws, names.Z, OBS, FACTOR), *stacked.posteriors(x))
     return {"log-likelihood": total + of_z, "sum over rows": by_row + of_z}
-
-
-def _log_density_of_z(stacked: StructuralDraws, x: Array, z: Array) -> Array:
-    mean, covariance = stacked.posteriors(x)
-    quadratic = np.vecdot(z - mean, np.linalg.solve(covariance, (z - mean)[..., None])[..., 0])
-    return np.asarray(-np.sum(z.shape[2] * LOG_2PI + log_det(covariance) + quadratic, axis=1) / 2)
 
 
 def _judge_variables(subject: Subject) -> tuple[Check, str]:
