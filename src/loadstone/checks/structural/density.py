@@ -71,7 +71,7 @@ def _log_likelihoods(subject: Subject, draws: xr.Dataset) -> dict[str, Array]:
     stacked = subject.solution.structure.stack(draws)
     assert isinstance(stacked, StructuralDraws)
     by_row = stacked.log_likelihoods(x).sum(axis=1)
-    of_z = np.zeros_like(total)
+    of_z: Array = np.zeros_like(total)
     if names.Z in draws:
         of_z = log_density_of_z(flat(draws, names.Z, OBS, FACTOR), *stacked.posteriors(x))
     return {"log-likelihood": total + of_z, "sum over rows": by_row + of_z}
