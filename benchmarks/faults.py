@@ -33,6 +33,7 @@ PATHS = {
 FITS = {
     "Holzinger-Swineford": partial(fit, _HOLZINGER, 3),
     "Holzinger-Swineford with missing cells": partial(fit, tables.with_gaps(_HOLZINGER), 3),
+    "Its first 60 rows with missing cells": partial(fit, tables.with_gaps(_HOLZINGER[:60], 0.2), 1),
     "Its first 40 rows": partial(fit, _HOLZINGER[:40], 2),
     "Its first 40 rows, by PPCA": partial(fit, _HOLZINGER[:40], 2, "ppca"),
     "Explicit z, oblimin": partial(
@@ -66,6 +67,12 @@ FAULTS = {
         "models/gaussian/kernel.py",
         "StandIns._fields)\n",
         "StandIns._fields)\n    masks = 1 + 0 * masks\n",
+        "Its first 60 rows with missing cells",
+    ),
+    "The kernel for few gaps takes them for the mean": Fault(
+        "models/gaussian/few_gaps.py",
+        "    root = np.linalg.qr(",
+        "    stand_ins = stand_ins._replace(masks=1 + 0 * masks)\n    root = np.linalg.qr(",
         "Holzinger-Swineford with missing cells",
     ),
     "No Jacobian of the gauge": Fault(

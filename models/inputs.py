@@ -107,13 +107,14 @@ def with_categories(x: Rows, ordinal: Ordinal, name: str | None) -> tuple[Rows, 
 
 def _features(x: Rows, name: str | None) -> tuple[Any, ...]:
     """Return the labels that a block's features will have, in their order."""
-    model = pm.Model.get_context(error_if_none=False) or pm.Model()
+    model = pm.Model.get_context(error_if_none=False)
+    coords = model.coords if model else {}
     if isinstance(x, Variable):
-        own_dim = (model.root.named_vars_to_dims.get(x.name) or [None])[-1]
-        own = model.coords.get(own_dim) or range(shape_of(x)[-1])
+        dims = model.root.named_vars_to_dims.get(x.name) if model else None
+        own = (dims and coords.get(dims[-1])) or range(shape_of(x)[-1])
     else:
         own = column_labels(x) or range(as_rows(x).shape[1])
-    return tuple(model.coords.get(scoped(name, FEATURE)) or own)
+    return tuple(coords.get(scoped(name, FEATURE)) or own)
 
 
 def enter_rows(x: Rows, known: Known | None, features: Labels, dims: Dims) -> Tensor:

@@ -13,6 +13,25 @@ from loadstone.models.tensors import AnyVariable, Node, Tensor
 
 
 @compiled
+def sweep(m: Array) -> float:
+    """Invert a matrix in place. Return its log-determinant if it is positive definite, or NaN."""
+    log_det = 0.0
+    for k in range(len(m)):
+        log_det += np.log(m[k, k])
+        reciprocal = 1 / m[k, k]
+        m[k, k] = 1.0
+        for j in range(len(m)):
+            m[k, j] *= reciprocal
+        for i in range(len(m)):
+            multiple = m[i, k]
+            if i != k and multiple != 0:
+                m[i, k] = 0.0
+                for j in range(len(m)):
+                    m[i, j] -= multiple * m[k, j]
+    return log_det
+
+
+@compiled
 def invert_in_place(m: Array) -> Array:
     """Sweep each (M, C) into (M⁻¹, M⁻¹C), where M is positive definite, and return log det M.
 

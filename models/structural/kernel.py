@@ -6,6 +6,7 @@ It stands in for `moments.log_likelihood`, being faster to compile and to run.
 import numpy as np
 
 from loadstone.core.arrays import Array
+from loadstone.models.gaussian.inverse import sweep
 from loadstone.models.kernels import LikelihoodKernel, Loop, compiled
 from loadstone.models.structural import moments
 from loadstone.models.structural.matrices import Index, Matrices
@@ -29,25 +30,6 @@ class _Structural(LikelihoodKernel):
 
 
 @compiled
-def _sweep(m: Array) -> float:
-    """Invert a matrix in place. Return its log-determinant if it is positive definite, or NaN."""
-    log_det = 0.0
-    for k in range(len(m)):
-        log_det += np.log(m[k, k])
-        reciprocal = 1 / m[k, k]
-        m[k, k] = 1.0
-        for j in range(len(m)):
-            m[k, j] *= reciprocal
-        for i in range(len(m)):
-            multiple = m[i, k]
-            if i != k and multiple != 0:
-                m[i, k] = 0.0
-                for j in range(len(m)):
-                    m[i, j] -= multiple * m[k, j]
-    return log_det
-
-
-@compiled
 def _impute(d: Array, mask: Array, count: float, precision: Array, spread: Array) -> float:
     """Give one pattern's missing cells m their expected deviations, −P_mm⁻¹ P_mo d_o.
 
@@ -68,7 +50,7 @@ def _impute(d: Array, mask: Array, count: float, precision: Array, spread: Array
     for a in range(n):
         for b in range(n):
             covariance[a, b] = precision[missing[a], missing[b]]
-    log_det = _sweep(covariance)
+    log_det = sweep(covariance)
     for a in range(n):
         for b in range(n):
             spread[missing[a], missing[b]] += count * covariance[a, b]
@@ -122,7 +104,7 @@ def _value_and_gradient(
         for i in range(k):
             for j in range(k):
                 effects[i, j] = (i == j) - paths[g, i, j]
-        _sweep(effects)
+        sweep(effects)
         t = effects[k - p :]
         with_u = effects @ residuals[g]
         coefficients = effects @ inputs[g]
@@ -135,7 +117,7 @@ def _value_and_gradient(
             for j in range(p):
                 precision[i, j] = excess[i, j]
                 excess[i, j] *= -n
-        deviance += n * _sweep(precision)
+        deviance += n * sweep(precision)
 
         start = first_rows[first_patterns[g]]
         given = w[start : first_rows[first_patterns[g + 1]]]

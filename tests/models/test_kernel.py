@@ -2,13 +2,15 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 
+from benchmarks import tables
 from loadstone import analytic
-from loadstone.models.gaussian import kernel, marginal
+from loadstone.models.gaussian import few_gaps, kernel, marginal
 from loadstone.models.gaussian.inverse import inverse
 from loadstone.models.gaussian.stand_ins import StandIns
 from loadstone.models.kernels import Kernel, without_kernels
@@ -45,11 +47,37 @@ def test_the_kernel_matches_the_readable_statement_in_value_and_gradient(both_li
     assert_allclose(fast[0], analytic.log_density(theta, x).sum(), atol=1e-9)
 
 
-def gaussian_after_an_inverse(scale):
+@given(problem=problems(), level=st.sampled_from([0, 1e4]))
+def test_the_kernel_for_few_gaps_matches_the_readable_statement_however_many_there_are(
+    both_likelihoods, problem, level
+):
+    theta, x = problem
+    assume(not np.isnan(x).all(axis=0).any())  # A block refuses an empty column.
+    arrays = theta.loadings, theta.noise_variance, theta.intercept + level
+    stand_ins = StandIns.of(x + level)
+    node = few_gaps.log_likelihood(Tensors(*map(pt.as_tensor, arrays)), stand_ins).owner
+    fast = node.op.loop()(*arrays, *(each.get_value() for each in node.inputs[3:]))
+    _, readable = both_likelihoods
+    for ours, expected in zip(fast, readable(*arrays, *stand_ins), strict=True):
+        assert_allclose(ours, expected, rtol=1e-7, atol=1e-7)
+
+
+def test_only_a_long_table_with_few_gaps_in_a_row_takes_the_kernel_for_few_gaps():
+    x = tables.bfi(complete=False)
+    assert few_gaps.suits(StandIns.of(x), 5)
+    for other in tables.bfi(), x[:100], tables.with_gaps(x, 0.3).to_numpy():
+        assert not few_gaps.suits(StandIns.of(other), 5)
+
+
+def gaussian_after_an_inverse(scale, module=kernel):
     theta = helpers.parameters(0)
     loadings = theta.loadings @ inverse(scale * np.eye(theta.n_factors) + 0.1)
     tensors = Tensors(loadings, pt.sum(loadings**2, axis=1), scale * theta.intercept)
-    return kernel.log_likelihood(tensors, StandIns.of(helpers.rows(theta, 20, missing=0.2)))
+    return module.log_likelihood(tensors, StandIns.of(helpers.rows(theta, 20, missing=0.2)))
+
+
+def with_few_gaps(scale):
+    return gaussian_after_an_inverse(scale, few_gaps)
 
 
 def probit_with_gaps(scale):
@@ -61,7 +89,7 @@ def probit_with_gaps(scale):
     return probit.log_likelihood(z, Tensors(*tensors), bounds, x, draws.categories)
 
 
-@pytest.mark.parametrize("likelihood", [gaussian_after_an_inverse, probit_with_gaps])
+@pytest.mark.parametrize("likelihood", [gaussian_after_an_inverse, with_few_gaps, probit_with_gaps])
 def test_a_graph_keeps_its_value_and_gradient_without_its_kernels(likelihood):
     scale = pt.dscalar()
     total = likelihood(scale)

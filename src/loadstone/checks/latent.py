@@ -1,5 +1,7 @@
 """The generative block at known parameters, and its draws of z."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -12,7 +14,7 @@ from loadstone.core.specification import Specification
 from loadstone.models.generative import declare
 from loadstone.models.inputs import Known
 from loadstone.models.observations import observation_of
-from loadstone.models.tensors import double_precision, shared
+from loadstone.models.tensors import Tensor, double_precision, shared
 from loadstone.sampling.chains import Effort, Report
 from loadstone.sampling.nuts import sample
 
@@ -51,8 +53,23 @@ def sample_own_z(
     weights = is_seen / np.sqrt(draws.noise_variance)
     deviations = np.where(is_seen, x - draws.intercept, 0) * weights
     loadings = draws.uncorrelated_loadings.mT * weights[:, None]
-    with double_precision(), pm.Model(model=None) as model:
-        z = pm.Normal(names.Z, shape=loadings.shape[:2])
+
+    def log_density(z: Tensor) -> Tensor:
         noise = shared(deviations, "x") - pt.sum(shared(loadings, "loadings") * z[..., None], 1)
-        pm.Potential(names.X, -pt.sum(noise**2) / 2)
-    return sample(model, [{names.Z: np.zeros(loadings.shape[:2])}], effort, rng, report=report)
+        return pt.as_tensor(-(pt.sum(z**2) + pt.sum(noise**2)) / 2)
+
+    return sample_density(log_density, np.zeros(loadings.shape[:2]), effort, rng, report)
+
+
+def sample_density(
+    log_density: Callable[[Tensor], Tensor],
+    start: Array,
+    effort: Effort,
+    rng: np.random.Generator,
+    report: Report | None,
+) -> xr.DataTree:
+    """Sample z by NUTS, given its whole log-density."""
+    coords = {names.OBS: range(len(start)), names.FACTOR: range(start.shape[1])}
+    with double_precision(), pm.Model(coords=coords, model=None) as model:
+        pm.Potential(names.X, log_density(pm.Flat(names.Z, dims=list(coords))))
+    return sample(model, [{names.Z: start}], effort, rng, report=report)

@@ -3,6 +3,7 @@
 The commands import pandas and all beyond it only when they run, so that the help is quick.
 """
 
+import gc
 import logging
 import warnings
 
@@ -11,6 +12,10 @@ import click
 from loadstone.cli import demo, fit, score, select, validate
 from loadstone.cli.output import say
 from loadstone.core.errors import InputError
+
+# Importing and compiling make millions of lasting objects. By default, Python would search them
+# for garbage so often that it took a tenth of a short command's time.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @click.group(
@@ -29,6 +34,8 @@ def command() -> None:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     logging.disable(logging.WARNING)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with warnings.catch_warnings(action="ignore"):  # The commands print a fit's own warnings.
             warnings.filterwarnings("default", "loadstone's own compiler")
@@ -51,4 +58,5 @@ def main(arguments: list[str] | None = None) -> int:
         return 2
     finally:
         logging.disable(logging.NOTSET)
+        gc.set_threshold(*thresholds)
     return 1 if sound is False else 0

@@ -9,18 +9,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from loadstone.checks.latent import sample_density
 from loadstone.checks.posterior.function import Function
 from loadstone.checks.structural.by_name import ByName
-from loadstone.core import names
 from loadstone.core.arrays import Array, row_blocks
 from loadstone.models.structural.rows import Rows
-from loadstone.models.tensors import double_precision, gradients
+from loadstone.models.tensors import Tensor, double_precision, gradients
 from loadstone.sampling.chains import Effort, Report
-from loadstone.sampling.nuts import sample
 
 _EFFORT = Effort(draws=500, tune=200)
 
@@ -71,8 +69,9 @@ def quadratics_of(rows: Rows, unknowns: Array) -> Quadratics:
 def sample_z(density: Quadratics, rng: np.random.Generator, report: Report | None) -> xr.DataTree:
     """Sample z by NUTS under one draw, from its mean before x is seen."""
     center, slope, curvature = density
-    coords = {names.OBS: range(len(center)), names.FACTOR: range(center.shape[1])}
-    with double_precision(), pm.Model(coords=coords, model=None) as model:
-        d = pm.Flat(names.Z, dims=list(coords)) - center
-        pm.Potential(names.X, pt.sum(d * (slope - pt.sum(curvature * d[:, None], axis=2) / 2)))
-    return sample(model, [{names.Z: center}], _EFFORT, rng, report=report)
+
+    def log_density(z: Tensor) -> Tensor:
+        d = z - center
+        return pt.as_tensor(pt.sum(d * (slope - pt.sum(curvature * d[:, None], axis=2) / 2)))
+
+    return sample_density(log_density, center, _EFFORT, rng, report)
