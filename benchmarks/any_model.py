@@ -9,11 +9,12 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytensor
-from scipy import optimize, stats
+from scipy import optimize
 
 import loadstone
 from benchmarks import known_posteriors as known
 from benchmarks import processes, tables
+from benchmarks.verdicts import counted
 from loadstone import models
 from loadstone.checks.posterior.declared import Declared
 from loadstone.checks.posterior.verdict import check_draws
@@ -73,15 +74,7 @@ def _gaussian(model, mean, covariance):
 
 
 def _row(model, draws, statuses):
-    runs = statuses.total()
-    low, high = stats.binomtest(statuses["fail"], runs).proportion_ci()
-    return {
-        "Model": model,
-        "Draws": draws,
-        "Runs": runs,
-        "Failed (95% interval)": f"{statuses['fail']} ({low:.1%} to {high:.1%})",
-        "Inconclusive": statuses["inconclusive"],
-    }
+    return {"Model": model, "Draws": draws, "Runs": statuses.total(), **counted(statuses)}
 
 
 def _statuses(judge, sampler, runs, *seed):

@@ -1,13 +1,12 @@
 """How often an ordinal fit's verdict is a false alarm, and what the judge of its draws catches."""
 
-import warnings
 from collections import Counter
 
 import numpy as np
 
 import loadstone
 from benchmarks import tables
-from benchmarks.verdicts import SHARE_OF_ALPHA, outcomes
+from benchmarks.verdicts import SHARE_OF_ALPHA, outcomes_by_kind
 
 # Each gives a new table, and the arguments of its fit.
 _KINDS = {
@@ -43,19 +42,12 @@ _ERRORS = {
 
 def ordinal_false_alarms(runs=20):
     """Yield the outcomes of `fit.validate()` on real fits, each of a new table."""
-    overall = Counter()
-    for number, (kind, make) in enumerate(_KINDS.items()):
-        statuses = Counter()
-        failed_parts = []
-        for rng in np.random.default_rng([4, number]).spawn(runs):
-            table, arguments = make(rng)
-            with warnings.catch_warnings(action="ignore", category=loadstone.ConvergenceWarning):
-                verdict = loadstone.fit(table, **arguments, seed=rng).validate()
-            statuses[verdict.status] += 1
-            failed_parts += [name for name, part in verdict.parts.items() if part.status == "fail"]
-        overall += statuses
-        yield outcomes(kind, statuses, failed_parts)
-    yield outcomes("All", overall, [])
+
+    def fit(made, rng):
+        table, arguments = made
+        return loadstone.fit(table, **arguments, seed=rng)
+
+    yield from outcomes_by_kind(_KINDS, fit, runs, stream=4)
 
 
 def ordinal_power(runs=20):

@@ -36,33 +36,48 @@ KINDS = {
 }
 
 
-def outcomes(name, statuses, failed_parts):
-    """Return a row that counts some verdicts."""
-    runs = statuses.total()
-    low, high = stats.binomtest(statuses["fail"], runs).proportion_ci()
+def counted(statuses):
+    """Return the columns that say how many of some verdicts did not pass."""
+    low, high = stats.binomtest(statuses["fail"], statuses.total()).proportion_ci()
     return {
-        "Tables": name,
-        "Fits": runs,
         "Failed (95% interval)": f"{statuses['fail']} ({low:.1%} to {high:.1%})",
         "Inconclusive": statuses["inconclusive"],
+    }
+
+
+def outcomes(name, statuses, failed_parts):
+    """Return a row that counts some verdicts."""
+    return {
+        "Tables": name,
+        "Fits": statuses.total(),
+        **counted(statuses),
         "Parts that failed": ", ".join(failed_parts),
     }
 
 
-def fit_false_alarms(runs=50):
-    """Yield the outcomes of `fit.validate()` on real NUTS fits, each of a new table."""
+def outcomes_by_kind(kinds, fit, runs, stream):
+    """Yield the outcomes of checking `fit(made, rng)`, for new tables of each kind."""
     overall = Counter()
-    for number, (kind, make) in enumerate(KINDS.items()):
+    for number, (kind, make) in enumerate(kinds.items()):
         statuses = Counter()
         failed_parts = []
-        for rng in np.random.default_rng([3, number]).spawn(runs):
+        for rng in np.random.default_rng([stream, number]).spawn(runs):
             with warnings.catch_warnings(action="ignore", category=loadstone.ConvergenceWarning):
-                verdict = loadstone.fit(*make(rng), seed=rng).validate()
+                verdict = fit(make(rng), rng).validate()
             statuses[verdict.status] += 1
             failed_parts += [name for name, part in verdict.parts.items() if part.status == "fail"]
         overall += statuses
         yield outcomes(kind, statuses, failed_parts)
     yield outcomes("All", overall, [])
+
+
+def fit_false_alarms(runs=50):
+    """Yield the outcomes of `fit.validate()` on real NUTS fits, each of a new table."""
+
+    def fit(arguments, rng):
+        return loadstone.fit(*arguments, seed=rng)
+
+    yield from outcomes_by_kind(KINDS, fit, runs, stream=3)
 
 
 def widened(draws, factor):
