@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from loadstone.analytic.equations import marginal_covariance
-from loadstone.analytic.estimation.em import Climb, expect
+from loadstone.analytic.estimation.em import Climb, best_first, expect
 from loadstone.analytic.estimation.families import Family
 from loadstone.analytic.estimation.free_parameters import FreeParameters
 from loadstone.analytic.gaussian.draws import ParameterDraws
@@ -38,11 +38,11 @@ def climbs(
     starts = _starts(rough, structure)
     found = [climb_from(next(starts), rough)]
     if thorough and not _is_clear(found[0], rough):
-        found = _sorted([*found, *(climb_from(start, rough) for start in starts)])
+        found = best_first([*found, *(climb_from(start, rough) for start in starts)])
     if statistics.total:
         heights = np.round([each.history[-1] for each in found], 1)
         distinct = np.sort(np.unique(heights, return_index=True)[1])[:_MOST_RIVALS]
-        found = _sorted([climb_from(found[i].parameters, exact) for i in distinct])
+        found = best_first([climb_from(found[i].parameters, exact) for i in distinct])
     return [each._replace(parameters=_signed(each.parameters, structure)) for each in found]
 
 
@@ -196,7 +196,3 @@ def _signed(parameters: Parameters, structure: Structure) -> Parameters:
         loadings=np.where(structure.free, parameters.loadings * signs, 0),
         factor_correlation=None if correlation is None else correlation * np.outer(signs, signs),
     )
-
-
-def _sorted(found: list[Climb]) -> list[Climb]:
-    return sorted(found, key=lambda climb: -climb.history[-1])

@@ -22,6 +22,11 @@ class Climb(NamedTuple):
     converged: bool
 
 
+def best_first(climbs: list[Climb]) -> list[Climb]:
+    """Sort climbs by the height at which they ended."""
+    return sorted(climbs, key=lambda climb: -climb.history[-1])
+
+
 @dataclass(frozen=True)
 class Expectations:
     """Sums over each feature's observed cells, expected under equation 3.7.

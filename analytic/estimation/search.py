@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from loadstone.analytic.estimation.em import Climb, accelerated_em, expect
+from loadstone.analytic.estimation.em import Climb, accelerated_em, best_first, expect
 from loadstone.analytic.estimation.profile import Profile
 from loadstone.analytic.parameters import Parameters, implied_variance
 from loadstone.analytic.sufficient.moments import Moments
@@ -91,13 +91,9 @@ def _climb_all(
     most = max(_affordable_starts(statistics, starts[0].n_factors) // 2, _LEAST_FOLLOWED)
     # Optima of PPCA may share their noise, by which `_distinct` tells them apart.
     if not tied and len(starts) > most and statistics.n_incomplete * len(floors) > _SMALL_TABLE:
-        starts = _distinct(_best_first([climb(start, _BRIEFLY) for start in starts]))[:most]
-    best, *others = _best_first([climb(start, _ROUGHLY) for start in starts])
+        starts = _distinct(best_first([climb(start, _BRIEFLY) for start in starts]))[:most]
+    best, *others = best_first([climb(start, _ROUGHLY) for start in starts])
     return [climb(best.parameters, _CLOSELY), *others]
-
-
-def _best_first(climbs: list[Climb]) -> list[Climb]:
-    return sorted(climbs, key=lambda climb: -climb.history[-1])
 
 
 def _distinct(climbs: list[Climb]) -> list[Parameters]:

@@ -106,6 +106,18 @@ def test_a_saturated_model_has_a_chi_square_of_0_on_0_degrees_of_freedom(options
     assert table.loc["equal", "df"] == table.loc["equal", "df_diff"] == 1
 
 
+def test_a_model_with_no_degrees_of_freedom_that_a_bound_keeps_from_fitting_gets_no_chi_square():
+    # One factor would need a squared loading of 0.8 · 0.8 / 0.4 = 1.6.
+    matrix = pd.DataFrame([[1, 0.8, 0.8], [0.8, 1, 0.4], [0.8, 0.4, 1]], list("abc"), list("abc"))
+    fits = {
+        model: loadstone.fit(matrix, 1, model=model, n_rows=200, method="ml")
+        for model in ("fa", "ppca")
+    }
+    row = loadstone.compare(fits).loc["fa"]
+    assert row["df"] == 0
+    assert np.isnan(row["chi_square"])
+
+
 def test_a_structure_is_nested_in_an_exploratory_model_but_a_further_factor_gets_no_test():
     tests = PUPILS.iloc[:, :9]
     fits = {str(q): loadstone.fit(tests, q, method="ml") for q in (2, 3)}

@@ -42,6 +42,16 @@ def test_maximum_likelihood_over_blocks_equals_the_fit_in_memory(client, table, 
     assert str(loaded) == str(fit)
 
 
+def test_a_saved_fit_of_incomplete_blocks_says_what_it_can_no_longer_check(client, tmp_path):
+    loadstone.fit(dd.from_pandas(INCOMPLETE, 3), 2, method="ml").save(tmp_path / "fit.nc")
+    loaded = loadstone.load(tmp_path / "fit.nc")
+    with pytest.raises(InputError, match="Give some rows to validate"):
+        loaded.validate()
+    verdict = loaded.validate(INCOMPLETE[:20])
+    assert "parameters" not in verdict.parts
+    assert "its estimate was not checked" in verdict.notes[0]
+
+
 def test_an_array_in_any_chunks_gets_the_full_bayesian_fit(client):
     x = COMPLETE.to_numpy()
     fit, expected = (loadstone.fit(data, 2, seed=1) for data in (da.from_array(x, (299, 4)), x))

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from loadstone.analytic.draws import ModelDraws
-from loadstone.analytic.estimation.structures import Remedies
+from loadstone.analytic.estimation.structures import Confirmatory, Remedies
 from loadstone.analytic.observations import PointModel
 from loadstone.analytic.structural.cells import converted
 from loadstone.analytic.structural.doubts import doubts
@@ -25,12 +25,7 @@ from loadstone.inference.path_draws import with_reported
 from loadstone.inference.structures.structure import FittedStructure, PosteriorModel
 from loadstone.storage.schema import SavedOptimum
 
-_REMEDIES = Remedies(
-    heywood="give its factor more columns",
-    modes="Give each factor more columns of its own, or remove a weak factor",
-    split_chains="Give each factor more columns of its own, or remove a weak factor",
-    easier="a model with fewer free parameters",
-)
+_REMEDIES = Confirmatory.remedies._replace(easier="a model with fewer free parameters")
 
 
 @dataclass(frozen=True, eq=False)
