@@ -45,6 +45,7 @@ def test_maximum_likelihood_over_blocks_equals_the_fit_in_memory(client, table, 
 def test_a_saved_fit_of_incomplete_blocks_says_what_it_can_no_longer_check(client, tmp_path):
     loadstone.fit(dd.from_pandas(INCOMPLETE, 3), 2, method="ml").save(tmp_path / "fit.nc")
     loaded = loadstone.load(tmp_path / "fit.nc")
+    assert "se" not in loaded.summary()
     with pytest.raises(InputError, match="Give some rows to validate"):
         loaded.validate()
     verdict = loaded.validate(INCOMPLETE[:20])

@@ -15,7 +15,7 @@ from loadstone.core.arrays import Array
 from loadstone.core.progress import Stages
 from loadstone.core.settings import Settings
 from loadstone.inference.results.result import Result
-from loadstone.inference.structures.neighbours import Neighbours
+from loadstone.inference.structures.neighbours import NO_ROWS, Neighbours
 from loadstone.inference.structures.structure import FittedStructure
 from loadstone.storage import tree
 from loadstone.tables.table import Table
@@ -124,7 +124,7 @@ class PointEstimate(Result):
 
     @cached_property
     def _neighbours(self) -> Neighbours | str:
-        return self.structure.neighbours(self.settings)
+        return self.structure.neighbours(self.settings) if self.table.has_likelihood else NO_ROWS
 
 
 def _reach(probability: float) -> float:

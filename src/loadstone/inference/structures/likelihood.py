@@ -44,7 +44,7 @@ from loadstone.inference.optima import find_optima
 from loadstone.inference.structures.factors import FactorStructure
 from loadstone.inference.structures.indices import Maximum, likelihood_indices, with_scaled_test
 from loadstone.inference.structures.modifications import modification_table, no_modifications
-from loadstone.inference.structures.neighbours import NO_MAXIMUM, NO_ROWS, Neighbours
+from loadstone.inference.structures.neighbours import NO_MAXIMUM, Neighbours
 from loadstone.inference.structures.paths import PathStructure
 from loadstone.inference.structures.structure import FittedStructure
 from loadstone.tables.table import Table
@@ -121,8 +121,6 @@ class LikelihoodFactors(ByLikelihood, FactorStructure):
 
     def neighbours(self, settings: Settings) -> Neighbours | str:
         unknowns = self._unknowns
-        if not self.table.has_likelihood:
-            return NO_ROWS
         if unknowns.size > limits.FREE_PARAMETERS:
             return (
                 f"Standard errors are not computed for over {limits.FREE_PARAMETERS:,} parameters."
@@ -233,8 +231,6 @@ class LikelihoodPaths(ByLikelihood, PathStructure):
         return self._reported(self.optimum.point[None], xr.Dataset())
 
     def neighbours(self, settings: Settings) -> Neighbours | str:
-        if not self.table.has_likelihood:
-            return NO_ROWS
         point = self.optimum.point
         _, unit = units_of_unknowns(self.fitted)
         with single_threaded():
