@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from loadstone.api.result import Fit, solution_of
+from loadstone.api.result import Fit, as_fit, solution_of
 from loadstone.core.arguments import as_probability
 from loadstone.presentation.figures import categories as category_figures
 from loadstone.presentation.figures import columns as column_figures
@@ -60,7 +60,7 @@ def information(fit: Fit) -> Figure:
 
 def residuals(fit: Fit) -> Figure:
     """Draw the observed correlations less the model's as a heat map, for each group."""
-    return column_figures.residuals(fit.residual_correlations())
+    return column_figures.residuals(as_fit(fit).residual_correlations())
 
 
 def scores(fit: Fit, new: Data | None = None) -> Figure:
@@ -68,14 +68,14 @@ def scores(fit: Fit, new: Data | None = None) -> Figure:
 
     Of more than 300 rows, that many are shown, evenly spaced in rank.
     """
-    return figures.scores(fit.scores(new))
+    return figures.scores(as_fit(fit).scores(new))
 
 
 def chains(fit: Fit) -> Figure:
     """Draw ArviZ's trace plots of the four parameters with the largest R-hat."""
-    return figures.chains(fit.idata)
+    return figures.chains(as_fit(fit).idata)
 
 
 def energy(fit: Fit) -> Figure:
     """Draw ArviZ's energy plot, in which the two distributions should be much alike."""
-    return figures.energy(fit.idata)
+    return figures.energy(as_fit(fit).idata)

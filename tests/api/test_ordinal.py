@@ -225,7 +225,7 @@ def test_past_the_size_limit_it_refuses_at_once(shape, q):
         (lambda fit: fit.estimate, "no maximum-likelihood solution"),
         (lambda fit: fit.score_draws(), "marginalize=False"),
         (lambda fit: fit.validate(survey()), "leave out new"),
-        (lambda fit: loadstone.validate(fit.idata), "3.7 does not hold"),
+        (lambda fit: loadstone.validate(fit.idata), "does not hold for ordinal"),
         (lambda fit: loadstone.validate_parameters(fit.idata, fit.impute().mean), "Give ordinal"),
         (lambda fit: fit.scores(survey().assign(often="daily")), "'often' holds daily, which"),
         (lambda fit: fit.scores(survey().assign(often=1)), "'often' holds 1, which"),

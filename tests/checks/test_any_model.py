@@ -62,8 +62,28 @@ def test_each_kind_of_error_is_named_with_its_unknown(spoil, words, rng):
     draws["a"][..., 1] = spoil(draws["a"][..., 1], draws["b"])
     verdict = validate_posterior(draws, normals())
     assert verdict.status == "fail"
+    assert ("tied to it" in " ".join(verdict.notes)) == (not verdict.parts["b"])
     with pytest.raises(AssertionError, match=f"draws of a.p1. .*{words}".replace(" ", r"\s+")):
         verdict.parts["a"].assert_passed()
+
+
+def test_a_gross_error_is_no_impossible_variance_and_may_fail_other_variables(rng):
+    with pm.Model() as model:
+        pm.Normal("b", pm.Normal("a"), 0.5)
+    a = rng.standard_normal(SHAPE)
+    verdict = validate_posterior({"a": a, "b": 3 * rng.normal(a, 0.5)}, model)
+    assert verdict.checks.loc[("a", "spread"), "error"] < -1
+    assert "off the scale" in str(verdict.parts["a"])
+    assert "no error of their variance alone" in " ".join(verdict.parts["a"].findings)
+    assert "tied to it fail too" in verdict.notes[-1]
+
+
+def test_chains_that_disagree_are_named_and_promised_no_cure(rng):
+    draws = of_normals(rng)
+    draws["b"][0] += 3
+    (finding,) = validate_posterior(draws, normals()).findings
+    assert " in b and " in finding
+    assert "Take more draws" not in finding
 
 
 @pytest.mark.parametrize(

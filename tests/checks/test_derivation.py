@@ -27,13 +27,33 @@ def test_a_formula_for_ppca_passes_there_and_fails_for_factor_analysis():
 def test_forgetting_the_intercept_fails():
     verdict = check_derivation(lambda theta, x: for_ppca(theta, x + theta.intercept), model="ppca")
     assert verdict.status == "fail"
-    assert "sampled mean" in verdict.findings[0]
+    assert "means are wrong in 4 of 4 problems, and no error was seen in" in verdict.findings[0]
+    assert "sampled mean" in verdict.findings[1]
+    assert "ppca, 2 correlated factors" in verdict.parts
+    assert "ppca, 2 factors, similar loadings" in str(verdict)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shift", "words"),
+    [
+        (0, "covariances are wrong in 4 of 4 problems, and no error was seen in its means."),
+        (1, "means are wrong in 4 of 4 problems, and its covariances in 4."),
+    ],
+)
+def test_the_first_finding_tells_wrong_covariances_from_wrong_means(shift, words):
+    def formula(theta, x):
+        mean, covariance = for_ppca(theta, x)
+        return mean + shift, 2 * covariance
+
+    assert check_derivation(formula, model="ppca").findings[0] == f"The formula's {words}"
 
 
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
         (lambda theta, x: 1 / 0, "'fa, 1 factor': The formula raised ZeroDivisionError"),
+        (lambda t, x: t.loadings @ x, r"x of shape \(100, 7\), .* loadings \(7, 1\)"),
         (lambda theta, x: x, r"must return \(mean, covariance\)"),
         (lambda theta, x: (x, np.eye(1)), r"mean must have shape \(100, 1\)"),
         (lambda theta, x: (x[:, :1], np.ones(1)), "covariance must have shape"),

@@ -1,4 +1,5 @@
 import copy
+import re
 
 import dask.dataframe as dd
 import numpy as np
@@ -18,6 +19,7 @@ def test_a_fit_reports_its_parts_and_what_it_used(bfi_fit):
     verdict = bfi_fit.validate()
     verdict.assert_passed()
     assert list(verdict.parts) == ["parameters", "density", "scores", "3.6", "3.7"]
+    assert not re.search(r"(?<![(\d+-])3\.[67](?![\d/%e])", str(verdict))  # Words come first.
     assert "posterior means" in verdict.notes[0]
     assert "200 spread through the 2,800; 50 of those checked have missing" in verdict.notes[0]
 

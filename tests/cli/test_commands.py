@@ -58,7 +58,7 @@ def test_the_demo_prints_loadings_convergence_and_the_verdict(capsys):
     assert "Converged: largest R-hat 1.00" in out
     verdict = out[out.index("PASS: ") :].split("\n\n")[0]
     assert len(verdict.splitlines()) == 3
-    assert "parameters, density, scores, 3.6, 3.7" in verdict
+    assert "scores, the distribution of x (3.6), z given x (3.7)" in verdict
     assert "Sampling" in err
     assert list(results()) == OUTPUTS
 
@@ -134,7 +134,7 @@ def test_maximum_likelihood_loads_no_sampler_and_says_what_went_unchecked():
 @pytest.mark.slow
 def test_a_flag_gives_maximum_likelihood_the_whole_check(capsys):
     assert run("fit table.csv --factors 3 --method ml --seed 1 --full-check") == 0
-    assert "parameters, density, scores, 3.6, 3.7" in capsys.readouterr().out
+    assert "scores, the distribution of x (3.6), z given x (3.7)" in capsys.readouterr().out
 
 
 def test_a_structure_comes_from_options_and_a_file_and_only_its_columns_are_read(holzinger, capsys):

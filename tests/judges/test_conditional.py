@@ -132,7 +132,7 @@ def test_draws_made_from_the_formula_are_refused_even_after_a_trip_to_disk(
         draws.to_dataset(),
         xr.load_dataset(tmp_path / "z.nc", engine="h5netcdf"),
     ):
-        with pytest.raises(InputError, match=r"made from equation 3\.7"):
+        with pytest.raises(InputError, match="made from the formula for z given x"):
             validate(each, holzinger[:5], holzinger_fit.parameters)
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import loadstone
-from loadstone.presentation.misfit import misfit
+from loadstone.presentation.misfit import misfit, written_p
 from tests.helpers import parameters, rows
 from tests.structural.cases import estimated
 
@@ -78,3 +78,7 @@ def test_misfit_is_clear_if_large_and_beyond_chance_and_any_sign_is_told(
     found = misfit(indices and pd.Series(indices), predictive_p)
     assert found.is_clear == is_clear
     assert re.search(words, " ".join(found.signs))
+
+
+def test_a_predictive_p_claims_no_more_than_its_replicates_can_show():
+    assert [written_p(p) for p in (0, 0.5, 1)] == ["p < 0.005", "p = 0.5", "p > 0.995"]

@@ -2,8 +2,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import xarray as xr
 
-from loadstone import plots
+from loadstone import InputError, plots
 
 
 @pytest.mark.parametrize("plot", [plots.loadings, plots.intervals, plots.residuals])
@@ -24,3 +25,12 @@ def test_the_plotted_intervals_are_the_draws_quantiles(holzinger_fit):
     for j, axis in enumerate(axes):
         ends = np.array(axis.collections[0].get_segments())[..., 0]
         np.testing.assert_allclose(ends.T, np.quantile(draws[..., j], [0.1, 0.9], axis=(0, 1)))
+
+
+@pytest.mark.parametrize(
+    "name",
+    sorted({*plots.__all__} - {"agreement", "ranks", "row_posterior", "selection", "whitened"}),
+)
+def test_a_plot_of_a_fit_refuses_a_samplers_draws(name):
+    with pytest.raises(InputError, match=r"needs a Fit.*not DataTree"):
+        getattr(plots, name)(xr.DataTree())

@@ -556,9 +556,19 @@ class Fit:
         return self.idata
 
 
+def as_fit(fit: object) -> Fit:
+    """Refuse anything but a Fit."""
+    if not isinstance(fit, Fit):
+        raise InputError(
+            f"This needs a Fit, from loadstone.fit or loadstone.load, not {type(fit).__name__}. "
+            "For the draws from loadstone.sample, use ArviZ."
+        )
+    return fit
+
+
 def solution_of(fit: Fit) -> Solution:
     """Return the values behind a fit, for the package's own plots and commands."""
-    return fit._solution
+    return as_fit(fit)._solution
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -1,6 +1,9 @@
 """Judge a user's formula for z given x against the PyMC models."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +19,7 @@ from loadstone.core.progress import showing
 from loadstone.core.specification import FAMILIES
 from loadstone.judges.conditional import validate
 from loadstone.judges.formula import Formula, claim
-from loadstone.judges.verdict import Verdict, combine, percent
+from loadstone.judges.verdict import Verdict, combine, percent, title
 
 _COLUMNS = 7
 _ROWS = 100
@@ -84,20 +87,49 @@ def check_derivation(
         try:
             claim(formula, [parameters], x)
         except InputError as error:
-            raise InputError(f"On the problem '{label}': {error}") from error
+            raise InputError(f"On the problem '{title(label)}': {error}") from error
     parts = {}
+    wrong: Counter[str] = Counter()
     share = alpha / len(problems)
     with showing(progress) as stages:
         for label, parameters, x in stages.track(problems, "Sampling z given x"):
             draws = sample_z(parameters, x, rng)
-            parts[label] = validate(draws, x, parameters, formula=formula, alpha=share)
+            judge = partial(validate, draws, x, parameters, alpha=share)
+            parts[label] = judge(formula=formula)
+            wrong.update(_wrong_moments(parts[label], formula, judge))
     seen = pd.concat([part.checks["detectable"] for part in parts.values()], axis=1).max(axis=1)
     note = (
         f"Each of the {len(parts)} problems shows its worst check; they share alpha = {alpha:g}. "
         f"All could have seen an error of {percent(seen['shrinkage'])} in the means, and of "
         f"{percent(seen['spread'])} in the variances."
     )
-    return combine("the formula, against z given x sampled in PyMC", parts, [note])
+    verdict = combine("the formula, against z given x sampled in PyMC", parts, [note])
+    return replace(verdict, findings=(*_summary(wrong, len(parts)), *verdict.findings))
+
+
+def _wrong_moments(part: Verdict, formula: Formula, judge: Callable[..., Verdict]) -> list[str]:
+    """Tell which of "means" and "covariances" a problem showed to be wrong."""
+    found = []
+    if _fails(part, ["offset", "shrinkage", "row means"]):
+        found.append("means")
+        # Spread is measured about the means, so only exact ones leave the covariances to be seen.
+        part = judge(formula=lambda *given: (analytic.posterior(*given)[0], formula(*given)[1]))
+    if _fails(part, ["spread", "row spreads"]):
+        found.append("covariances")
+    return found
+
+
+def _fails(part: Verdict, checks: list[str]) -> bool:
+    return part.status == "fail" and not part.checks["passed"][checks].all()
+
+
+def _summary(wrong: Counter[str], n_problems: int) -> list[str]:
+    if not wrong:
+        return []
+    (first, count), *_ = wrong.most_common()
+    other = "covariances" if first == "means" else "means"
+    rest = f"its {other} in {wrong[other]}" if wrong[other] else f"no error was seen in its {other}"
+    return [f"The formula's {first} are wrong in {count} of {n_problems} problems, and {rest}."]
 
 
 def _problems(

@@ -24,7 +24,9 @@ NO_RECORD = "The fit holds no record of the density that was sampled, so that wa
 
 # How far one step of EM may move an estimate, relative to the noise. The search stops within it.
 _STATIONARY = 2e-4
-_DENSITY = "the fit's own log-likelihood and standardised values, against equation 3.6"
+_DENSITY = (
+    "the fit's own log-likelihood and standardised values, against the distribution of x (3.6)"
+)
 
 
 def with_recorded_density(solution: Solution) -> xr.Dataset | None:

@@ -83,7 +83,7 @@ def validate(
         groups_of(draws, var_name, name), x, parameters, z_mean, var_name, parameter_names or {}
     )
     chains, length, n, q = found.z.shape
-    against = "equation 3.7" if formula is analytic.posterior else "the formula"
+    against = "its exact distribution (3.7)" if formula is analytic.posterior else "the formula"
     subject = f"sampled z given x, against {against}"
     whitened_at = "fixed parameters" if found.fixed else "each draw's own parameters"
     notes = [

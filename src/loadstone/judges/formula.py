@@ -78,7 +78,11 @@ def _call(formula: Formula, parameters: Parameters, x: Array) -> tuple[Array, Ar
     try:
         answer = formula(parameters, x.copy())
     except Exception as error:
-        raise InputError(f"The formula raised {type(error).__name__}: {error}") from error
+        raise InputError(
+            f"The formula raised {type(error).__name__}: {str(error).strip()}. It was given x of "
+            f"shape {x.shape}, and parameters with loadings {parameters.loadings.shape}, "
+            f"noise_variance {x.shape[1:]} and intercept {x.shape[1:]}."
+        ) from error
     if not isinstance(answer, tuple | list) or len(answer) != 2:
         raise InputError(
             f"The formula must return (mean, covariance), but returned {type(answer).__name__}."

@@ -86,8 +86,8 @@ def collect(
     """Find z, x, the parameters and the divergences in whatever a sampler returned."""
     if fixed is None and names.THRESHOLDS in groups["posterior"]:
         raise InputError(
-            "These draws have thresholds, and equation 3.7 does not hold for ordinal columns. Use "
-            f"Fit.validate, or validate_parameters with ordinal. {ELSEWHERE}"
+            "These draws have thresholds, and the formula for z given x (3.7) does not hold for "
+            f"ordinal columns. Use Fit.validate, or validate_parameters with ordinal. {ELSEWHERE}"
         )
     x = observed_rows(groups) if x is None else x
     sampled = {}
@@ -113,8 +113,8 @@ def collect(
     z = _find_z(groups["posterior"], var_name, (len(rows), first.n_factors))
     if z.attrs.get(names.FROM_FORMULA):
         raise InputError(
-            "These draws were made from equation 3.7, so they cannot be a check on it. Sample z "
-            "with a sampler instead, as fit.validate() does."
+            "These draws were made from the formula for z given x (3.7), so they cannot be a check "
+            "on it. Sample z with a sampler instead, as fit.validate() does."
         )
     labels = z.indexes.get(z.dims[2])
     # Samplers number a dimension that has no labels, and those numbers name no rows.

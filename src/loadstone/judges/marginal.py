@@ -69,4 +69,9 @@ def validate_marginal(
     )
     note = f"{counted(n, 'row')} of {p} columns were simulated, and "
     note += f"{len(x):,} real rows' log-densities compared."
-    return conclude("simulated x and its log-density, against equation 3.6", explained, (), [note])
+    return conclude(
+        "simulated x and its log-density, against their exact distribution (3.6)",
+        explained,
+        (),
+        [note],
+    )

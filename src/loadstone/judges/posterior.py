@@ -31,13 +31,25 @@ from loadstone.judges.series import (
     doubts_of_divergences,
     doubts_of_mixing,
 )
-from loadstone.judges.verdict import ROUNDING, Check, Verdict, combine, conclude, judge, percent
+from loadstone.judges.verdict import (
+    ROUNDING,
+    Check,
+    Verdict,
+    combine,
+    conclude,
+    judge,
+    wrong_spread,
+)
 
 SUBJECT = "draws of a posterior, against the gradient of the model as it was declared"
 
 _UNITS = {"location": "sd", "spread": "relative", "skew": "sd", "dependence": "sd"}
 _SPREAD = list(_UNITS).index("spread")
 _TOGETHER = "all together"
+_SEVERAL = (
+    "One wrong variable makes those that are tied to it fail too, so the first that is named need "
+    "not be the cause."
+)
 _MOST_PILOT_DRAWS = 200
 _LEAST_AT_ONCE = 16  # With fewer draws, the products with the pilot would be slow.
 _WATCHED_OF_EACH = 30
@@ -94,8 +106,12 @@ def judge_posterior(
         tally.series.close_batch()
 
     # Without mixing, no standard error can be trusted. With a divergence, a failure still stands.
-    doubts = doubts_of_mixing(np.concatenate(watched).reshape(chains, judged, -1))
+    doubts = doubts_of_mixing(
+        np.concatenate(watched).reshape(chains, judged, -1), tally.watched_names
+    )
     parts = dict(tally.verdicts(alpha, doubts))
+    if sum(parts[each.name].status == "fail" for each in variables) > 1:
+        notes.append(_SEVERAL)
     verdict = replace(combine(SUBJECT, parts, notes), evidence=tally.evidence())
     findings = [*(doubts or verdict.findings), *doubts_of_divergences(divergences)]
     status = "inconclusive" if verdict.passed and divergences else verdict.status
@@ -159,6 +175,8 @@ class _Tally:
         self.size = int(self._sizes.sum())
         self._places = np.split(np.arange(self.size), self._starts[1:])
         self._watched = np.concatenate([spaced(each, _WATCHED_OF_EACH) for each in self._places])
+        self._names = np.repeat([each.name for each in variables], self._sizes)
+        self.watched_names = self._names[self._watched].tolist()
         pooled = np.concatenate([np.ones(self.size), self._sizes, [self.size]])
         self._least_variance = np.zeros((len(_UNITS), len(pooled)))
         self._least_variance[_SPREAD] = 2 / pooled  # That of a Gaussian.
@@ -184,8 +202,7 @@ class _Tally:
         """Return how many standard errors each statistic of each unknown lies from zero."""
         error, se = self._errors()
         score = (error / se.clip(1e-150))[:, : self.size]
-        names = np.repeat([each.name for each in self._variables], self._sizes)
-        coords = {"check": list(_UNITS), "variable": ("unknown", names)}
+        coords = {"check": list(_UNITS), "variable": ("unknown", self._names)}
         return xr.Dataset({"score": (("check", "unknown"), score)}, coords)
 
     def verdicts(self, alpha: float, doubts: Sequence[str]) -> list[tuple[str, Verdict]]:
@@ -238,8 +255,7 @@ def _explain(check: Check, variable: Variable) -> str:
     faults = {
         "location": f"lie {abs(check.error):.2g} sd too {'high' if is_high else 'low'}, given the "
         "other unknowns",
-        "spread": f"spread too {'widely' if is_high else 'narrowly'}, by about "
-        f"{percent(check.error)} in variance",
+        "spread": wrong_spread(check.error),
         "skew": f"have the wrong skew: they lean too far to the {'right' if is_high else 'left'}",
         "dependence": "depend wrongly on the other unknowns",
     }

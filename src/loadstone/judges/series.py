@@ -1,6 +1,6 @@
 """The mean of a statistic over correlated draws, and its Monte Carlo error from batch means."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -57,7 +57,7 @@ def doubts_of_count(total: int) -> list[str]:
     return [f"{total} draws are too few. Take at least {LEAST_DRAWS}."]
 
 
-def doubts_of_mixing(watched: Array) -> list[str]:
+def doubts_of_mixing(watched: Array, names: Sequence[str] = ()) -> list[str]:
     """Return a doubt if some quantity, of shape (chain, draw, quantity), mixes poorly."""
     r_hat, ess = mixing(watched)
     if np.isnan(ess).any():
@@ -66,9 +66,13 @@ def doubts_of_mixing(watched: Array) -> list[str]:
         return []
     worst = beside(float(r_hat.max()), _MOST_R_HAT, 2)
     least = beside(float(ess.min()), _LEAST_ESS, 0)
+    where = f" in {names[int(r_hat.argmax())]}" if names else ""
+    advice = "Take more draws."
+    if r_hat.max() > _MOST_R_HAT:
+        advice = "More draws help slow chains, but not those that settled in different places."
     return [
-        f"The chains mix too poorly: R-hat is {worst} and the effective sample size {least}, "
-        f"where at most {_MOST_R_HAT} and at least {_LEAST_ESS} are needed. Take more draws."
+        f"The chains mix too poorly: R-hat is {worst}{where} and the effective sample size "
+        f"{least}, where at most {_MOST_R_HAT} and at least {_LEAST_ESS} are needed. {advice}"
     ]
 
 

@@ -19,7 +19,7 @@ from loadstone.analytic.rotation import procrustes
 from loadstone.core.arrays import Array
 from loadstone.core.wording import counted
 from loadstone.judges.series import LEAST_DRAWS, Series, doubts_of
-from loadstone.judges.verdict import Check, Verdict, conclude, percent
+from loadstone.judges.verdict import Check, Verdict, conclude, percent, wrong_spread
 
 SUBJECT = "draws of the parameters, against the exact gradient of their log-posterior"
 
@@ -116,8 +116,7 @@ def _judge(statistic: _Statistic, alpha: float) -> tuple[Check, str]:
     else:
         series = Series.of(-statistic.values, variance=2 / statistic.dimensions)
         check = series.judge(statistic.name, "relative", alpha)
-        direction = "widely" if check.error > 0 else "narrowly"
-        fault = f"spread too {direction}, by about {percent(check.error)} in variance"
+        fault = wrong_spread(check.error)
     return check, f"The draws of {statistic.subjects[check.member]} {fault}."
 
 

@@ -20,6 +20,14 @@ ROUNDING = 1e-8
 
 _POWER = 0.95
 _MOST_WHOLE_PARTS = 6
+# Programs rely on the keys of a verdict's parts. Readers are shown these in their place.
+_TITLES = {
+    "3.6": "the distribution of x (3.6)",
+    "3.7": "z given x (3.7)",
+    "3.7, joint": "the fit's own z given x (3.7)",
+    "fa, 2 correlated factors": "fa, 2 factors, similar loadings",
+    "ppca, 2 correlated factors": "ppca, 2 factors, similar loadings",
+}
 
 
 class Check(NamedTuple):
@@ -147,6 +155,11 @@ def headline(verdict: Verdict) -> str:
     return f"{verdict.subject}; but NOT the draws of {listing(verdict.unchecked)}"
 
 
+def title(label: str) -> str:
+    """Return the words for a part, given its key."""
+    return _TITLES.get(label, label)
+
+
 def as_table(verdict: Verdict) -> pd.DataFrame:
     """Return the checks as text. Of many parts, show each one's worst only."""
     rows = []
@@ -158,9 +171,9 @@ def as_table(verdict: Verdict) -> pd.DataFrame:
             result = "FAIL" if check.failed else "ok"
             rows.append(
                 {
-                    "part": label,
+                    "part": title(label),
                     "check": check.name,
-                    "worst error": _amount(check.error, check.unit, "+"),
+                    "worst error": _error(check),
                     "could see": _amount(check.detectable, check.unit),
                     "score/limit": f"{abs(check.score):.1f}/{check.limit:.1f}",
                     "result": "?" if part.status == "inconclusive" else result,
@@ -213,14 +226,14 @@ def combine(subject: str, parts: Mapping[str, Verdict], notes: Sequence[str] = (
     """Return a verdict that passes only if every part does. The parts must have shared alpha."""
     order: list[Status] = ["fail", "inconclusive", "pass"]
     status = min((part.status for part in parts.values()), key=order.index)
-    findings = [f"{label}: {part.findings[0]}" for label, part in parts.items() if part.findings]
+    findings = [f"{title(k)}: {part.findings[0]}" for k, part in parts.items() if part.findings]
     unchecked = tuple(name for part in parts.values() for name in part.unchecked)
     return Verdict(subject, status, tuple(findings), tuple(notes), dict(parts), unchecked=unchecked)
 
 
 def notes_of(parts: Mapping[str, Verdict]) -> list[str]:
     """Return each part's notes, under its name."""
-    return [f"{label}: {' '.join(part.notes)}" for label, part in parts.items()]
+    return [f"{title(label)}: {' '.join(part.notes)}" for label, part in parts.items()]
 
 
 def percent(share: float) -> str:
@@ -234,8 +247,25 @@ def above(difference: float) -> str:
     return "above" if difference > 0 else "below"
 
 
+def wrong_spread(error: float) -> str:
+    """Say how draws spread, given the error of Stein's statistic for that.
+
+    It is the relative error of their variance only if all else is about right. Then it exceeds −1.
+    """
+    if error <= -1:
+        return "spread in a way that no error of their variance alone could explain"
+    how = "widely" if error > 0 else "narrowly"
+    return f"spread too {how}, by about {percent(error)} in variance"
+
+
 def _gravity(check: Check) -> float:
     return -abs(check.score) / check.limit
+
+
+def _error(check: Check) -> str:
+    if "spread" in check.name and check.error <= -1:  # No variance can fall so far.
+        return "off the scale"
+    return _amount(check.error, check.unit, "+")
 
 
 def _amount(value: float, unit: str, sign: str = "") -> str:

@@ -62,6 +62,8 @@ def misfit(indices: pd.Series | None, predictive_p: float | None) -> Misfit:
 
 def written_p(predictive_p: float) -> str:
     """Write the share of the replicates that were as far from the model as the table."""
+    if predictive_p == 1:
+        return f"p > {1 - 1 / REPLICATES:g}"
     return f"p = {predictive_p:.3g}" if predictive_p else f"p < {1 / REPLICATES:g}"
 
 

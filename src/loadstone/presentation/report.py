@@ -133,6 +133,7 @@ def render(contents: Contents) -> str:
         why_no_diagram=partial(why_no_diagram, solution),
         selection_table=selection.as_table,
         verdict_table=verdict.as_table,
+        part_title=verdict.title,
         figures=figures,
         column_figures=column_figures,
         category_figures=category_figures,

@@ -8,7 +8,7 @@ from textwrap import fill
 import pandas as pd
 
 from loadstone.core.names import FACTOR
-from loadstone.judges.verdict import Verdict, headline
+from loadstone.judges.verdict import Verdict, headline, title
 
 _LIMIT = "That checks the arithmetic, not whether the model suits the data."
 # A finding names a row in one of these three ways. A label may hold any text, so each is greedy.
@@ -48,10 +48,7 @@ def briefly(verdict: Verdict) -> str:
     """Return what passed and what that means; or, if it did not pass, the whole verdict."""
     if not verdict.passed:
         return str(verdict)
-    checked = ", ".join(verdict.parts or verdict.checks.index)
-    lines = [
-        f"Checked: {checked} ({len(verdict.checks)} checks; --details lists them).",
-        _LIMIT,
-    ]
+    checked = ", ".join(map(title, verdict.parts or verdict.checks.index))
+    lines = [f"Checked: {checked}.", f"{_LIMIT} --details lists {len(verdict.checks)} checks."]
     indented = [fill(line, 96, initial_indent="  ", subsequent_indent="  ") for line in lines]
     return "\n".join([f"PASS: {headline(verdict)}", *indented])

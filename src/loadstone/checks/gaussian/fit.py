@@ -79,7 +79,8 @@ def what_was_used(values: str, rows: pd.DataFrame, chosen: pd.DataFrame) -> str:
     """Say at which values, and on which rows, the PyMC models were checked."""
     which = "all" if len(chosen) == len(rows) else f"{len(chosen)} spread through the"
     return (
-        f"3.6 and 3.7 use the {values}, with the factors as the fit shows them. "
+        f"The distribution of x (3.6) and z given x (3.7) were checked at the {values}, with the "
+        "factors as the fit shows them. "
         f"Rows: {which} {len(rows):,}; {chosen.isna().any(axis=1).sum()} of those checked have "
         "missing cells."
     )

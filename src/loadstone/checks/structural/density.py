@@ -26,7 +26,7 @@ from loadstone.inference.draws import flat
 from loadstone.inference.results.posterior import WILD
 from loadstone.judges.verdict import ROUNDING, Check, Verdict, conclude, judge_exactly
 
-_SUBJECT = "the fit's own log-likelihood and derived values, against equation 3.6"
+_SUBJECT = "the fit's own log-likelihood and derived values, against the distribution of x (3.6)"
 _PROBABILITY = 0.9
 _NEAR_ZERO = 1e-4  # Below this a difference is not taken as relative.
 

@@ -30,7 +30,11 @@ def check_joint(subject: Subject, alpha: float) -> Verdict:
     mean = means.reshape(z.shape)
     claimed = Moments(mean, mean, covariances.reshape(*z.shape, -1))
     labels = [f"{i + 1} (counting from 1)" for i in chosen]  # A report may not show their names.
-    explained = judge_moments(z, claimed, "equation 3.7", labels, solution.factors, alpha)
+    explained = judge_moments(
+        z, claimed, "the exact z given x (3.7)", labels, solution.factors, alpha
+    )
     doubts = doubts_of(np.mean(z - mean, axis=2), solution.convergence.divergences)
     note = f"{counted(len(chosen), 'row')}, each draw at its own parameters; alpha is {alpha:.2g}."
-    return conclude("the fit's own draws of z, against equation 3.7", explained, doubts, [note])
+    return conclude(
+        "the fit's own draws of z, against the exact z given x (3.7)", explained, doubts, [note]
+    )

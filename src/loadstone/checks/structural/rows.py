@@ -150,7 +150,9 @@ def _check_z(
     # The judge takes a factor model and its rows, but only hands them to the formula.
     unused = _as_factor_model(np.eye(len(table.factors)))
     verdict = validate(draws, mean, unused, formula=lambda *_: (mean, covariance), alpha=alpha)
-    return parts | {"3.7": replace(verdict, subject="sampled z given x, against equation 3.7")}, []
+    return parts | {
+        "3.7": replace(verdict, subject="sampled z given x, against its exact distribution (3.7)")
+    }, []
 
 
 def _check_scores(scores: pd.DataFrame, densities: Quadratics) -> Verdict:

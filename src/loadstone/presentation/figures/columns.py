@@ -113,8 +113,9 @@ def residuals(table: pd.DataFrame) -> Figure:
     across = min(len(parts), 2)
     down = -(-len(parts) // across)
     figure = plt.figure(figsize=(across * (side + 1.1), down * side), layout="constrained")
-    for place, (group, part) in enumerate(parts.items(), start=1):
-        axis = figure.add_subplot(down, across, place, title=for_plot(group))
+    places = figure.add_gridspec(down, across, hspace=0.08)
+    for place, (group, part) in enumerate(parts.items()):
+        axis = figure.add_subplot(places[place], title=for_plot(group))
         _heat_map(axis, part, np.nanmax(table.abs(), initial=0.1), "residual correlation")
         _name(axis.set_yticks, labels)
         _name(axis.set_xticks, labels, rotation=90)

@@ -56,9 +56,9 @@ class Continuous:
     starts = "the likelihood's optima"
     reference = "closed forms"
     how_checked = (
-        "Given the parameters, a row x is exactly Gaussian (equation 3.6), and so are its factors "
-        "z given x (equation 3.7); and the gradient of the {result.objective} has a closed form. "
-        "Code that shares no arithmetic with the {result.checked_code} computes these."
+        "Given the parameters, the distribution of a row x (3.6) is exactly Gaussian, as is that of "
+        "its factors z given x (3.7); and the gradient of the {result.objective} has a closed "
+        "form. Code that shares no arithmetic with the {result.checked_code} computes these."
     )
     explained = ""
 

@@ -56,7 +56,7 @@ def parameter_exhibits(
         title = "Parameter estimates, continued" if exhibits else "Parameter estimates"
         if len(paths.groups) == 1:
             return [_exhibit(title, _HEADINGS, parts | {_DEFINED: defined}, note)]
-        headings = [each for g in groups for each in (paths.groups[g], "Std.")]
+        headings = [each for g in groups for each in (paths.groups[g], "Std. est.")]
         exhibits.append(_exhibit(title, headings, parts, note))
     if defined:
         note = what_cells_are(solution, probability) + medians
@@ -139,8 +139,8 @@ def _note(solution: Solution, paths: ParameterTable, probability: float, labels:
         labels.stem and f"Each label begins “{labels.stem}”.",
         what_cells_are(solution, probability),
         "An estimate with no interval was fixed." if not solution.result.why_no_intervals else "",
-        "Std. is standardised within the group. What is marked equal is one parameter for all "
-        "groups." * has_groups,
+        "Std. est. is the estimate, standardised within the group. What is marked equal is one "
+        "parameter for all groups." * has_groups,
         paths.covariates and f"The model is conditional on {', '.join(paths.covariates)}.",
     ]
     return " ".join(each for each in sentences if each)

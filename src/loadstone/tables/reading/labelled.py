@@ -128,7 +128,7 @@ def _background(numbers: pd.DataFrame, described: Metadata) -> tuple[dict[str, s
     shared = {label for label, count in uses.items() if count > 1}
     marks = {
         "does not share the items' answers": {n for n in values if _half_in(answers[n], shared)},
-        "is not declared ordinal, as most columns are": {
+        "is not declared ordinal, unlike most columns": {
             name for name in values if described.variable_measure.get(name) == "ordinal"
         },
     }
