@@ -56,8 +56,8 @@ class Continuous:
     starts = "the likelihood's optima"
     reference = "closed forms"
     how_checked = (
-        "Given the parameters, the distribution of a row x (3.6) is exactly Gaussian, as is that of "
-        "its factors z given x (3.7); and the gradient of the {result.objective} has a closed "
+        "Given the parameters, the distribution of a row x (3.6) is exactly Gaussian, as is that "
+        "of its factors z given x (3.7); and the gradient of the {result.objective} has a closed "
         "form. Code that shares no arithmetic with the {result.checked_code} computes these."
     )
     explained = ""
