@@ -55,6 +55,46 @@ def test_groups_from_spss_give_the_fit_of_python_and_score_a_csv_of_one_school(c
     assert "no column 'school'" in capsys.readouterr().err
 
 
+def write_with_ungrouped_rows():
+    """Write the pupils with the first row's school as code 2, and three schools not given."""
+    table = data_of("plain")
+    table["school"] = table["school"].map({"Grant-White": 1, "Pasteur": 2})
+    table.loc[[5, 6, 200], "school"] = 99
+    labels = {"school": {1: "Grant-White", 2: "Pasteur", 99: "No answer"}}
+    missing = {"school": [99]}
+    pyreadstat.write_sav(table, "pupils.sav", variable_value_labels=labels, missing_ranges=missing)
+
+
+def test_rows_without_a_group_are_left_out_aloud_and_the_lowest_code_is_the_reference(capsys):
+    write_with_ungrouped_rows()
+    model = "--structure 'textual: x4 x5 x6' --group school --equal loadings,intercepts"
+    assert run(f"fit pupils.sav --method ml {model}") == 0
+    assert "3 rows had no group" in capsys.readouterr().out
+    for name in ("methods.txt", "report.html"):
+        assert b"3 rows had no group" in results()[name]
+        assert b"at zero in Grant-White" in results()[name]
+    assert run("score results/fit.nc pupils.sav --out scores.csv") == 0
+    assert "3 rows had no group" in capsys.readouterr().err
+    assert set(range(301)) - set(pd.read_csv("scores.csv", index_col=0).index - 1) == {5, 6, 200}
+
+
+def test_the_command_for_invariance_gives_the_table_and_the_warnings_of_python(capsys):
+    write_pupils("pupils.sav")
+    line = "invariance pupils.sav --structure 'textual: x[4-6]' --structure 'visual: x1 x2 x3'"
+    assert run(line) == 2
+    assert "needs --group" in capsys.readouterr().err
+    assert run(f"{line} --group school --robust --free 'visual =~ x2' --out steps.csv") == 0
+    out, err = capsys.readouterr()
+    assert "Free 'x2 ~ 1' too" in " ".join(err.split())
+    structure = {"textual": ["x4", "x5", "x6"], "visual": ["x1", "x2", "x3"]}
+    with pytest.warns(UserWarning, match="Free 'x2 ~ 1' too"):
+        expected = loadstone.invariance(
+            data_of("plain"), structure, "school", robust=True, free="visual =~ x2"
+        )
+    assert f"{expected.loc['strict', 'scaled_chi_square']:.3f}" in out
+    assert_allclose(pd.read_csv("steps.csv")["p_value"], expected["p_value"], rtol=1e-4)
+
+
 @pytest.mark.slow
 def test_a_path_model_has_no_scores_and_a_label_is_no_wildcard(capsys):
     write_pupils("pupils.csv")

@@ -28,10 +28,10 @@ def test_many_groups_take_turns_and_a_defined_parameter_belongs_to_none():
     model = "x4 ~ c(a, b, c, d)*x5; gap := a - d"
     fit = loadstone.fit(data, structure=model, group="site", method="ml")
     titles = re.findall(r"^(\S.*):\n +(.*)", fit.table(), re.MULTILINE)
-    assert [(title, headings.split()[::2]) for title, headings in titles] == [
+    assert [(title, headings.replace("Std. est.", "").split()) for title, headings in titles] == [
         ("Parameter estimates", ["A&B", "C", "D"]),
         ("Parameter estimates, continued", ["E"]),
-        ("Defined parameters", ["Estimate"]),
+        ("Defined parameters", ["Estimate", "Standardised"]),
     ]
     assert "A&B" not in fit.table("latex")
 
@@ -58,3 +58,34 @@ def test_the_text_that_the_methods_paragraph_states_is_the_same_model():
     assert stated == "visual =~ x1 + x2 + `item #3`; visual ~ a*age + sex; twice := 2*a"
     again = loadstone.fit(data, structure=stated, method="ml")
     assert again.parameter_table().equals(fit.parameter_table())
+
+
+@pytest.mark.parametrize(
+    ("structure", "options", "facts"),
+    [
+        (
+            "f =~ x1 + x2 + x3; g =~ x4 + x5 + x6",
+            {"equal": ["loadings", "intercepts"], "free": ["g =~ x5", "x5 ~ 1"]},
+            [
+                "a multiple-group confirmatory factor analysis",
+                "except the loading of x5 on g and the intercept of x5.",
+                "We fixed the factors' means at zero in Pasteur, and in no other group.",
+                "Each factor's first loading was fixed at 1.",
+            ],
+        ),
+        (
+            "f =~ x1 + x2 + x3; g =~ NA*x4 + x5 + x6; g ~~ 1*g; g ~ f; f ~ 0*1",
+            {"equal": ["loadings", "intercepts"], "free": "f =~ x1"},
+            [
+                "a structural equation model",
+                "We fixed the intercept of g at zero in Pasteur",
+                "the loading of x1 on f at 1 in Pasteur and the residual variance of g at 1.",
+            ],
+        ),
+    ],
+)
+def test_the_methods_say_in_words_what_was_fixed_and_freed(structure, options, facts):
+    fit = loadstone.fit(
+        data_of("plain"), structure=structure, group="school", method="ml", **options
+    )
+    assert [each for each in facts if each not in fit.methods()] == []

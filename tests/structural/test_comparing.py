@@ -30,6 +30,7 @@ def test_the_steps_of_invariance_are_lavaans_fits_each_tested_against_the_one_be
     assert_allclose(steps["chi_square_diff"], theirs["chisq"].diff(), atol=1e-4)
     assert_allclose(steps["df_diff"], theirs["df"].diff())
     assert_allclose(steps["cfi_diff"], theirs["cfi"].diff(), atol=1e-5)
+    assert_allclose(steps["rmsea_diff"], theirs["rmsea"].diff(), atol=1e-5)
     expected = stats.chi2.sf(theirs["chisq"].diff(), theirs["df"].diff())
     assert_allclose(steps["p_value"], expected, rtol=1e-3)
 
@@ -60,9 +61,22 @@ def test_a_first_loading_that_differs_in_one_of_three_groups_is_named_and_can_be
     text = "f =~ a + b + c + d + e"
     table = loadstone.invariance(data, text, "g")
     assert table.loc["metric", "worst"][0] == "f =~ a"
-    partial = loadstone.invariance(data, text, "g", free="f =~ a")
+    with pytest.warns(UserWarning, match="Scalar, strict: .* Free 'a ~ 1' too"):
+        partial = loadstone.invariance(data, text, "g", free="f =~ a")
     assert partial.loc["metric", "df_diff"] == table.loc["metric", "df_diff"] - 2
     assert partial.loc["metric", "p_value"] > 0.001 > table.loc["metric", "p_value"]
+
+
+@pytest.mark.parametrize("free", [["visual =~ x2"], ["visual =~ x2", "x2 ~ 1"]])
+def test_a_fit_warns_if_it_depends_on_the_reference_which_an_ordered_categorical_chooses(free):
+    order = ["Grant-White", "No pupils", "Pasteur"]
+    turned = PUPILS.assign(school=pd.Categorical(PUPILS["school"], order, ordered=True))
+    options = {"group": "school", "equal": ["loadings", "intercepts"], "free": free}
+    one, other = ml(TEXT, **options), ml(TEXT, turned, **options)
+    assert list(one.loadings.index.unique("group")) == ["Pasteur", "Grant-White"]
+    assert list(other.loadings.index.unique("group")) == ["Grant-White", "Pasteur"]
+    gap = abs(one.fit_indices()["chi_square"] - other.fit_indices()["chi_square"])
+    assert (gap > 1e-3) == ("Free 'x2 ~ 1' too" in " ".join(one.warnings)) == (len(free) == 1)
 
 
 def test_a_model_is_tested_only_against_one_in_which_it_is_nested():
@@ -148,7 +162,7 @@ def test_two_correlation_matrices_of_one_size_are_not_the_same_data():
 
 
 def test_each_statement_of_free_goes_to_its_own_steps():
-    table = loadstone.invariance(PUPILS, TEXT, "school", free="x3 ~ 1; visual =~ x2")
+    table = loadstone.invariance(PUPILS, TEXT, "school", free="x3 ~ 1; visual =~ x3")
     assert list(table["df"]) == [48, 53, 58, 67]
 
 

@@ -78,10 +78,11 @@ def invariance(
     Returns
     -------
     DataFrame
-        What `compare` returns, with a row for each step. The column worst names up to three of the
-        step's new constraints that hurt most, in the form that `free` takes. worst_chi_square is
-        about how far releasing each alone would lower chi-square. Only those are named that are
-        significant at 0.05 after Bonferroni's correction.
+        What `compare` returns, with a row for each step. cfi_diff and rmsea_diff are the changes
+        from the step before. The column worst names up to three of the step's new constraints that
+        hurt most, in the form that `free` takes. worst_chi_square is about how far releasing each
+        alone would lower chi-square. Only those are named that are significant at 0.05 after
+        Bonferroni's correction.
 
     Warns
     -----
@@ -119,8 +120,8 @@ def invariance(
         steps = [name for name, each in solutions.items() if sentence in each.cautions]
         warnings.warn(f"{', '.join(steps).capitalize()}: {sentence}", stacklevel=2)
     table = compared(solutions).loc[list(STEPS)].rename_axis("step")
-    for cfi in table.columns.intersection(["cfi", "scaled_cfi"]):
-        table["cfi_diff"] = table[cfi].diff()
+    for index in table.filter(regex="(cfi|rmsea)$"):
+        table[f"{str(index).removeprefix('scaled_')}_diff"] = table[index].diff()
     worst = [worst_constraints(solutions[name], step) for name, step in STEPS.items()]
     table["worst"] = pd.Series([list(each) for each in worst], table.index)
     table["worst_chi_square"] = pd.Series(

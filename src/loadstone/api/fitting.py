@@ -89,7 +89,8 @@ def fit(
     correlated : bool, optional
         Whether the structure's factors correlate, as they do by default. A bifactor model's do not.
     group : str, optional
-        The column that divides the rows into groups, each of which gets its own parameters.
+        The column that divides the rows into groups, each of which gets its own parameters. The
+        reference is the first category of an ordered Categorical, or else the first row's group.
     equal : str or list of str
         What to hold equal across the groups: any of "loadings", "intercepts", "residuals",
         "residual.covariances", "means", "lv.variances", "lv.covariances" and "regressions".

@@ -52,7 +52,7 @@ def read_table(
         The column that labels the rows. By default, the first that looks like an ID.
     group : str, optional
         A column to keep as text, for the argument `group` of `fit`. The codes of an SPSS or Stata
-        file become their value labels.
+        file become their value labels, as a Categorical in the order of the codes.
     missing : number, str or list of them, optional
         Codes that mean missing, beside those that the file declares. A code holds in every
         column, unless it names one: "-9 in age", or "97 to 99 in age".

@@ -9,7 +9,7 @@ import warnings
 
 import click
 
-from loadstone.cli import demo, fit, score, select, validate
+from loadstone.cli import demo, fit, invariance, score, select, validate
 from loadstone.cli.output import say
 from loadstone.core.errors import InputError
 
@@ -19,7 +19,14 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @click.group(
-    commands=[demo.demo, fit.fit, score.score, select.select, validate.validate],
+    commands=[
+        demo.demo,
+        fit.fit,
+        invariance.invariance,
+        score.score,
+        select.select,
+        validate.validate,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="loadstone")

@@ -28,13 +28,10 @@ structuring = options.together(
     ),
     click.option("--group", metavar="NAME", help="The column that divides the rows into groups."),
     click.option(
-        "--equal",
+        "--free",
         multiple=True,
-        metavar="KINDS",
-        help="What the groups share, such as loadings,intercepts. Repeatable.",
-    ),
-    click.option(
-        "--free", multiple=True, metavar="PARAMETER", help="An exception: 'x3 ~ 1'. Repeatable."
+        metavar="PARAMETER",
+        help="One that the groups do not share: 'x3 ~ 1'. Repeatable.",
     ),
 )
 scaling = options.together(

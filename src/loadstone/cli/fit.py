@@ -46,11 +46,16 @@ _OF_A_STRUCTURE = ("parameters.csv", "diagram.svg")
     help="Factor analysis, or probabilistic PCA.",
 )
 @options.method
-@click.option(
-    "--robust", is_flag=True, help="With --method ml, errors and a test for non-normal columns."
-)
+@options.robust
 @click.option("--rotation", type=click.Choice(_ROTATIONS), default="varimax", show_default=True)
-@options.together(structuring, scaling, labelling)
+@structuring
+@click.option(
+    "--equal",
+    multiple=True,
+    metavar="KINDS",
+    help="What the groups share, such as loadings,intercepts. Repeatable.",
+)
+@options.together(scaling, labelling)
 @click.option(
     "--probability",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),

@@ -38,7 +38,7 @@ def read_for_fitting(
     Both lists may hold wildcards. Even a quiet run says what was left out.
     """
     reading = replace(reading, columns=tuple(listed) or reading.columns)
-    frame = annotated_frame(read_table(path, reading))
+    frame = annotated_frame(read_table(path, reading).without_ungrouped())
     if reading.group is None:
         table = as_table(frame, n_rows)
     else:
@@ -68,5 +68,5 @@ def read_like(fit: Fit, path: Path, reading: Options) -> tuple[pd.DataFrame, lis
         )
     group = fitted.grouping.name if fitted.grouping else None
     reading = replace(reading, missing=(*reading.missing, *fit.missing_codes), group=group)
-    table = read_table(path, reading, needed=list(map(str, fitted.columns)))
+    table = read_table(path, reading, needed=list(map(str, fitted.columns))).without_ungrouped()
     return annotated_frame(table), [*table.notes, *suspicions_of_new_file(fitted, table)]

@@ -95,6 +95,9 @@ method = click.option(
     show_default=True,
     help="The posterior by NUTS, maximum likelihood or, for ordinal columns, least squares.",
 )
+robust = click.option(
+    "--robust", is_flag=True, help="By maximum likelihood, errors and tests for non-normal columns."
+)
 
 
 def take_reading(given: dict[str, Any]) -> Options:

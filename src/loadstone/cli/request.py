@@ -40,7 +40,7 @@ class Request:
         """Read the options, and refuse those that contradict each other."""
         given = dict(given)
         text = structure_text(given.pop("structure"), given.pop("structure_file"))
-        structure = _structure(text, table, reading)
+        structure = read_structure(text, table, reading)
         given["equal"] = [each.strip() for kinds in given["equal"] for each in kinds.split(",")]
         given["group"] = reading.group
         if given.pop("uncorrelated"):
@@ -78,14 +78,7 @@ class Request:
 
     def read(self, path: Path, quiet: bool) -> Table:
         """Read the table."""
-        if isinstance(self.structure, str):
-            listed = list(written_in(self.structure).columns)
-        else:
-            listed = [each for patterns in self.structure.values() for each in patterns]
-        if self.reading.group in listed:
-            raise InputError(
-                f"Column '{self.reading.group}' makes the groups, so it cannot be modelled too."
-            )
+        listed = listed_in(self.structure, self.reading)
         return read_for_fitting(
             path, self.reading, self.n_rows, self._specification, quiet, self.ordinal, listed
         )
@@ -94,9 +87,7 @@ class Request:
         self, table: Table, seed: int, quiet: bool
     ) -> tuple[loadstone.Fit, loadstone.Selection | None]:
         """Return the fit, and the selection if that chose its number of factors."""
-        structure = self.structure
-        if not isinstance(structure, str):
-            structure = {factor: spelt_out(each, table) for factor, each in structure.items()}
+        structure = without_wildcards(self.structure, table)
         ordinal = [name for name in spelt_out(self.ordinal, table) if name in table.columns]
         selection = None
         n_factors = self.n_factors
@@ -138,7 +129,7 @@ class Request:
         )
 
 
-def _structure(text: str, table: Path, reading: Options) -> dict[str, list[str]] | str:
+def read_structure(text: str, table: Path, reading: Options) -> dict[str, list[str]] | str:
     """Read text as lists of columns or wildcards if it can be read so, and else as lavaan's.
 
     Only the table can tell whether a*x2 is a wildcard, or a label and a column.
@@ -152,3 +143,25 @@ def _structure(text: str, table: Path, reading: Options) -> dict[str, list[str]]
         return lists
     check_names(written_in(text), columns)
     return text
+
+
+def listed_in(structure: dict[str, list[str]] | str, reading: Options) -> list[str]:
+    """Return the columns or wildcards that a structure names."""
+    if isinstance(structure, str):
+        listed = list(written_in(structure).columns)
+    else:
+        listed = [each for patterns in structure.values() for each in patterns]
+    if reading.group in listed:
+        raise InputError(
+            f"Column '{reading.group}' makes the groups, so it cannot be modelled too."
+        )
+    return listed
+
+
+def without_wildcards(
+    structure: dict[str, list[str]] | str, table: Table
+) -> dict[str, list[str]] | str:
+    """Return a structure as the library takes it."""
+    if isinstance(structure, str):
+        return structure
+    return {factor: spelt_out(each, table) for factor, each in structure.items()}

@@ -63,9 +63,9 @@ class Specification:
     def title(self) -> str:
         """The model's name in a sentence."""
         scale = "ordinal " if self.categories else ""
-        if self.paths:
+        if self.paths and not self.paths.is_confirmatory:
             return f"{scale}structural equation modelling"
-        structure = "confirmatory " if self.structure else ""
+        structure = "confirmatory " if self.has_structure else ""
         return f"{structure}{scale}{FAMILIES[self.family]}"
 
     @property

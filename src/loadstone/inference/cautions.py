@@ -5,6 +5,8 @@ from loadstone.analytic.estimation.families import family_of
 from loadstone.analytic.estimation.structures import structure_of
 from loadstone.analytic.observations import observation_of
 from loadstone.core.specification import Specification
+from loadstone.core.structural.syntax import LOADING, MEAN
+from loadstone.core.structural.table import FIXED, ParameterTable
 from loadstone.core.wording import counted, listing
 from loadstone.inference.optima import Optima
 from loadstone.tables.screening import duplicates
@@ -20,6 +22,7 @@ def cautions(table: Table, specification: Specification, of_the_model: list[str]
     """
     no_items = specification.paths.no_items if specification.paths else ()
     others = (
+        _arbitrary_origin(specification.paths) if specification.paths else None,
         _duplicated_columns(table),
         _empty_rows(table),
         unchosen_categories(table) if table.scales else few_values(table, no_items),
@@ -68,6 +71,29 @@ def _surplus_factors(optima: Optima) -> str | None:
     return (
         f"BIC supports {supported}, not {optima.best.parameters.n_factors}, so the weakest may be "
         "poorly determined. Run select to compare the numbers."
+    )
+
+
+def _arbitrary_origin(paths: ParameterTable) -> str | None:
+    """Name the intercepts that are equal though their loadings differ.
+
+    Such lines cross where the factor is zero, which is at whichever group's mean was fixed there.
+    """
+    cells = paths.across_groups
+    differ = [key for key, each in cells.items() if len({(c.unknown, c.value) for c in each}) > 1]
+    intercepts = [
+        f"{column} ~ 1"
+        for factor, op, column in differ
+        if op == LOADING
+        and (column, MEAN, "") not in differ
+        and {c.unknown == FIXED for c in cells[factor, MEAN, ""]} == {True, False}
+    ]
+    if not intercepts:
+        return None
+    return (
+        "A column's loading differs between the groups while its intercept is equal, so the fit "
+        "and the factors' means depend on which group is the reference. Free "
+        f"{listing(list(dict.fromkeys(intercepts)))} too."
     )
 
 

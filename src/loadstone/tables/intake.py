@@ -60,7 +60,8 @@ def annotated_frame(table: Table) -> pd.DataFrame:
     frame = table.rows("Reading").copy(deep=False)
     if grouping := table.grouping:
         labels = np.array([*grouping.labels, None])[grouping.codes]
-        frame = frame.assign(**{grouping.name: pd.array(labels, dtype="str")})
+        in_order = pd.CategoricalDtype(list(dict.fromkeys(grouping.labels)), ordered=True)
+        frame[grouping.name] = pd.array(labels, dtype=in_order if grouping.is_ordered else "str")
     frame.attrs[_RECORD] = {
         "labels": dict(table.labels),
         "left_out": dict(table.left_out),

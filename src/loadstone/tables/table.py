@@ -18,8 +18,10 @@ from loadstone.core.arrays import Array
 from loadstone.core.categories import Categories, Scale, as_numbers
 from loadstone.core.errors import InputError
 from loadstone.core.grouping import Grouping
-from loadstone.core.wording import listing
+from loadstone.core.wording import counted, listing
 from loadstone.tables.frames import Blocks, as_frame, check_names, numeric
+
+_UNGROUPED = "had no group, and so stayed out of the analysis."
 
 
 class NonAnswer(NamedTuple):
@@ -86,6 +88,19 @@ class Table:
             return [self]
         groups = self.rows("Grouping").groupby(self.grouping.codes)
         return [replace(self, frame=rows, grouping=None) for _, rows in groups]
+
+    def without_ungrouped(self) -> "Table":
+        """Return a file's table less the rows that have no group, with a note of how many."""
+        if self.grouping is None or (kept := self.grouping.codes >= 0).all() or not kept.any():
+            return self
+        grouping = replace(self.grouping, codes=self.grouping.codes[kept])
+        notes = (*self.notes, f"{counted(int(np.sum(~kept)), 'row')} {_UNGROUPED}")
+        return replace(self, frame=self.rows("Grouping")[kept], grouping=grouping, notes=notes)
+
+    @property
+    def ungrouped(self) -> str | None:
+        """That note, if there is one."""
+        return next((note for note in self.notes if note.endswith(_UNGROUPED)), None)
 
     def groups_of(self, new: object) -> Indices | None:
         """Return the group of each new row, or else of each of the table's own, if it has any."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from loadstone.core.arrays import Array
 from loadstone.core.structural.expressions import Definition, Step
-from loadstone.core.structural.syntax import COVARIANCE, LOADING, MEAN
+from loadstone.core.structural.syntax import COVARIANCE, LOADING, MEAN, SLOPE
 
 FIXED = -1
 
@@ -131,6 +131,20 @@ class ParameterTable:
         """Which unknowns are only intercepts and means. The mean of v is linear in those."""
         others = self.places.unknown[self.places.op != MEAN]
         return ~np.isin(np.arange(len(self.firsts)), others)
+
+    @cached_property
+    def across_groups(self) -> dict[tuple[str, str, str], list[Cell]]:
+        """Each parameter's cell in every group, by its lhs, op and rhs."""
+        found: dict[tuple[str, str, str], list[Cell]] = {}
+        for cell in self.cells:
+            found.setdefault((cell.lhs, cell.op, cell.rhs), []).append(cell)
+        return found
+
+    @property
+    def is_confirmatory(self) -> bool:
+        """Whether it only estimates how columns measure factors, with no regression."""
+        has_loadings = any(cell.op == LOADING and cell.unknown != FIXED for cell in self.cells)
+        return has_loadings and not self.no_items and SLOPE not in self.places.op
 
     @property
     def labelled(self) -> dict[str, int]:

@@ -11,7 +11,9 @@ from loadstone.analytic.rotation import OBLIQUE
 from loadstone.core import names
 from loadstone.core.settings import Orientation
 from loadstone.core.specification import Specification
-from loadstone.core.structural.table import ParameterTable
+from loadstone.core.structural.defaults import terms_freed
+from loadstone.core.structural.syntax import COVARIANCE, LOADING, MEAN
+from loadstone.core.structural.table import FIXED, ParameterTable
 from loadstone.core.structure import Structure
 from loadstone.core.symmetry import MATCHED, SIGNS_AND_ORDER
 from loadstone.core.wording import counted
@@ -232,6 +234,8 @@ class Structural:
     def model(self, data: str) -> str:
         paths = self.paths
         kind = "a structural equation model" if paths.factors else "a path model"
+        if paths.is_confirmatory:
+            kind = f"a {'multiple-group ' * (len(paths.groups) > 1)}confirmatory factor analysis"
         sentences = [
             f"We fitted {kind} to {data}.",
             f"In lavaan's syntax, with the defaults of its sem(), the model was “{self._text}”.",
@@ -272,19 +276,38 @@ class Structural:
         if not request.equal:
             return "Each group had its own parameters, but for any that the text labels alike."
         equal = _joined([_EQUAL.get(each, each) for each in request.equal])
-        exceptions = f", except {_joined(list(request.free))}" if request.free else ""
+        freed = [self._named(*term[:3]) for each in request.free for term in terms_freed(each)]
+        exceptions = f", except {_joined(freed)}" if freed else ""
         sentence = f"The {equal} were held equal across the groups{exceptions}."
-        if "intercepts" in request.equal and "means" not in request.equal and self.paths.factors:
+        means = [
+            self._named(*key)
+            for key, (first, *others) in self.paths.across_groups.items()
+            if key[1] == MEAN and (first.unknown, first.value) == (FIXED, 0)
+            if all(each.unknown != FIXED for each in others)
+        ]
+        if means == [f"the mean of {factor}" for factor in self.paths.factors]:
+            means = ["the factors' means"] * bool(means)
+        if means:
             sentence += (
-                " Unless the text says otherwise, the factors' means or intercepts were zero in "
-                f"{self.paths.groups[0]}, and free elsewhere."
+                f" We fixed {_joined(means)} at zero in {self.paths.groups[0]}, and in no other "
+                "group."
             )
         return sentence
 
     def orientation(self, alignment: Alignment) -> str:
-        if not self.paths.factors:
-            return ""
-        return "Unless said otherwise, each factor's first loading was fixed at 1."
+        paths = self.paths
+        fixed = []
+        for (lhs, op, rhs), cells in paths.across_groups.items():
+            if op != LOADING and not (lhs in paths.factors and lhs == rhs):
+                continue
+            for value in dict.fromkeys(c.value for c in cells if c.unknown == FIXED and c.value):
+                own = [paths.groups[c.group] for c in cells if c.value == value]
+                where = f" in {_joined(own)}" if len(own) < len(cells) else ""
+                fixed.append(f"{self._named(lhs, op, rhs)} at {value:g}{where}")
+        firsts = [(f, LOADING, name) for f in paths.factors for name in paths.indicators(f)[:1]]
+        if fixed and set(fixed) == {f"{self._named(*key)} at 1" for key in firsts}:
+            return "Each factor's first loading was fixed at 1."
+        return f"We fixed {_joined(fixed)}." if fixed else ""
 
     def tabulated(self) -> ParameterTable:
         return self.paths
@@ -293,6 +316,16 @@ class Structural:
         given = self.paths.request._asdict()
         del given["unit_variance"]
         return [f"{name}={value!r}" for name, value in given.items() if value not in (None, ())]
+
+    def _named(self, lhs: str, op: str, rhs: str) -> str:
+        """Name a parameter in a sentence."""
+        is_residual = not self.paths.predicted.isdisjoint((lhs, rhs))
+        if op == MEAN:
+            return f"the {'intercept' if is_residual else 'mean'} of {lhs}"
+        if op == COVARIANCE:
+            moment = f"variance of {lhs}" if lhs == rhs else f"covariance of {lhs} with {rhs}"
+            return f"the {'residual ' * is_residual}{moment}"
+        return f"the loading of {rhs} on {lhs}" if op == LOADING else f"the slope of {lhs} on {rhs}"
 
     @property
     def _text(self) -> str:

@@ -18,6 +18,7 @@ def methods(solution: Solution, probability: float) -> str:
     result = result_words(solution)
     sentences = [
         structure.model(_data(solution)),
+        solution.table.ungrouped,
         structure.factors(),
         _missing_cells(solution),
         structure.scaling(),

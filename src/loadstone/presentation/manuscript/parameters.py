@@ -75,9 +75,7 @@ def in_words(lhs: str, op: str, rhs: str) -> str:
 
 def _listed(paths: ParameterTable) -> dict[_Key, list[Parameter]]:
     """Return each parameter that a reader needs, with its cell in each group."""
-    by_key: dict[_Key, list[Parameter]] = {}
-    for cell in paths.cells:
-        by_key.setdefault((cell.lhs, cell.op, cell.rhs), []).append(cell)
+    by_key = paths.across_groups
 
     def is_needed(lhs: str, op: str, rhs: str) -> bool:
         if lhs in paths.covariates or (op == MEAN and not paths.has_mean_structure):

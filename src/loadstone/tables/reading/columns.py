@@ -93,10 +93,12 @@ def _grouping(grid: Grid, name: str, column: Parsed, kept: pd.Index) -> Grouping
     codes = column.values.dropna()
     cells = pd.concat([column.words, codes.astype(object)]).reindex(kept)
     labels = grid.value_labels.get(name, {})
+    is_ordered = bool(labels)
     if len(set(labels.values())) < len(labels):  # Such labels would merge groups.
         labels = {}
-    positions, values = pd.factorize(cells)
-    return Grouping(name, tuple(labels.get(each) or as_label(each) for each in values), positions)
+    positions, values = pd.factorize(cells, sort=is_ordered)
+    groups = tuple(labels.get(each) or as_label(each) for each in values)
+    return Grouping(name, groups, positions, is_ordered)
 
 
 def _without_totals(
