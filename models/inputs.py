@@ -44,10 +44,7 @@ type Rows = ArrayLike | Tensor
 
 
 class Known(Protocol):
-    """Fixed values of Λ, Ψ, μ and Φ, such as an `analytic.Parameters`.
-
-    Beside an explicit z, the first three may differ by row, along a first axis.
-    """
+    """Fixed values of Λ, Ψ, μ and Φ, such as an `analytic.Parameters`."""
 
     @property
     def loadings(self) -> Array: ...  # noqa: D102
@@ -163,11 +160,10 @@ def fix_parameters(known: Known, dims: Dims) -> tuple[Tensors, Tensor | None]:
     order = positions(
         getattr(known, "features", None), features, "The parameters' features"
     ) or slice(None)
-    by_feature = (OBS, dims.feature)[-known.intercept.ndim :]
     parameters = Tensors(
-        pm.Data(LOADINGS, np.array(known.loadings[order]), dims=(*by_feature, dims.factor)),
-        pm.Data(NOISE_VARIANCE, np.array(known.noise_variance[order]), dims=by_feature),
-        pm.Data(INTERCEPT, np.array(known.intercept[order]), dims=by_feature),
+        pm.Data(LOADINGS, np.array(known.loadings[order]), dims=tuple(dims)),
+        pm.Data(NOISE_VARIANCE, np.array(known.noise_variance[order]), dims=dims.feature),
+        pm.Data(INTERCEPT, np.array(known.intercept[order]), dims=dims.feature),
     )
     if known.factor_correlation is None:
         return parameters, None
