@@ -99,7 +99,7 @@ def check_derivation(
             wrong.update(_wrong_moments(parts[label], formula, judge))
     seen = pd.concat([part.checks["detectable"] for part in parts.values()], axis=1).max(axis=1)
     note = (
-        f"Each of the {len(parts)} problems shows its worst check; they share alpha = {alpha:g}. "
+        f"The {len(parts)} problems share alpha = {alpha:g}. "
         f"All could have seen an error of {percent(seen['shrinkage'])} in the means, and of "
         f"{percent(seen['spread'])} in the variances."
     )
