@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pymc.distributions.transforms import Transform
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -183,23 +184,64 @@ class Correlations:
             random=random,
             support_point=lambda _variable, _size, zeros: zeros,
             signature="(n)->(n)",
-            default_transform=_Tanh(),
+            default_transform=_WithinEllipsoids(self._pattern(length)),
         )
 
+    def _pattern(self, length: int) -> NDArray[np.bool_]:
+        """Mark these correlations in a stack of matrices. Each tied one has a matrix to itself."""
+        n_tied = length - sum(len(each.cells) for each in self.sparse)
+        places = [(each.rows, each.columns) for each in self.sparse] + n_tied * [([1], [0])]
+        size = 1 + max(max(rows) for rows, _ in places)
+        is_free = np.zeros((len(places), size, size), dtype=bool)
+        for matrix, (rows, columns) in zip(is_free, places, strict=True):
+            matrix[rows, columns] = True
+        return is_free
 
-class _Tanh(Transform):  # type: ignore[misc]
-    """Each correlation is tanh of a coordinate. PyMC's own interval cannot serve a vector."""
 
-    name = "arctanh"
+class _WithinEllipsoids(Transform):  # type: ignore[misc]
+    """Coordinates for correlation matrices with some zeros, which reach no edge.
+
+    Let P be the inverse of the matrix above a row. The row's correlations r keep the matrix
+    positive definite just if rᵀPr < 1. So r = t / √(1 + tᵀPt) turns any t into such a row.
+    """
+
+    name = "ellipsoid"
+
+    def __init__(self, is_free: NDArray[np.bool_]) -> None:
+        self.is_free = is_free
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.arctanh(value)
+        return value / pt.sqrt(self._squares(value, of_correlations=True))[self._row_of_each]
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.tanh(value)
+        return value / pt.sqrt(self._squares(value))[self._row_of_each]
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.log1p(-(pt.tanh(value) ** 2)).sum(axis=-1)
+        return -pt.sum((self.is_free.sum(axis=2) / 2 + 1) * pt.log(self._squares(value)))
+
+    @property
+    def _row_of_each(self) -> tuple[Index, ...]:
+        return np.nonzero(self.is_free)[:2]
+
+    def _squares(self, value: Tensor, of_correlations: bool = False) -> Tensor:
+        """Return 1 + tᵀPt for each row of each matrix; or, given r, its reciprocal 1 − rᵀPr."""
+        n, size, _ = self.is_free.shape
+        rows = scattered_into(self.is_free, value)
+        units = np.eye(size)
+        precision = pt.as_tensor(np.diag(units[0])[None])
+        squares = [pt.ones(n)]
+        for i in range(1, size):
+            pulled = pt.sum(precision * rows[:, i, None], axis=2)
+            length = pt.sum(pulled * rows[:, i], axis=1, keepdims=True)
+            if of_correlations:
+                square = 1 - length
+                new = (pulled - units[i]) / pt.sqrt(square)
+            else:
+                square = 1 + length
+                new = pulled - units[i] * pt.sqrt(square)
+            precision += new[:, :, None] * new[:, None]
+            squares.append(square[:, 0])
+        return pt.stack(squares, axis=1)
 
 
 def _split[T: (Array, Index)](values: T, sets: Sequence[Covarying]) -> list[T]:

@@ -129,6 +129,28 @@ def test_the_prior_is_the_formula_in_the_manual(case):
     assert np.ptp(gaps) < 1e-5
 
 
+@pytest.mark.parametrize(
+    "covariances", ["a ~~ b + d; c ~~ b + d; e ~~ f", "a + b + c ~~ e; a ~~ d"]
+)
+def test_any_coordinates_of_a_sparse_set_give_a_correlation_matrix_with_their_jacobian(covariances):
+    variances = "".join(f"{name} ~~ {name};" for name in "abcdef")
+    (block,) = every_block(models.factor_analysis(FRAME, structure=variances + covariances))
+    transform = block.model.rvs_to_transforms[block["correlations"]]
+    t = pt.dvector()
+    r = transform.backward(t)
+    function = interpret([t], [r, transform.forward(r), transform.log_jac_det(t)])
+    sets = block.layout.correlations.sparse
+    sizes = [len(each.cells) for each in sets]
+    for point in np.random.default_rng(0).normal(0, 3, (10, sum(sizes))):
+        correlations, returned, log_jacobian = function(point)
+        for each, own in zip(sets, np.split(correlations, np.cumsum(sizes)[:-1]), strict=True):
+            assert np.linalg.eigvalsh(each.matrix(own))[0] > 0
+        assert_allclose(returned, point, rtol=1e-6)
+        moves = 1e-5 * np.eye(len(point))
+        slopes = [(function(point + h)[0] - function(point - h)[0]) / 2e-5 for h in moves]
+        assert np.linalg.slogdet(slopes)[1] == pytest.approx(log_jacobian, abs=1e-4)
+
+
 def test_drawn_correlations_of_a_sparse_set_have_the_density_det_r():
     block = block_of("sparse covariances")
     (drawn,) = draw_forward([block["correlations"]], 1000, np.random.default_rng(0))

@@ -65,6 +65,14 @@ def assert_converged_around(fit, estimate):
 
 
 @pytest.mark.slow
+def test_a_chain_of_covariances_converges_on_few_rows():
+    text = "v =~ x1 + x2 + x3; t =~ x4 + x5 + x6; x2 ~~ x5 + x4; x3 ~~ x5"
+    fit = loadstone.fit(PUPILS[:30], structure=text, seed=1)
+    assert fit.converged
+    fit.validate().assert_passed()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in CASES if case != "plain"])
 def test_each_reference_case_converges_around_the_maximum_of_its_likelihood(case):
     assert_converged_around(
