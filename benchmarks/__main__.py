@@ -69,7 +69,6 @@ STUDIES = {
     "any-model-aligned": any_model.aligned,
     "any-model-power": any_model.power,
     "structural-false-alarms": structural_verdicts.false_alarms,
-    "structural-validation": structural_verdicts.cost,
     "structural-calibration": calibration.of_structural_model,
     "other-calibration": calibration.of_other_models,
     "faults": faults.faults,

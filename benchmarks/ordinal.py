@@ -46,6 +46,10 @@ def ordinal():
     _, seconds = sample_plainly(baselines.explicit(baselines.standardised(y), 5), ["loadings"])
     ours = fit.idata["sample_stats"].attrs["sampling_cpu_time"]
     yield comparison("A converged fit", ours, "Gaussian, explicit z", seconds)
+    short = loadstone.fit(y, 5, ordinal=True, draws=500, target_accept=0.8, seed=1)
+    ours = short.idata["sample_stats"].attrs["sampling_cpu_time"]
+    work = "With `draws=500, target_accept=0.8`" + " (not converged)" * (not short.converged)
+    yield comparison(work, ours, "the same", seconds)
 
 
 def _worst(loadings, thresholds):

@@ -1,16 +1,11 @@
-"""How often the verdict on a structural fit is a false alarm, and what it costs."""
+"""How often the verdict on a structural fit is a false alarm."""
 
-import time
-import warnings
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 
 import loadstone
-from benchmarks import faults, tables
-from benchmarks.processes import comparison
-from benchmarks.verdicts import outcomes
+from benchmarks.verdicts import outcomes_by_kind
 
 _TWO = "F =~ a + b + c; G =~ d + e + f;"
 
@@ -29,38 +24,22 @@ def _rows(rng, n, missing=0.0):
 
 _PATHS = {"structure": _TWO + "F ~ age; G ~ F; b ~~ e"}
 _GROUPS = _PATHS | {"group": "school", "equal": ["loadings", "intercepts"]}
+_CHAIN = {"structure": _TWO + "b ~~ e + d; c ~~ e"}
+_BY_ML = _GROUPS | {"method": "ml"}
 
-# Each has its table's rows and share of missing cells, and the arguments of its fit.
+# Each returns a new table, and the arguments of its fit.
 KINDS = {
-    "200 rows, two groups": (200, 0, _GROUPS),
-    "60 rows, a chain of three covariances": (60, 0, {"structure": _TWO + "b ~~ e + d; c ~~ e"}),
-    "200 rows, two groups, 10% missing, ML": (200, 0.1, _GROUPS | {"method": "ml"}),
+    "200 rows, two groups": lambda rng: (_rows(rng, 200), _GROUPS),
+    "60 rows, a chain of three covariances": lambda rng: (_rows(rng, 60), _CHAIN),
+    "200 rows, two groups, 10% missing, ML": lambda rng: (_rows(rng, 200, 0.1), _BY_ML),
 }
 
 
 def false_alarms(runs=15):
     """Yield the outcomes of `fit.validate()`, each on a new table."""
-    overall = Counter()
-    for number, (kind, (n, missing, arguments)) in enumerate(KINDS.items()):
-        statuses = Counter()
-        failed_parts = []
-        for rng in np.random.default_rng([5, number]).spawn(runs):
-            with warnings.catch_warnings(action="ignore", category=loadstone.ConvergenceWarning):
-                verdict = loadstone.fit(_rows(rng, n, missing), seed=rng, **arguments).validate()
-            statuses[verdict.status] += 1
-            failed_parts += [name for name, part in verdict.parts.items() if part.status == "fail"]
-        overall += statuses
-        yield outcomes(kind, statuses, failed_parts)
-    yield outcomes("Together", overall, [])
 
+    def fit(made, rng):
+        rows, arguments = made
+        return loadstone.fit(rows, seed=rng, **arguments)
 
-def cost():
-    """Yield the CPU time of `fit.validate()`, beside that of a fit whose code is compiled."""
-    for name, with_gaps in (("Two schools", False), ("The same, with missing cells", True)):
-        rows = tables.pupils(with_gaps)
-        loadstone.fit(rows, seed=0, **faults.PATHS)
-        started = time.process_time()
-        fit = loadstone.fit(rows, seed=1, **faults.PATHS)
-        fitted = time.process_time()
-        fit.validate()
-        yield comparison(name, time.process_time() - fitted, "the fit", fitted - started)
+    yield from outcomes_by_kind(KINDS, fit, runs, stream=5)

@@ -3,6 +3,7 @@
 from tempfile import TemporaryDirectory
 
 from benchmarks import processes
+from benchmarks.faults import PATHS
 
 # Each is the code that fits it.
 FITS = {
@@ -11,12 +12,14 @@ FITS = {
     "Five ordinal items in 200 rows": (
         "loadstone.fit(tables.bfi()[:200, 15:20], 1, ordinal=True, seed=1)"
     ),
+    "A structural model of two schools": "loadstone.fit(tables.pupils(), **PATHS, seed=1)",
 }
 
 _RUN = """
 import json, time
 import loadstone
 from benchmarks import tables
+PATHS = {paths!r}
 started = time.process_time()
 fit = {fitting}
 fitted = time.process_time()
@@ -30,5 +33,6 @@ def validating():
     for name, fitting in FITS.items():
         with TemporaryDirectory() as cache:
             for state in ("empty", "warm"):
-                _, (fit, check) = processes.run(_RUN.format(fitting=fitting), cache)
+                code = _RUN.format(fitting=fitting, paths=PATHS)
+                _, (fit, check) = processes.run(code, cache)
                 yield processes.comparison(f"{name}; {state} cache", check, "the fit", fit)
