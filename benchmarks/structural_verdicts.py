@@ -1,6 +1,5 @@
 """How often the verdict on a structural fit is a false alarm."""
 
-
 import numpy as np
 import pandas as pd
 

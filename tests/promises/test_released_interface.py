@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 
 from tests.helpers import ROOT, matched
 from tests.promises import surface
@@ -91,6 +91,12 @@ def test_a_seeded_fit_gives_the_released_posterior(release, model):
     order = matched(now["mean"]["loadings"], then["mean"]["loadings"]).argmax(axis=0)
     for part, name in product(("mean", "error"), BY_FACTOR):
         now[part][name] = np.take(now[part][name], order, axis=-1)
+    # The rotation follows the mean of the draws, so they all share its small Monte Carlo error.
+    # Their own standard errors leave that out, so it is judged apart.
+    turn, _ = linalg.orthogonal_procrustes(*(each["mean"]["loadings"] for each in (now, then)))
+    assert np.abs(turn - np.eye(3)).max() < 4 * np.max(now["error"]["loadings"])
+    for name in "loadings", "standardized_loadings":
+        now["mean"][name] = now["mean"][name] @ turn
     gaps = [
         np.subtract(now["mean"][name], mean) / np.hypot(now["error"][name], then["error"][name])
         for name, mean in then["mean"].items()

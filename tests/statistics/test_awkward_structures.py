@@ -8,8 +8,11 @@ from numpy.testing import assert_allclose
 
 import loadstone
 from loadstone.analytic.estimation import confirmatory
+from loadstone.analytic.gaussian.draws import ParameterDraws
+from loadstone.analytic.gaussian.gradient import likelihood_gradient
 from loadstone.api.result import solution_of
 from loadstone.checks.exact import check_stationary
+from loadstone.checks.structures import structure_checks
 from loadstone.inference.diagnosis import Convergence
 from loadstone.inference.results.posterior import PosteriorDraws
 from tests.statistics.tables import equicorrelated, fit_ml, simulated, structure_of
@@ -71,6 +74,18 @@ def test_a_group_factor_that_is_not_there_is_said_to_have_vanished(seed):
 def test_group_factors_that_are_there_have_not_vanished():
     x = simulated(BIFACTOR, 0.6, 500).x
     assert fit_ml(x, structure=structure_of(BIFACTOR), correlated=False).warnings == []
+
+
+def test_the_check_sees_a_correlation_that_is_off_its_optimum_or_wrongly_at_its_bound(holzinger):
+    structure = {"a": ["x1", "x2", "x3"], "b": ["x4", "x5", "x6"]}
+    solution = solution_of(fit_ml(holzinger, structure=structure))
+    checks = structure_checks(solution.settings.specification)
+    (best,) = solution.draws["factor_correlation"].data.ravel()
+    for r, is_right in (best, True), (best + 0.01, False), (0.9999, False):
+        point = ParameterDraws.of(replace(solution.parameters, factor_correlation=[[1, r], [r, 1]]))
+        gradient = likelihood_gradient(point, solution.table.statistics)
+        (slopes,) = checks.correlation_slopes(point, gradient.loadings)
+        assert (np.abs(slopes).max() < 2e-4 * len(holzinger)) == is_right
 
 
 def test_factors_at_the_bound_of_their_correlation_have_no_modification_indices(holzinger):

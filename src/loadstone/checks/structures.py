@@ -80,10 +80,17 @@ class Confirmatory:
     def correlation_slopes(self, point: Draws, gradient: Array) -> list[Array]:
         if not self.listed.correlated:
             return []
-        values = correlations.coordinates_of(point.factor_correlation)
-        slopes = correlations.likelihood_gradient_at(values, point.loadings, gradient)
-        pressed = (np.abs(np.tanh(values)) > MOST_CORRELATION - 1e-6) & (slopes * values > 0)
-        return [np.where(pressed, 0, slopes)]
+        (correlation,) = point.factor_correlation
+        root = np.linalg.cholesky(correlation)
+        by_entries = point.loadings[0].T @ gradient[0] @ np.linalg.inv(root)
+        # An all but singular Φ is at a bound on its least eigenvalue. It can move along that.
+        values, vectors = np.linalg.eigh(correlation)
+        bound = values[0] if values[0] < 1.001 * (1 - MOST_CORRELATION) else 0
+        room = correlation - bound * np.eye(len(values))
+        by_entries -= np.diag(np.diag(by_entries @ room) / np.diag(room))  # The diagonal is fixed.
+        held = vectors[:, values < 1.001 * bound]
+        away_from_bound = np.linalg.eigvalsh(held.T @ by_entries @ held).clip(0)
+        return [np.append(by_entries @ room, away_from_bound)]
 
     def violation(self, draws: Draws) -> Verdict | None:
         if draws.loadings[:, ~self.listed.free].any():
