@@ -90,6 +90,7 @@ def test_a_seed_gives_the_same_draws_from_fresh_and_from_cached_code(tmp_path):
     assert processes.run(code, tmp_path)[1] == processes.run(code, tmp_path)[1]
 
 
+@pytest.mark.slow
 def test_no_stand_in_takes_the_place_of_another_library():
     code = """
         import sys, loadstone.sampling.nuts

@@ -144,6 +144,7 @@ def test_a_rotation_changes_nothing_that_can_be_observed_and_can_be_undone(fit, 
     assert_allclose(turned.rotate("varimax").loadings, fit.loadings, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rotation", ["promax", "oblimin"])
 def test_factor_correlations_have_intervals_around_rs_values(holzinger_fit, reference, rotation):
     fit = holzinger_fit.rotate(rotation)
@@ -194,6 +195,7 @@ def test_residuals_are_observed_less_implied_correlations(holzinger, reference):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("missing", [0, 0.1])
 def test_the_predictive_check_points_at_a_pair_that_the_model_misses(missing):
     x = pd.DataFrame(rows(analytic.Parameters(np.ones(10), 1), 600, missing))
@@ -204,6 +206,7 @@ def test_the_predictive_check_points_at_a_pair_that_the_model_misses(missing):
     assert check.pairs.index[0] == (2, 7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ml", "nuts"])
 def test_the_predictive_check_sees_a_weak_factor_beside_a_strong_one(method):
     truth = analytic.Parameters(np.column_stack([np.ones(20), np.resize([0.2, -0.2], 20)]), 0.36)
@@ -224,6 +227,7 @@ def test_loo_works_on_each_rows_marginal_likelihood_in_the_datas_units(holzinger
     assert fits["fa"].estimate.log_likelihood - az.loo(trees["fa"]).elpd == pytest.approx(42, abs=8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "plot", ["plot_trace", "plot_rank", "plot_forest", "plot_energy", "plot_ppc_dist"]
 )

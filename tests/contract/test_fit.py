@@ -62,8 +62,14 @@ def test_every_public_operation_has_an_entry():
     assert public - {"plots.selection"} == set(OPERATIONS) - {"__repr__"}
 
 
+def _marked(kind):
+    """Ordinal fits by NUTS take the longest, so only the plainest is among the quick tests."""
+    is_slow = KINDS[kind].ordinal and "draws" in KINDS[kind].has and kind != "ordinal, rows"
+    return pytest.param(kind, marks=pytest.mark.slow if is_slow else ())
+
+
 @pytest.mark.parametrize("name", _CHEAP)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [_marked(kind) for kind in KINDS])
 def test_a_result_is_sound_and_the_same_when_fresh_relabelled_and_loaded(kind, name):
     cases = [state(kind, _FEW_DRAWS) for state in (fresh, relabelled, loaded)]
     first, second, third = (outcome(name, case) for case in cases)

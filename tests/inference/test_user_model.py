@@ -58,6 +58,7 @@ def examined(declare):
     return Sampler(model, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("declare", "symmetry"),
     [

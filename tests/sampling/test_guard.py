@@ -231,6 +231,7 @@ def assert_no_alarm(model, point, spread):
     assert any(np.isfinite(code.log_density(each)[0]) for each in positions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "declare",
     [

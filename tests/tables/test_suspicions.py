@@ -131,7 +131,11 @@ def test_a_far_cell_among_very_many_rows_drives_nothing():
     assert doubts(x[:500])[0].startswith("Row 8 ")
 
 
-@pytest.mark.parametrize("container", [np.asarray, lambda x: dd.from_pandas(pd.DataFrame(x), 3)])
+def in_blocks(x):
+    return dd.from_pandas(pd.DataFrame(x), 3)
+
+
+@pytest.mark.parametrize("container", [np.asarray, pytest.param(in_blocks, marks=pytest.mark.slow)])
 def test_sets_of_columns_that_no_row_links_are_named(container):
     first = loadstone.fit(container(two_forms()), 1, method="ml").warnings[0]
     assert first.startswith("No row links these 2 sets of columns: 0, 1, 2; 3, 4, 5.")
