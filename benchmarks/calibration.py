@@ -52,7 +52,7 @@ def structural():
     return {"structure": text, "n_groups": 2, "equal": ["loadings", "intercepts"], "n_rows": 30}
 
 
-def of_structural_model(runs=20):
+def of_structural_model(runs=60):
     """Yield the verdict for a structural model with groups."""
     verdict = loadstone.calibrate(runs=runs, draws=250, **structural())
     yield _row("structural", "2 groups of 30 × 5, 1 factor", runs, verdict)
