@@ -50,9 +50,10 @@ def test_every_link_leads_to_a_file_and_to_its_heading():
 def test_the_error_rates_are_those_that_the_manual_measured():
     readme = " ".join((ROOT / "README.md").read_text().split())
     manual = (ROOT / "docs/validation.md").read_text()
-    (fits, failed), (ordinal_fits, ordinal_failed) = re.findall(r"All \| (\d+) \| (\d+)", manual)
+    (fits, failed), *others = re.findall(r"All \| (\d+) \| (\d+)", manual)
     assert f"failed {failed} of {fits} right Gaussian fits" in readme
-    assert f"{int(ordinal_failed) or 'none'} of {ordinal_fits} ordinal ones" in readme
+    for kind, (fits, failed) in zip(("ordinal", "structural"), others, strict=True):
+        assert f"{int(failed) or 'none'} of {fits} {kind} ones" in readme
     for error in ("Spread × 1.05", "Loadings × 1.005", "Noise × 1.005"):
         runs, caught = re.search(rf"{error} \| (\d+) \| (\d+)", manual).groups()
         assert f"in {caught} runs of {runs}" in readme
