@@ -5,6 +5,8 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks import tables
 from benchmarks.planting import planted
 from loadstone import ConvergenceWarning, fit
@@ -12,6 +14,7 @@ from loadstone import ConvergenceWarning, fit
 _RATINGS = "40 rows of ratings"
 _ABILITIES = {"a": ["x1", "x2", "x3"], "b": ["x4", "x5", "x6"]}
 _HOLZINGER = tables.holzinger()
+_NOISE = _HOLZINGER[:20].apply(np.random.default_rng(0).permutation)  # No factor is left.
 _SCHOOLS = "Two schools, structural"
 _SCHOOLS_BY_ML = "Two schools, structural, ML"
 _FEW_PUPILS = "24 pupils of two schools, structural"
@@ -40,7 +43,7 @@ FITS = {
         fit, tables.two_clusters(), 2, rotation="oblimin", marginalize=False, draws=500
     ),
     "Its first 40 rows, confirmatory": partial(fit, _HOLZINGER[:40], structure=_ABILITIES),
-    "Its first 20 rows, confirmatory": partial(fit, _HOLZINGER[:20], structure=_ABILITIES),
+    "20 rows of noise, confirmatory": partial(fit, _NOISE, structure=_ABILITIES),
     _RATINGS: partial(fit, tables.few_ratings(), 1, ordinal=True),
     _SCHOOLS: partial(fit, tables.pupils(), **PATHS),
     _SCHOOLS_BY_ML: partial(fit, tables.pupils(with_gaps=True), **PATHS, method="ml"),
@@ -133,7 +136,7 @@ FAULTS = {
         "src/loadstone/inference/alignment/matrices.py",
         "matrices.mT @ draws.factor_correlation @ matrices",
         "draws.factor_correlation",
-        "Its first 20 rows, confirmatory",
+        "20 rows of noise, confirmatory",
     ),
     "The Jacobian of the ordinal z × 0.9": Fault(
         "models/ordinal/coordinates.py",

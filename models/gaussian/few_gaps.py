@@ -81,27 +81,6 @@ class _FewGaps(LikelihoodKernel):
 
 
 @compiled
-def _precision(loadings: Array, noise: Array) -> tuple[Array, float]:
-    """Return P = Ψ⁻¹ − Ψ⁻¹ΛM⁻¹ΛᵀΨ⁻¹, where M = I + ΛᵀΨ⁻¹Λ; and log det 2πΣ."""
-    p, q = loadings.shape
-    scaled = np.empty((p, q))
-    for i in range(p):
-        for j in range(q):
-            scaled[i, j] = loadings[i, j] / noise[i]
-    m = loadings.T @ scaled
-    for j in range(q):
-        m[j, j] += 1
-    log_det = sweep(m)
-    precision = scaled @ m @ scaled.T
-    for i in range(p):
-        for j in range(p):
-            precision[i, j] = -precision[i, j]
-        precision[i, i] += 1 / noise[i]
-        log_det += np.log(2 * np.pi * noise[i])
-    return precision, log_det
-
-
-@compiled
 def _value_and_gradient(
     loadings: Array,
     noise: Array,
@@ -129,8 +108,11 @@ def _value_and_gradient(
     n = 0.0
     for g in range(len(counts)):
         n += counts[g]
-    precision, log_det = _precision(loadings, noise)
-    deviance = n * log_det
+    # Σ is inverted as it stands. Woodbury's identity would lose its digits as a noise vanished.
+    precision = loadings @ loadings.T
+    for i in range(p):
+        precision[i, i] += noise[i]
+    deviance = n * (sweep(precision) + p * np.log(2 * np.pi))
 
     d = np.empty((len(root), p))
     total = np.zeros(p)  # The sum of wd.

@@ -125,7 +125,7 @@ def test_maximum_likelihood_loads_no_sampler_and_says_what_went_unchecked():
     )
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert out.endswith("0 set()\n")
-    assert "Checked: parameters, density (" in out
+    assert "Checked: parameters, density." in out
     assert "the scores were not checked. --full-check" in out
     assert b"The scores were not checked" in results()["report.html"]
     assert b"pupil" not in results()["report.html"]
