@@ -61,10 +61,14 @@ class Fault(NamedTuple):
 
 
 FAULTS = {
+    "A complete table's noise × 1.05": Fault(
+        "models/gaussian/complete.py", "    scaled =", "    noise = 1.05 * noise\n    scaled ="
+    ),
     "The kernel's noise × 1.05": Fault(
         "models/gaussian/kernel.py",
         "(*parameters, rows.T",
         "(*parameters._replace(noise_variance=1.05 * parameters.noise_variance), rows.T",
+        "Its first 60 rows with missing cells",
     ),
     "The kernel takes a missing cell for the mean": Fault(
         "models/gaussian/kernel.py",

@@ -11,7 +11,7 @@ from loadstone.core.errors import InputError
 from loadstone.core.names import HAS_Z_MEAN, INTERCEPT, LOADINGS, NOISE_VARIANCE, OBS, X, Z
 from loadstone.core.wording import listing
 from loadstone.models.blocks import Block, Coordinates, Likelihood, Mode, Units
-from loadstone.models.gaussian import few_gaps, kernel, marginal
+from loadstone.models.gaussian import complete, few_gaps, kernel, marginal
 from loadstone.models.gaussian.conditional import gain_from_mean
 from loadstone.models.gaussian.factors import Deviations, declare_z, uncorrelated_mean
 from loadstone.models.gaussian.stand_ins import StandIns
@@ -123,7 +123,7 @@ class Marginal(Gaussian):
 
     def likelihood(self, block: Block) -> Likelihood:
         parameters, z_mean = marginal.arguments_of(block[X])
-        total = _by_kernel(block, parameters, StandIns.of(block.rows))
+        total = _quickest(block, parameters, StandIns.of(block.rows))
         if z_mean is None:
             return Likelihood(total, pt.zeros(()))
         return Likelihood(total, gain_from_mean(block.observed, parameters, z_mean))
@@ -143,13 +143,17 @@ class Summarised(Gaussian):
 
     def likelihood(self, block: Block) -> Likelihood:
         parameters = block.parameters.uncorrelated(block.root)
-        return Likelihood(_by_kernel(block, parameters, self.stand_ins), pt.zeros(()))
+        return Likelihood(_quickest(block, parameters, self.stand_ins), pt.zeros(()))
 
 
-def _by_kernel(block: Block, parameters: Tensors, stand_ins: StandIns) -> Tensor:
-    """Return the marginal log-likelihood, by the kernel that is quicker for these rows."""
-    chosen = few_gaps if few_gaps.suits(stand_ins, block.specification.n_factors) else kernel
-    return chosen.log_likelihood(parameters.in_double_precision(), stand_ins)
+def _quickest(block: Block, parameters: Tensors, stand_ins: StandIns) -> Tensor:
+    """Return the marginal log-likelihood, in the form that is quickest for these rows."""
+    parameters = parameters.in_double_precision()
+    if complete.suits(stand_ins):
+        return complete.log_likelihood(parameters, stand_ins)
+    if few_gaps.suits(stand_ins, block.specification.n_factors):
+        return few_gaps.log_likelihood(parameters, stand_ins)
+    return kernel.log_likelihood(parameters, stand_ins)
 
 
 def _normal_with_gaps(name: str, mean: Tensor, sd: Tensor, **options: object) -> Tensor:

@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import pymc as pm
 import pytest
@@ -9,6 +8,7 @@ from benchmarks.calibration import sensitive, structural, without_jacobian
 from benchmarks.faults import FAULTS
 from benchmarks.planting import planted
 from loadstone.judges.ranks import validate_ranks
+from loadstone.sampling.native import code
 
 _MODELS = {
     "factor analysis": {"model": "fa", "n_factors": 1, "n_features": 4},
@@ -31,9 +31,9 @@ def test_calibration_passes(model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["factor analysis", "PPCA", "confirmatory"])
-def test_calibration_fails_with_a_fault_in_the_gaussian_kernel(model):
+def test_calibration_fails_with_a_fault_in_the_gaussian_likelihood(model):
     # Twenty runs can see a bias of 1.1 sd, so the fault is made gross.
-    fault = FAULTS["The kernel's noise × 1.05"]
+    fault = FAULTS["A complete table's noise × 1.05"]
     with planted(fault.path, fault.right, fault.wrong.replace("1.05", "3")):
         verdict = loadstone.calibrate(runs=20, draws=190, **_MODELS[model])
     assert verdict.status == "fail", verdict
@@ -43,7 +43,7 @@ def test_calibration_fails_with_a_fault_in_the_gaussian_kernel(model):
 @pytest.mark.slow
 def test_calibration_compiles_once(monkeypatch):
     assert loadstone.calibrate(runs=1).status == "inconclusive"
-    monkeypatch.setattr(numba, "cfunc", lambda *_, **__: pytest.fail("It compiled again."))
+    monkeypatch.setattr(code, "FunctionGraph", lambda *_, **__: pytest.fail("It compiled again."))
     assert loadstone.calibrate(runs=3, seed=1).evidence["rank"].shape == (3, 7)
 
 

@@ -10,7 +10,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 
 from benchmarks import tables
 from loadstone import analytic
-from loadstone.models.gaussian import few_gaps, kernel, marginal
+from loadstone.models.gaussian import complete, few_gaps, kernel, marginal
 from loadstone.models.gaussian.inverse import inverse
 from loadstone.models.gaussian.stand_ins import StandIns
 from loadstone.models.kernels import Kernel, without_kernels
@@ -60,6 +60,36 @@ def test_the_kernel_for_few_gaps_matches_the_readable_statement_however_many_the
     _, readable = both_likelihoods
     for ours, expected in zip(fast, readable(*arrays, *stand_ins), strict=True):
         assert_allclose(ours, expected, rtol=1e-7, atol=1e-7)
+
+
+@pytest.fixture(scope="module")
+def of_complete_table():
+    tensors = Tensors(pt.dmatrix(), pt.dvector(), pt.dvector())
+    total = complete.log_likelihood(tensors, StandIns.of(np.eye(3)))
+    data = {each.name: each for each in graph_inputs([total]) if each.name in StandIns._fields}
+    outputs = [total, *pt.grad(total, list(tensors))]
+    function = pytensor.function(list(tensors), outputs, mode=INTERPRETED)
+
+    def evaluate(arrays, stand_ins):
+        for name, variable in data.items():
+            variable.set_value(getattr(stand_ins, name))
+        return function(*arrays)
+
+    return evaluate
+
+
+@given(problem=problems(), level=st.sampled_from([0, 1e4]), least=st.sampled_from([1, 1e-4]))
+def test_the_graph_for_a_complete_table_matches_the_readable_statement(
+    both_likelihoods, of_complete_table, problem, level, least
+):
+    theta, x = problem
+    noise = np.append(least * theta.noise_variance[0], theta.noise_variance[1:])
+    arrays = theta.loadings, noise, theta.intercept + level
+    stand_ins = StandIns.of(np.nan_to_num(x) + level)
+    _, readable = both_likelihoods
+    pairs = zip(of_complete_table(arrays, stand_ins), readable(*arrays, *stand_ins), strict=True)
+    for ours, expected in pairs:
+        assert_allclose(ours, expected, rtol=1e-6, atol=1e-6)
 
 
 def test_only_a_long_table_with_few_gaps_in_a_row_takes_the_kernel_for_few_gaps():

@@ -49,7 +49,7 @@ def assert_as_in_pymc(model, point):
     assert_same_density(density, lambda position: own(*density.split(position)))
 
 
-def test_an_exploratory_model_of_any_shape_needs_numba_for_the_kernel_alone(monkeypatch):
+def test_an_exploratory_model_of_any_shape_needs_numba_for_one_kernel_at_most(monkeypatch):
     compiled = set()
     lower = by_numba.lower
 
@@ -59,7 +59,10 @@ def test_an_exploratory_model_of_any_shape_needs_numba_for_the_kernel_alone(monk
         return results, steps
 
     monkeypatch.setattr(by_numba, "lower", noting)
-    for shape in [(6, 2, 2, 0), (9, 3, 1, 0.2), (40, 1, 1, 0), (400, 3, 0, 0.1)]:
+    for complete in [(6, 2, 2), (40, 1, 1)]:
+        assert_as_in_pymc(*gauged(*complete))
+    assert not compiled
+    for shape in [(9, 3, 1, 0.2), (400, 3, 0, 0.1), (500, 1, 1, 0)]:
         assert_as_in_pymc(*gauged(*shape))
     assert len(compiled) == 1
 

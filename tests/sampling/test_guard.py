@@ -249,9 +249,10 @@ def test_an_awkward_model_raises_no_false_alarm(declare):
 
 
 @pytest.mark.slow
-def test_the_kernel_raises_no_false_alarm_where_a_noise_variance_vanishes():
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_the_likelihood_raises_no_false_alarm_where_a_noise_variance_vanishes(missing):
     theta = parameters(0)
-    x = rows(theta, 25, missing=0.2)
+    x = rows(theta, 25, missing)
     noise = np.append(1e-9, theta.noise_variance[1:])
     assert_no_alarm(*in_gauge(replace(theta, noise_variance=noise), x, 2), 0.3)
 

@@ -37,8 +37,9 @@ def report_page(
     probability: float,
     show_rows: bool,
     progress: bool | None,
+    appraisal: Appraisal | None = None,
 ) -> str:
-    """Return the report, with checks run now if no `verdict` is given.
+    """Return the report, with a `verdict` and an `appraisal` made now unless they are given.
 
     `selection` is given if it chose the number of factors.
     """
@@ -56,7 +57,7 @@ def report_page(
             verdict=verdict,
             selection=evidence,
             chosen=selection is not None,
-            appraisal=appraise(solution, probability),
+            appraisal=appraisal or appraise(solution, probability),
             residuals=adequacy.residuals(solution),
             scores=score(None) if solution.has_scores else None,
             command=command,

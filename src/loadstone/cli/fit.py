@@ -88,7 +88,7 @@ def fit(
 
     Text, ID, constant and duplicated columns stay out of the model, and the output names them.
     """
-    from loadstone.api.reporting import appraise, check_without_sampling
+    from loadstone.api.reporting import appraise, check_without_sampling, report_page
     from loadstone.api.result import solution_of
     from loadstone.cli.request import Request
     from loadstone.presentation.overview import poor_fit, with_appraisal
@@ -111,19 +111,15 @@ def fit(
     solution = solution_of(result)
     in_full = solution.settings.method != "ml" or full_check
     verdict = result.validate(progress=not quiet) if in_full else check_without_sampling(solution)
+    appraisal = appraise(solution, probability)
+    page = report_page(
+        solution, verdict, selection, command, probability, show_rows, not quiet, appraisal
+    )
     contents = _tables(result, probability) | _of_a_structure(result, probability)
+    contents["report.html"] = page.encode()
     written = [name for name in _OUTPUTS + _OF_A_STRUCTURE if name in (*_OUTPUTS, *contents)]
     with files.replacing([out / name for name in written]) as drafts:
         draft = dict(zip(written, drafts, strict=True))
-        result.report(
-            draft["report.html"],
-            verdict=verdict,
-            selection=selection,
-            command=command,
-            probability=probability,
-            show_rows=show_rows,
-            progress=not quiet,
-        )
         result.save(draft["fit.nc"])
         for name, content in contents.items():
             draft[name].write_bytes(content)
@@ -134,7 +130,6 @@ def fit(
     for name in _OF_A_STRUCTURE:
         if name not in written and (out / name).exists():
             say(f"Note: {out / name} is not of this fit.", error=True)
-    appraisal = appraise(solution, probability)
     if quiet:
         for sentence in filter(None, (poor_fit(appraisal), *result.warnings, *verdict.findings)):
             say(f"Warning: {sentence}", error=True)
