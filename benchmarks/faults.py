@@ -78,8 +78,9 @@ FAULTS = {
     ),
     "The kernel for few gaps takes them for the mean": Fault(
         "models/gaussian/few_gaps.py",
-        "    root = np.linalg.qr(",
-        "    stand_ins = stand_ins._replace(masks=1 + 0 * masks)\n    root = np.linalg.qr(",
+        "    arrays = stand_ins.",
+        "    masks = 1 + 0 * masks\n    stand_ins = stand_ins._replace(masks=masks)\n"
+        "    arrays = stand_ins.",
         "Holzinger-Swineford with missing cells",
     ),
     "No Jacobian of the gauge": Fault(

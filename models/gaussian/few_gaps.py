@@ -8,8 +8,6 @@ Any values may be put in the gaps. With P = Σ⁻¹, a filled row d that lacked 
 So the filled table enters through its scatter matrix, and each gap costs only a correction.
 """
 
-from typing import NamedTuple, Self
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,43 +31,18 @@ def suits(stand_ins: StandIns, n_factors: int) -> bool:
 def log_likelihood(parameters: Tensors, stand_ins: StandIns) -> Tensor:
     """Return the total log-likelihood, as a node that knows its own gradient."""
     rows, weights, pattern, masks, counts = stand_ins
-    means = weights @ rows / (counts @ masks)  # In the gaps, they keep the corrections small.
-    filled = np.where(masks[pattern], rows, np.outer(weights, means))
-    root = np.linalg.qr(np.column_stack([filled, weights]), mode="r")
-    arrays = stand_ins._asdict() | {"rows": filled, "root": root} | _Gaps.of(stand_ins)._asdict()
+    # Centred, and with zeros in the gaps, the rows sum to zero and the corrections are small.
+    means = weights @ rows / (counts @ masks)
+    centred = masks[pattern] * (rows - np.outer(weights, means))
+    arrays = stand_ins._asdict() | {
+        "rows": centred,
+        "about_means": centred.T @ centred,
+        "gaps": np.argsort(masks, axis=1, kind="stable").astype(np.uintp),
+        "n_gaps": np.sum(masks == 0, axis=1),
+        "first_rows": np.searchsorted(pattern, np.arange(len(counts) + 1)).astype(np.uintp),
+    }
+    parameters = parameters._replace(intercept=parameters.intercept - shared(means, "means"))
     return _FewGaps().of(*parameters, *map(shared, arrays.values(), arrays))
-
-
-class _Gaps(NamedTuple):
-    """Where the gaps are, in flat lists, since short loops are slow."""
-
-    cells: Index
-    """The row and the column of each gap."""
-    sizes: NDArray[np.intp]
-    """The number of gaps in each pattern."""
-    entries: Index
-    """The row and the column in P of each entry of P_mm, one pattern after another."""
-    pairs: Index
-    """Every two gaps of one row, and the number of their entry."""
-
-    @classmethod
-    def of(cls, stand_ins: StandIns) -> Self:
-        """List the gaps of some stand-ins."""
-        lacks = stand_ins.masks == 0
-        sizes = lacks.sum(axis=1)
-        cells = np.argwhere(lacks[stand_ins.pattern])
-        entries = np.nonzero(lacks)[1][_pairs_within(sizes)]
-        of_patterns = np.split(np.arange(len(entries)), np.cumsum(sizes**2))
-        numbers = np.concatenate([of_patterns[each] for each in stand_ins.pattern])
-        pairs = np.column_stack([_pairs_within(sizes[stand_ins.pattern]), numbers])
-        return cls(cells.astype(np.uintp), sizes, entries.astype(np.uintp), pairs.astype(np.uintp))
-
-
-def _pairs_within(sizes: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Return every two positions that lie in one run, for consecutive runs of these sizes."""
-    starts = np.cumsum(sizes) - sizes
-    runs = [start + np.argwhere(np.ones((k, k))) for start, k in zip(starts, sizes, strict=True)]
-    return np.concatenate(runs)
 
 
 class _FewGaps(LikelihoodKernel):
@@ -90,17 +63,18 @@ def _value_and_gradient(
     _pattern: NDArray[np.intp],
     _masks: Array,
     counts: Array,
-    root: Array,
-    cells: Index,
-    sizes: NDArray[np.intp],
-    entries: Index,
-    pairs: Index,
+    about_means: Array,
+    gaps: Index,
+    n_gaps: NDArray[np.intp],
+    first_rows: Index,
 ) -> tuple[Array, Array, Array, Array]:
     """Return the log-likelihood, and its gradients in Λ, Ψ and μ.
 
     A filled row deviates by d = y − wμ. Given its other cells, its gaps have the covariance P_mm⁻¹,
     and are expected to deviate by u = P_mm⁻¹(Pd)_m less. Let W be the expected sum of ddᵀ, and
     G = P(W − NΣ)P. The gradients are GΛ, the diagonal of G/2, and P times the expected sum of wd.
+
+    Each pattern's row of `gaps` begins with the columns that it lacks.
     """
     p = len(noise)
     loadings = np.ascontiguousarray(loadings)
@@ -112,68 +86,62 @@ def _value_and_gradient(
     precision = loadings @ loadings.T
     for i in range(p):
         precision[i, i] += noise[i]
-    deviance = n * (sweep(precision) + p * np.log(2 * np.pi))
+    deviance = n * (sweep(precision, p) + p * np.log(2 * np.pi))
 
-    d = np.empty((len(root), p))
-    total = np.zeros(p)  # The sum of wd.
-    for r in range(len(root)):
-        for j in range(p):
-            d[r, j] = root[r, j] - root[r, p] * intercept[j]
-            total[j] += root[r, p] * d[r, j]
-    scatter = d.T @ d
+    scatter = np.empty((p, p))
+    of_intercept = np.zeros(p)  # Pμ
     for i in range(p):
         for j in range(p):
+            scatter[i, j] = about_means[i, j] + n * intercept[i] * intercept[j]
             deviance += precision[i, j] * scatter[i, j]
+            of_intercept[i] += precision[i, j] * intercept[j]
 
     half = np.zeros((p, p))  # W is the scatter, less this and its transpose.
-    inverses = np.empty(len(entries))
-    for e in range(len(entries)):
-        inverses[e] = precision[entries[e, 0], entries[e, 1]]
-    start = 0
-    for g in range(len(sizes)):
-        k = sizes[g]
-        log_det = sweep(inverses[start : start + k * k].reshape((k, k)))
-        deviance += counts[g] * (log_det - k * np.log(2 * np.pi))
-        for e in range(start, start + k * k):
-            half[entries[e, 0], entries[e, 1]] -= counts[g] * inverses[e] / 2
-        start += k * k
-
-    pulls = np.empty(len(cells))  # (Pd)_m
-    for a in range(len(cells)):
-        r, i = cells[a, 0], cells[a, 1]
-        weight = weights[r]
-        pull = 0.0
-        for j in range(p):
-            pull += precision[i, j] * (y[r, j] - weight * intercept[j])
-        pulls[a] = pull
-    u = np.zeros(len(cells))
-    for c in range(len(pairs)):
-        u[pairs[c, 1]] += inverses[pairs[c, 2]] * pulls[pairs[c, 0]]
-    for c in range(len(pairs)):
-        e = pairs[c, 2]
-        half[entries[e, 0], entries[e, 1]] -= u[pairs[c, 0]] * u[pairs[c, 1]] / 2
-    for a in range(len(cells)):
-        r, i = cells[a, 0], cells[a, 1]
-        weight = weights[r]
-        shift = u[a]
-        deviance -= shift * pulls[a]
-        total[i] -= weight * shift
-        for j in range(p):
-            half[i, j] += shift * (y[r, j] - weight * intercept[j])
+    moved = np.zeros(p)  # The sum of wu.
+    covariance = np.empty((p, p))  # Its first k rows and columns hold P_mm⁻¹.
+    pulls = np.empty(p)  # (Pd)_m
+    u = np.empty(p)
+    for g in range(len(counts)):
+        k = n_gaps[g]
+        for a in range(k):
+            for b in range(k):
+                covariance[a, b] = precision[gaps[g, a], gaps[g, b]]
+        deviance += counts[g] * (sweep(covariance, k) - k * np.log(2 * np.pi))
+        for a in range(k):
+            for b in range(k):
+                half[gaps[g, a], gaps[g, b]] -= counts[g] * covariance[a, b] / 2
+        for r in range(first_rows[g], first_rows[g + 1]):
+            for a in range(k):
+                i = gaps[g, a]
+                pull = -weights[r] * of_intercept[i]
+                for j in range(p):
+                    pull += precision[i, j] * y[r, j]
+                pulls[a] = pull
+            for a in range(k):
+                shift = 0.0
+                for b in range(k):
+                    shift += covariance[a, b] * pulls[b]
+                u[a] = shift
+            for a in range(k):
+                i = gaps[g, a]
+                shift = u[a]
+                deviance -= shift * pulls[a]
+                moved[i] += weights[r] * shift
+                for j in range(p):
+                    half[i, j] += shift * y[r, j]
+                for b in range(k):
+                    half[i, gaps[g, b]] -= shift * u[b] / 2
 
     for i in range(p):
         for j in range(p):
             scatter[i, j] -= half[i, j] + half[j, i]
+            scatter[i, j] += moved[i] * intercept[j] + moved[j] * intercept[i]
     excess = precision @ scatter  # PW, and then P(W − NΣ).
-    by_noise = np.empty(p)
-    by_intercept = np.empty(p)
+    by_noise = np.zeros(p)
+    by_intercept = np.zeros(p)
     for i in range(p):
         excess[i, i] -= n
-        of_noise = 0.0
-        of_intercept = 0.0
         for j in range(p):
-            of_noise += excess[i, j] * precision[i, j]
-            of_intercept += precision[i, j] * total[j]
-        by_noise[i] = of_noise / 2
-        by_intercept[i] = of_intercept
+            by_noise[i] += excess[i, j] * precision[i, j] / 2
+            by_intercept[i] -= precision[i, j] * (n * intercept[j] + moved[j])
     return np.array(-deviance / 2), excess @ (precision @ loadings), by_noise, by_intercept

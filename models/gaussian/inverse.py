@@ -13,20 +13,23 @@ from loadstone.models.tensors import AnyVariable, Node, Tensor
 
 
 @compiled
-def sweep(m: Array) -> float:
-    """Invert a matrix in place. Return its log-determinant if it is positive definite, or NaN."""
+def sweep(m: Array, n: int) -> float:
+    """Invert the first n rows and columns of a matrix in place.
+
+    Return their log-determinant if they are positive definite, or NaN.
+    """
     log_det = 0.0
-    for k in range(len(m)):
+    for k in range(n):
         log_det += np.log(m[k, k])
         reciprocal = 1 / m[k, k]
         m[k, k] = 1.0
-        for j in range(len(m)):
+        for j in range(n):
             m[k, j] *= reciprocal
-        for i in range(len(m)):
+        for i in range(n):
             multiple = m[i, k]
             if i != k and multiple != 0:
                 m[i, k] = 0.0
-                for j in range(len(m)):
+                for j in range(n):
                     m[i, j] -= multiple * m[k, j]
     return log_det
 

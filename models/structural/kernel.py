@@ -50,7 +50,7 @@ def _impute(d: Array, mask: Array, count: float, precision: Array, spread: Array
     for a in range(n):
         for b in range(n):
             covariance[a, b] = precision[missing[a], missing[b]]
-    log_det = sweep(covariance)
+    log_det = sweep(covariance, n)
     for a in range(n):
         for b in range(n):
             spread[missing[a], missing[b]] += count * covariance[a, b]
@@ -104,7 +104,7 @@ def _value_and_gradient(
         for i in range(k):
             for j in range(k):
                 effects[i, j] = (i == j) - paths[g, i, j]
-        sweep(effects)
+        sweep(effects, k)
         t = effects[k - p :]
         with_u = effects @ residuals[g]
         coefficients = effects @ inputs[g]
@@ -117,7 +117,7 @@ def _value_and_gradient(
             for j in range(p):
                 precision[i, j] = excess[i, j]
                 excess[i, j] *= -n
-        deviance += n * sweep(precision)
+        deviance += n * sweep(precision, p)
 
         start = first_rows[first_patterns[g]]
         given = w[start : first_rows[first_patterns[g + 1]]]

@@ -56,7 +56,8 @@ def test_the_kernel_for_few_gaps_matches_the_readable_statement_however_many_the
     arrays = theta.loadings, theta.noise_variance, theta.intercept + level
     stand_ins = StandIns.of(x + level)
     node = few_gaps.log_likelihood(Tensors(*map(pt.as_tensor, arrays)), stand_ins).owner
-    fast = node.op.loop()(*arrays, *(each.get_value() for each in node.inputs[3:]))
+    shifted = arrays[2] - np.nanmean(x + level, axis=0)
+    fast = node.op.loop()(*arrays[:2], shifted, *(each.get_value() for each in node.inputs[3:]))
     _, readable = both_likelihoods
     for ours, expected in zip(fast, readable(*arrays, *stand_ins), strict=True):
         assert_allclose(ours, expected, rtol=1e-7, atol=1e-7)
